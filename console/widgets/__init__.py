@@ -1,0 +1,1 @@
+"""Panels that draw a run's header and a frame."""

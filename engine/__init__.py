@@ -1,0 +1,1 @@
+"""What runs: the game, the teachers, the training loop and the log."""

@@ -1,0 +1,157 @@
+"""Reads the TOML and YAML that people write into checked, frozen structs."""
+
+import math
+import re
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import yaml
+from msgspec import inspect
+
+from .errors import InputError, suggest
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 16
+MAX_VALUES = 200_000
+
+T = TypeVar("T")
+
+
+def locate(name: str, built_in: Path, suffixes: tuple[str, ...], what: str) -> Path:
+    """The file of a built-in document, or of the user's own."""
+    known = {file.stem: file for file in sorted(built_in.glob(f"*{suffixes[0]}"))}
+    if name.lower() in known:
+        return known[name.lower()]
+    path = Path(name).expanduser()
+    if path.suffix.lower() in suffixes or path.is_file():
+        return path
+    raise InputError(f"There is no {what} named '{name}'. {suggest(name, known)} Or give a {suffixes[0]} file.")
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from error
+    if len(text) > MAX_BYTES:
+        raise InputError(f"{path}: the file is larger than the limit of 1 MiB.")
+    return text
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: this is not valid TOML: {error}.") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: values are nested too deeply.") from error
+
+
+class _Loader(yaml.CSafeLoader):
+    """Refuses a repeated key, of which YAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in keys:
+                    raise yaml.MarkedYAMLError(problem=f"'{key.value}' appears twice", problem_mark=key.start_mark)
+                keys.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> Any:
+    text = read_text(path)
+    try:
+        _check_size(yaml.parse(text, _Loader))
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line}: this is not valid YAML: {error.problem}.") from error
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _check_size(events: Iterable[yaml.Event]) -> None:
+    """Count values as they would stand with aliases expanded, before anything is built."""
+    total = 0
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    for event in events:
+        total += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, total))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = total - start
+        if len(opened) > MAX_DEPTH:
+            raise ValueError(f"values are nested more than {MAX_DEPTH} deep.")
+        if total > MAX_VALUES:
+            raise ValueError(f"it holds more than the limit of {MAX_VALUES:,} values, with aliases expanded.")
+
+
+def convert(data: Any, kind: type[T], source: object) -> T:
+    """Check `data` against a struct. Field names and fixed choices may be in any letter case."""
+    try:
+        return msgspec.convert(tidy(data, kind, source), kind)
+    except msgspec.ValidationError as error:
+        problem, _, field = str(error).partition(" - at `$.")
+        problem = re.sub(r"^Object missing required field (.*)", r"The field \1 is missing; add it", problem)
+        raise InputError(f"{source}: {field[:-1] + ': ' if field else ''}{problem.rstrip('.')}.") from error
+
+
+def tidy(data: Any, kind: type, source: object) -> Any:
+    """`data` with names in their proper case. Unknown names are refused, with a suggestion."""
+    try:
+        return _tidy(data, inspect.type_info(kind), "")
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def _tidy(data: Any, info: inspect.Type, field: str) -> Any:
+    match data, info:
+        case dict(), inspect.StructType():
+            return _tidy_struct(data, info, field)
+        case dict(), inspect.UnionType():
+            tagged = {str(member.tag): member for member in info.types if isinstance(member, inspect.StructType)}
+            tag = next((value for key, value in data.items() if str(key).lower() == "kind"), "")
+            return _tidy_struct(data, tagged[_choice(tag, tagged, f"{field}.kind")], field)
+        case dict(), inspect.DictType():
+            return {key: _tidy(value, info.value_type, f"{field}.{key}") for key, value in data.items()}
+        case list() | tuple(), inspect.VarTupleType():
+            return [_tidy(value, info.item_type, f"{field}.{place}") for place, value in enumerate(data)]
+        case str(), inspect.LiteralType():
+            return _choice(data, map(str, info.values), field)
+        case float(), _ if not math.isfinite(data):
+            raise InputError(f"{field}: {data} is not a usable number. Give a finite one.")
+    return data
+
+
+def _tidy_struct(data: dict[Any, Any], info: inspect.StructType, field: str) -> dict[str, Any]:
+    types = {member.name: member.type for member in info.fields}
+    if info.tag_field:
+        types[info.tag_field] = inspect.LiteralType((str(info.tag),))
+    tidied = {}
+    for key, value in data.items():
+        name = str(key).lower().replace("-", "_")
+        place = f"{field}.{name}".lstrip(".")
+        if name not in types:
+            raise InputError(f"{place}: there is no such field. {suggest(name, types)}")
+        if name in tidied:
+            raise InputError(f"{place}: this field is given twice. Keep one.")
+        tidied[name] = _tidy(value, types[name], place)
+    return tidied
+
+
+def _choice(value: object, choices: Iterable[str], field: str) -> str:
+    known = list(choices)
+    name = str(value).strip().lower().replace("-", "_")
+    if name not in known:
+        raise InputError(f"{field}: '{value}' is not a choice. {suggest(name, known)}")
+    return name

@@ -1,0 +1,1 @@
+"""The CAGE Challenge 2 game."""

@@ -1,0 +1,1 @@
+"""The rules of the game, compiled by Numba. They exist here and nowhere else."""

@@ -1,0 +1,81 @@
+"""A batch of games on the kernel. A single game is a batch of one."""
+
+from numbers import Integral
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..errors import InputError, suggest
+from .game import MAX_STEPS, Game, Red
+from .kernel import batch, observe
+from .network import lay_out
+from .state import SimState, Table
+from .terms import COST_UNIT, NOTHING, Access, Attacker, Cause
+
+
+class Simulator:
+    def __init__(self, game: Game, games: int, red: str, max_steps: int, green: bool | None = None) -> None:
+        """Green is on under the thesis's rules and off under the official ones, unless `green` says otherwise."""
+        if red not in get_args(Red):
+            raise InputError(f"red: there is no attacker '{red}'. {suggest(red, get_args(Red))}")
+        if not isinstance(max_steps, Integral) or not 1 <= max_steps <= MAX_STEPS:
+            raise InputError(f"max_steps: give a whole number from 1 to {MAX_STEPS:,}, not {max_steps!r}.")
+        if not isinstance(games, Integral) or games < 1:
+            raise InputError(f"The number of games must be a whole number from 1 up, not {games!r}.")
+        thesis = game.rules == "thesis"
+        self.game = game
+        self.games = games
+        self.state = SimState.empty(games, game.hosts)
+        self._network = lay_out(game, Attacker[red.upper()], thesis if green is None else green, max_steps)
+        self._encode = observe.thesis_floats if thesis else observe.official_bits
+        self._observations = (games, game.observation_size), np.dtype(np.float32 if thesis else np.int8)
+
+    def reset(self, seeds: ArrayLike, games: ArrayLike | None = None) -> None:
+        """Start an episode from each seed: in all the games, or in those numbered."""
+        chosen = np.arange(self.games) if games is None else np.arange(self.games)[np.asarray(games)]
+        seeds = np.array(seeds, np.uint64)
+        if seeds.shape != chosen.shape:
+            raise InputError(f"Give {len(chosen)} seeds, one for each game, not {seeds.size}.")
+        batch.reset(*self._network, *self.state, chosen, seeds)
+
+    def step(self, actions: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        """Raw rewards, and which episodes have now ended. A game that had ended starts afresh instead."""
+        choices = np.asarray(actions)
+        if choices.shape != (self.games,) or choices.dtype.kind not in "iu":
+            raise InputError(f"Give {self.games} whole-number action(s), not {choices.dtype} of shape {choices.shape}.")
+        rewards, ended = np.empty(self.games), np.empty(self.games, np.bool_)
+        if not batch.step(*self._network, *self.state, np.ascontiguousarray(choices, np.int64), rewards, ended):
+            count = len(self.game.actions)
+            wrong = choices[(choices < 0) | (choices >= count)][0]
+            raise InputError(f"There is no action {wrong}: this game's actions run from 0 to {count - 1}.")
+        return rewards, ended
+
+    def observe(self) -> NDArray[Any]:
+        observations = np.empty(*self._observations)
+        self._encode(self.state.sight, observations)
+        return observations
+
+    def force(self, target: ArrayLike, exploit: ArrayLike = NOTHING, detection: ArrayLike = NOTHING) -> None:
+        """Fix the outcomes of red's draws from now on. An outcome that the rules do not allow is drawn as usual."""
+        episodes = self.state.episodes
+        episodes["forced_target"], episodes["forced_exploit"], episodes["forced_detection"] = target, exploit, detection
+
+    def itemise(self, episodes: Table, hosts: Table, sight: Table) -> NDArray[np.int32]:
+        """The cost, in tenths, of the step that led to each of these states, as `[states, hosts, causes]`."""
+        costs = np.zeros((*hosts.shape, len(Cause)), np.int32)
+        batch.itemise(*self._network[:3], episodes, hosts, sight, costs)
+        return costs
+
+
+def access(hosts: Table) -> NDArray[np.uint8]:
+    """Red's true level of access to each host."""
+    return np.where(hosts["priv"], Access.PRIVILEGED, hosts["loose"] | hosts["stuck"]).astype(np.uint8)
+
+
+def name_costs(host_names: tuple[str, ...], costs: NDArray[np.int32]) -> dict[str, dict[str, float]]:
+    """One step's itemised costs, without the zeros."""
+    named: dict[str, dict[str, float]] = {}
+    for host, cause in np.argwhere(costs).tolist():
+        named.setdefault(host_names[host], {})[Cause(cause).name.lower()] = int(costs[host, cause]) / COST_UNIT
+    return named

@@ -1,0 +1,1 @@
+"""What learns. It takes plain arrays and never imports the simulator."""

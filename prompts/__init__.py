@@ -1,0 +1,1 @@
+"""What the language model is asked, and how its answers are read."""
