@@ -28,6 +28,7 @@ class Simulator:
         self.games = games
         self.state = SimState.empty(games, game.hosts)
         self._network = lay_out(game, Attacker[red.upper()], thesis if green is None else green, max_steps)
+        self.verbs = self._network[2]["verb"]
         self._encode = observe.thesis_floats if thesis else observe.official_bits
         self._observations = (games, game.observation_size), np.dtype(np.float32 if thesis else np.int8)
 
@@ -50,6 +51,13 @@ class Simulator:
             wrong = choices[(choices < 0) | (choices >= count)][0]
             raise InputError(f"There is no action {wrong}: this game's actions run from 0 to {count - 1}.")
         return rewards, ended
+
+    def warm_up(self) -> None:
+        """Compile the kernel, or load it from the cache, now rather than at the first step."""
+        self.reset(np.zeros(self.games))
+        self.step(np.zeros(self.games, np.int64))
+        self.observe()
+        self.itemise(*self.state[:3])
 
     def observe(self) -> NDArray[Any]:
         observations = np.empty(*self._observations)

@@ -1,0 +1,60 @@
+"""What an operator can tell the engine."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from .records import Position
+
+
+class _Command(Struct, frozen=True, tag_field="kind"):
+    pass
+
+
+class Pause(_Command, frozen=True, tag="pause"):
+    pass
+
+
+class Run(_Command, frozen=True, tag="run"):
+    pass
+
+
+class Step(_Command, frozen=True, tag="step"):
+    """Pause if running; otherwise play one step as it would have gone anyway."""
+
+
+class SetSpeed(_Command, frozen=True, tag="speed"):
+    speed: Annotated[float, Meta(gt=0)] | None
+
+
+class Accept(_Command, frozen=True, tag="accept"):
+    """Play the teacher's advice. Like the two below, it names the step that it answers, so a late one is refused."""
+
+    position: Position
+
+
+class TakeAgent(_Command, frozen=True, tag="take_agent"):
+    position: Position
+
+
+class Override(_Command, frozen=True, tag="override"):
+    position: Position
+    action: int
+
+
+class Explain(_Command, frozen=True, tag="explain"):
+    """Ask for the teacher's rationale for the step on screen."""
+
+    position: Position
+
+
+class UseRules(_Command, frozen=True, tag="use_rules"):
+    """Go on with the `rules` teacher, when the model cannot be had."""
+
+
+class Stop(_Command, frozen=True, tag="stop"):
+    pass
+
+
+Ruling = Accept | TakeAgent | Override
+Command = Pause | Run | Step | SetSpeed | Ruling | Explain | UseRules | Stop

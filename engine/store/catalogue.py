@@ -1,0 +1,58 @@
+"""Names runs, and finds them by name or path."""
+
+import os
+import random
+from pathlib import Path
+
+from .. import paths
+from ..errors import InputError, suggest
+from ..sim.game import Game
+from ..spec import AGENTS
+from .reader import RunReader
+
+# fmt: off
+ADJECTIVES = (
+    "amber", "bold", "brisk", "calm", "clever", "crisp", "dapper", "eager", "fleet", "gentle", "hardy", "jolly",
+    "keen", "lively", "lucid", "mellow", "nimble", "plucky", "quiet", "rapid", "rustic", "sharp", "silent", "sleek",
+    "snowy", "spry", "steady", "sunny", "swift", "tidy", "vivid", "wary",
+)
+ANIMALS = (
+    "badger", "bison", "crane", "dingo", "egret", "falcon", "ferret", "finch", "gecko", "hare", "heron", "ibex",
+    "jackal", "koala", "lemur", "lynx", "marten", "mole", "newt", "okapi", "osprey", "otter", "owl", "panda",
+    "puffin", "raven", "seal", "stoat", "tapir", "vole", "walrus", "wren",
+)
+# fmt: on
+
+
+def run_files() -> list[Path]:
+    """The runs in the home folder, and links to those made elsewhere with --out; the newest first."""
+    files = [file for file in paths.home().glob("*.db") if file.is_file()]
+    return sorted(files, key=lambda file: file.stat().st_mtime, reverse=True)
+
+
+def unused_name() -> str:
+    name = f"{random.choice(ADJECTIVES)}-{random.choice(ANIMALS)}"
+    while os.path.lexists(paths.home() / f"{name}.db"):
+        name += str(random.randrange(10))
+    return name
+
+
+def find_run(name: str, also: tuple[str, ...] = (), what: str = "run") -> RunReader:
+    """`also` are other names that the user may have meant."""
+    for file in (Path(name).expanduser(), paths.home() / f"{name}.db", paths.home() / f"{name.lower()}.db"):
+        if file.is_file():
+            return RunReader(file)
+    if "/" in name or name.lower().endswith(".db"):
+        raise InputError(f"{name}: there is no such file. `watchfloor runs` lists the runs.")
+    names = [*also, *(file.stem for file in run_files())]
+    raise InputError(f"There is no {what} named '{name}'. {suggest(name, names) if names else 'There are none yet.'}")
+
+
+def find_agent(name: str, game: Game | None = None) -> RunReader:
+    """The run that holds a trained agent, provided that its actions mean the same in `game`."""
+    run = find_run(name, AGENTS, "agent or run")
+    run.checkpoint()
+    trained_on = run.header.game
+    if game and (trained_on.rules, trained_on.action_names) != (game.rules, game.action_names):
+        raise InputError(f"The agent {name} was trained for {trained_on.describe()}, so it cannot play {game.describe()}.")
+    return run

@@ -1,0 +1,177 @@
+"""Reads a run file, live or finished, and never changes it."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec import structs
+from numpy.typing import NDArray
+
+from ..channel import Channel
+from ..errors import InputError
+from ..records import Decision, Frame, Outcome, Position, Rationale, RunHeader, Sighting, Status, Truth
+from ..sim.game import Game
+from ..sim.terms import PATCH_UNIT, Access, Activity, Belief
+from .format import APPLICATION_ID, DIGITS, FORMAT_VERSION, PROBABILITY
+
+HISTORY = 64
+QUERY_SECONDS = 1.5
+
+
+class Curve(NamedTuple):
+    """A column for each of the `episodes` table's, in order. `followed_teacher` is NaN where it was not asked."""
+
+    raw_return: NDArray[np.float64]
+    normalised_return: NDArray[np.float64]
+    teacher_weight: NDArray[np.float64]
+    followed_teacher: NDArray[np.float64]
+
+
+class RunReader:
+    """It holds the file open only while it reads, so that it never stands in the writer's way."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.channel = Channel(path)
+        with self._open() as db:
+            if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+                raise InputError(f"{path}: this is not a Watchfloor run.")
+            if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+                raise InputError(f"{path}: a newer Watchfloor wrote this run (format {version}). Upgrade to open it.")
+        self.header = self.read_header()
+
+    @contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=ro", uri=True, timeout=30)) as db:
+                db.row_factory = sqlite3.Row
+                db.executescript("PRAGMA trusted_schema = OFF; BEGIN")
+                deadline = time.process_time() + QUERY_SECONDS
+                db.set_progress_handler(lambda: time.process_time() > deadline, 100_000)
+                yield db
+        except InputError:
+            raise
+        except (sqlite3.Error, ValueError, TypeError, LookupError) as error:
+            raise InputError(f"{self.path}: this cannot be read as a Watchfloor run: {error}.") from error
+
+    def read_header(self) -> RunHeader:
+        with self._open() as db:
+            row = dict(db.execute("SELECT * FROM run").fetchone())
+            decoded = {name: msgspec.json.decode(row[name]) for name in ("spec", "scenario", "versions")}
+            return msgspec.convert(row | decoded, RunHeader)
+
+    def status(self) -> Status:
+        # In this order: an engine that ends in between has written its last status by then.
+        lives = self.channel.engine_lives()
+        with self._open() as db:
+            status = msgspec.convert(dict(db.execute("SELECT * FROM status").fetchone()), Status)
+        return structs.replace(status, state="lost") if status.live and not lives else status
+
+    def frame(self, position: Position) -> Frame | None:
+        game = self.header.game
+        with self._open() as db:
+            row = db.execute("SELECT * FROM frames WHERE episode = ? AND step = ?", position).fetchone()
+            if row is None:
+                return None
+            before = "FROM frames WHERE episode = ? AND step < ?"
+            history = db.execute(f"SELECT {', '.join(Outcome._fields)} {before} ORDER BY step DESC LIMIT {HISTORY}", position)
+            outcomes = tuple(_outcome(game, step) for step in history)[::-1]
+            rationale = db.execute(
+                "SELECT step, text, done FROM rationales WHERE episode = ? AND step <= ? ORDER BY step DESC", position
+            ).fetchone()
+            return Frame(
+                position,
+                *_hosts(game, row),
+                None if row["proposed"] is None else _decision(game, row),
+                None if row["action"] is None else _outcome(game, row),
+                outcomes,
+                db.execute(f"SELECT total(reward) {before}", position).fetchone()[0],
+                rationale and Rationale(int(rationale["step"]), str(rationale["text"]), bool(rationale["done"])),
+            )
+
+    def nearest(self, position: Position, forward: bool) -> Position | None:
+        """The recorded frame at `position`, or else the closest one in that direction."""
+        sign, order = (">=", "ASC") if forward else ("<=", "DESC")
+        sql = f"SELECT episode, step FROM frames WHERE (episode, step) {sign} (?, ?) ORDER BY 1 {order}, 2 {order}"
+        with self._open() as db:
+            row = db.execute(f"{sql} LIMIT 1", position).fetchone()
+            return None if row is None else Position(*map(int, row))
+
+    def curve(self, after: int = 0, limit: int = 20_000) -> Curve:
+        sql = f"SELECT {', '.join(Curve._fields)} FROM episodes WHERE episode > ? ORDER BY episode LIMIT ?"
+        with self._open() as db:
+            db.row_factory = None
+            return Curve(*np.array(db.execute(sql, (after, limit)).fetchall(), float).reshape(-1, len(Curve._fields)).T)
+
+    def recent_return(self, episodes: int = 30) -> tuple[float, float] | None:
+        """The mean raw and normalised return of the last episodes."""
+        latest = "SELECT raw_return, normalised_return FROM episodes ORDER BY episode DESC LIMIT ?"
+        with self._open() as db:
+            row = db.execute(f"SELECT avg(raw_return), avg(normalised_return) FROM ({latest})", [episodes]).fetchone()
+            return None if row[0] is None else (row[0], row[1])
+
+    def verdicts(self, sender: int, after: int) -> list[tuple[int, str | None]]:
+        """The ids of a process's commands that the engine has dealt with, and why it refused any."""
+        with self._open() as db:
+            rows = db.execute("SELECT id, refused FROM commands WHERE id > ? AND sender = ?", (after, sender))
+            return [(int(number), refused and str(refused)) for number, refused in rows]
+
+    def last_command(self) -> int:
+        with self._open() as db:
+            return int(db.execute("SELECT coalesce(max(id), 0) FROM commands").fetchone()[0])
+
+    def checkpoint(self) -> tuple[bytes, str]:
+        with self._open() as db:
+            row = db.execute("SELECT weights, sha256 FROM checkpoints ORDER BY episodes DESC").fetchone()
+            if row is None:
+                raise InputError(f"{self.path}: this run holds no trained agent. Give one made by `watchfloor train`.")
+            return bytes(memoryview(row["weights"])), str(row["sha256"])
+
+
+def _hosts(game: Game, row: sqlite3.Row) -> tuple[tuple[Sighting, ...], tuple[Truth, ...]]:
+    def digits(*columns: str) -> Iterator[tuple[int, ...]]:
+        return zip(range(game.hosts), *(map(DIGITS.index, row[column]) for column in columns), strict=True)
+
+    return (
+        tuple(
+            Sighting(Activity(activity), Belief(belief), bool(isolated), patch / PATCH_UNIT, decoys)
+            for _, activity, belief, isolated, patch, decoys in digits("activity", "belief", "isolated", "patch", "decoys")
+        ),
+        tuple(Truth(Access(access), bool(down)) for _, access, down in digits("access", "down")),
+    )
+
+
+def _decision(game: Game, row: sqlite3.Row) -> Decision:
+    def probabilities(blob: bytes) -> NDArray[np.float32]:
+        values = np.frombuffer(blob, PROBABILITY).reshape(len(game.actions))
+        if not ((values >= 0) & (values <= 1)).all():
+            raise ValueError("it holds probabilities that are not between 0 and 1")
+        return values
+
+    return Decision(
+        probabilities(row["agent_probs"]),
+        row["masked_probs"] and probabilities(row["masked_probs"]),
+        row["teacher_probs"] and probabilities(row["teacher_probs"]),
+        None if row["value"] is None else float(row["value"]),
+        float(row["teacher_weight"]),
+        _action(game, row["proposed"]),
+        None if row["advised"] is None else _action(game, row["advised"]),
+    )
+
+
+def _outcome(game: Game, row: sqlite3.Row) -> Outcome:
+    fields: dict[str, Any] = {name: row[name] for name in Outcome._fields}
+    fields |= {"action": _action(game, row["action"]), "steered": bool(row["steered"])}
+    fields["red_success"] = bool(row["red_success"])
+    return msgspec.convert(tuple(fields.values()), Outcome)
+
+
+def _action(game: Game, number: object) -> int:
+    if not isinstance(number, int) or not 0 <= number < len(game.actions):
+        raise ValueError(f"there is no action {number}")
+    return number
