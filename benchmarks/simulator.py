@@ -57,7 +57,9 @@ def cyborg(checkout: Path, red: str) -> float:
 
     attacker = {"b_line": Agents.B_lineAgent, "meander": Agents.RedMeanderAgent}[red]
     scenario = checkout / "CybORG/CybORG/Shared/Scenarios/Scenario2.yaml"
-    return one_game(ChallengeWrapper(env=CybORG(str(scenario), "sim", agents={"Red": attacker}), agent_name="Blue"), 145)
+    return one_game(
+        ChallengeWrapper(env=CybORG(str(scenario), "sim", agents={"Red": attacker}), agent_name="Blue"), 145
+    )
 
 
 def main() -> None:

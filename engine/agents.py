@@ -43,7 +43,9 @@ class Agent(ABC):
         batch = np.asarray(observations)
         if batch.shape[1:] != (self.game.observation_size,):
             size = self.game.observation_size
-            raise InputError(f"This agent plays {self.game.describe()}: it takes {size} numbers, not {batch.shape[1:]}.")
+            raise InputError(
+                f"This agent plays {self.game.describe()}: it takes {size} numbers, not {batch.shape[1:]}."
+            )
         return self.choose(self.probabilities(batch))
 
     def choose(self, probabilities: Probabilities) -> NDArray[np.intp]:
@@ -59,7 +61,8 @@ class Agent(ABC):
 def draw(weights: Probabilities, rng: np.random.Generator) -> NDArray[np.intp]:
     """One index from each row, in proportion to its weights."""
     totals = weights.cumsum(axis=1, dtype=np.float64)
-    return np.argmax(totals > rng.random((len(totals), 1)) * totals[:, -1:], axis=1)
+    drawn: NDArray[np.intp] = (totals > rng.random((len(totals), 1)) * totals[:, -1:]).argmax(axis=1)
+    return drawn
 
 
 class SleepAgent(Agent):

@@ -26,14 +26,12 @@ class Desk:
         self._reader, self._writer, self._on_status = reader, writer, on_status
         self.status: Status = reader.status()
         self.narrator: Narrator | None = None
-        self.paused = self.status.state == "paused"
         self.stopping = False
         self._wants_rules = False
         self._steps_allowed = 0
         self._open_step: Position | None = None
         self._ruling: Ruling | None = None
         self._polled = 0.0
-        self.publish(state="starting")
 
     def publish(self, **changes: Any) -> None:
         if (status := structs.replace(self.status, **changes)) != self.status:
@@ -42,7 +40,7 @@ class Desk:
             self._on_status(status)
 
     def begin(self) -> None:
-        self.publish(state="paused" if self.paused else "running", message="", progress=None)
+        self.publish(state="paused" if self.status.paused else "running", message="", progress=None)
 
     def busy(self, message: str, progress: float | None) -> None:
         """Say what the engine is waiting for, and stay open to commands meanwhile."""
@@ -52,7 +50,7 @@ class Desk:
     def attending(self) -> bool:
         if time.monotonic() - self._polled > POLL_SECONDS:
             self._poll()
-        return self.paused or self.status.speed is not None
+        return self.status.paused or self.status.speed is not None
 
     def await_ruling(self, position: Position) -> Ruling | None:
         """Hold a step until its time is up or, if paused, until the operator moves."""
@@ -62,10 +60,10 @@ class Desk:
             if self._open_step is None:
                 return self._ruling
             speed = self.status.speed
-            if self.paused and self._steps_allowed:
+            if self.status.paused and self._steps_allowed:
                 self._steps_allowed -= 1
                 break
-            if self.paused:
+            if self.status.paused:
                 shown = time.monotonic()
             elif speed is None or time.monotonic() >= shown + 1 / speed:
                 break
@@ -96,12 +94,13 @@ class Desk:
     def _obey(self, command: Command) -> str | None:
         """Returns the reason for a refusal."""
         match command:
-            case Step() if self.paused:
+            case Step() if self.status.paused:
                 self._steps_allowed += 1
             case Pause() | Step() | Run():
-                self.paused, self._steps_allowed = not isinstance(command, Run), 0
+                self._steps_allowed = 0
+                self.publish(paused=not isinstance(command, Run))
                 if self.status.state in ("paused", "running"):
-                    self.publish(state="paused" if self.paused else "running")
+                    self.begin()
             case SetSpeed(speed):
                 self.publish(speed=speed)
             case Accept() | TakeAgent() | Override():

@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,9 +17,9 @@ from .errors import InputError, suggest
 from .records import RunHeader, Status
 from .sim.game import Game
 from .sim.scenario import load_scenario
-from .spec import AGENTS, TEACHERS, RunSpec
+from .spec import AGENTS, TEACHERS, RunSpec, load_spec
 from .store import catalogue
-from .store.writer import RunWriter, now
+from .store.writer import RunWriter
 
 # The probabilities of one batch of episodes are held in memory, three times over.
 MAX_BATCH_PROBABILITIES = 1 << 28
@@ -46,8 +47,8 @@ def check(spec: RunSpec) -> tuple[RunSpec, Game]:
     return spec, game
 
 
-def create_run(spec: RunSpec, preset: str, status: Status, out: Path | None = None) -> NewRun:
-    spec, game = check(spec)
+def create_run(spec: RunSpec, game: Game, preset: str, status: Status, out: Path | None = None) -> NewRun:
+    """Make the file of a run whose spec has been checked."""
     name = catalogue.unused_name()
     listed = paths.home() / f"{name}.db"
     path = out.expanduser().absolute() if out else listed
@@ -62,9 +63,9 @@ def create_run(spec: RunSpec, preset: str, status: Status, out: Path | None = No
         channel.remove()  # left by an engine that was killed, whose run has since been deleted
         lock = channel.open()
         writer = RunWriter(path)
-        writer.create(RunHeader(name, now(), preset, spec, game.scenario, {}), status)
+        writer.create(RunHeader(name, datetime.now(UTC), preset, spec, game.scenario, {}), status)
         writer.close()
-        if path.parent != listed.parent:
+        if path.suffix != ".db" or path.parent.resolve() != listed.parent.resolve():
             listed.parent.mkdir(parents=True, exist_ok=True)
             listed.symlink_to(path)
     except (OSError, sqlite3.Error) as error:
@@ -95,3 +96,10 @@ def detach(run: NewRun) -> None:
     os.setpriority(os.PRIO_PROCESS, engine.pid, os.getpriority(os.PRIO_PROCESS, 0) + 10)
     threading.Thread(target=engine.wait, daemon=True).start()
     os.close(run.lock)
+
+
+def start_paced_run() -> Path:
+    """The run that a newcomer sees first: the default preset, at a step a second."""
+    run = create_run(*check(load_spec("guided")), "guided", Status(speed=1.0))
+    detach(run)
+    return run.path

@@ -45,7 +45,8 @@ class Recorder(Observer):
     def played(self, rollout: Rollout) -> None:
         session, now = self._session, time.monotonic()
         kept = (rollout.first_episode - 1 + np.arange(rollout.games)) % session.spec.log.steps_every == 0
-        kept[WATCHED] |= self._shown is not None
+        watched = self._shown is not None
+        kept[WATCHED] |= watched
         games, whole = np.flatnonzero(kept), rollout.played == rollout.steps
         pending = self._shown == rollout.played
         self._speed = rollout.played * rollout.games / (now - self._batch_started)
@@ -57,7 +58,11 @@ class Recorder(Observer):
             news = {"episodes_done": session.episodes_done, "steps_per_second": round(self._speed), "message": ""}
             if len(games) and rollout.played:
                 self._writer.frames(frame_rows(rollout, session.agent, games, 0, pending))
-                news |= Position(rollout.first_episode + int(games[0]), rollout.played + pending)._asdict()
+                # Whoever was watching sees that game's last frame; otherwise the newest decision is shown.
+                newest = Position(
+                    rollout.first_episode + (WATCHED if watched else int(games[-1])), rollout.played + watched
+                )
+                news |= newest._asdict()
             self._desk.publish(**news)
 
     def updated(self, episodes: int, teacher_weight: float, report: UpdateReport) -> None:

@@ -1,6 +1,7 @@
 """What a run file holds, as the console and users' code read it."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -20,7 +21,7 @@ LIVE_STATES = ("starting", "no_model", "paused", "running")
 
 class RunHeader(Struct, frozen=True, dict=True):
     name: str
-    created: str
+    created: datetime
     preset: str
     spec: RunSpec
     scenario: Scenario
@@ -42,6 +43,7 @@ class Position(NamedTuple):
 
 class Status(Struct, frozen=True):
     state: State = "starting"
+    paused: bool = False  # it may be set before the engine has started
     speed: float | None = None  # steps a second; none means flat out
     episode: int = 0  # the newest frame, if there is one
     step: int = 0

@@ -5,8 +5,8 @@ import signal
 import sqlite3
 import sys
 import traceback
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from importlib import metadata
 from pathlib import Path
 
@@ -33,9 +33,15 @@ class Engine:
         self.desk = Desk(self._reader, self._writer, on_status)
         self.error: Exception | None = None
 
-    def stop_on_signals(self) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: setattr(self.desk, "stopping", True))
+    @contextmanager
+    def stopping_on_signals(self) -> Iterator[None]:
+        """A signal stops the run at its next step, with all that was played in the file."""
+        with ExitStack() as handlers:
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                    before = signal.signal(number, lambda *_: setattr(self.desk, "stopping", True))
+                    handlers.callback(signal.signal, number, before)
+            yield
 
     def run(self) -> Status:
         state, message = "finished", ""
@@ -81,7 +87,9 @@ class Engine:
         teachers = {}
         try:
             for name in {spec.teacher, spec.agent} & {"llm", "rules"}:
-                teacher = cleanup.enter_context(closing(make_teacher(name, self._header.game, spec.llm, self.desk.busy)))
+                teacher = cleanup.enter_context(
+                    closing(make_teacher(name, self._header.game, spec.llm, self.desk.busy))
+                )
                 teachers[name] = teacher
                 if teacher.model:
                     self._amend(model=teacher.model[0], model_sha256=teacher.model[1])
@@ -100,5 +108,5 @@ class Engine:
 
 if __name__ == "__main__":
     engine = Engine(Path(sys.argv[1]), attended=True)
-    engine.stop_on_signals()
-    engine.run()
+    with engine.stopping_on_signals():
+        engine.run()

@@ -60,7 +60,7 @@ class _Samples(NamedTuple):
     advice: Tensor | None
 
     def take(self, chosen: Tensor) -> "_Samples":
-        used, rows = self.rows[chosen].unique(return_inverse=True)
+        used, rows = torch.unique(self.rows[chosen], return_inverse=True)
         return _Samples(self.distinct[used], rows, *(part if part is None else part[chosen] for part in self[2:]))  # type: ignore[arg-type]
 
 
@@ -106,7 +106,7 @@ class PPO:
         explained_variance = float(1 - advantages.var() / returns.var()) if returns.var() else float("nan")
         if self.settings.normalise_advantages:
             advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-        used, rows = torch.from_numpy(rows[:-1][sampled]).unique(return_inverse=True)
+        used, rows = torch.unique(torch.from_numpy(rows[:-1][sampled]), return_inverse=True)
         inputs, actions = _tensor(distinct)[used], torch.from_numpy(experience.actions[sampled])
         old = self.model.actor(inputs).log_softmax(dim=1)[rows, actions]
         advice = None if experience.advice is None else _tensor(experience.advice[sampled])

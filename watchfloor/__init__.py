@@ -21,7 +21,7 @@ for _id, _rules, _steps in (("Cage2-v0", "official", 100), ("Cage2Thesis-v0", "t
 
 
 def load_agent(agent: str, *, rules: str | None = None, scenario: str | None = None) -> Agent:
-    """Load `sleep`, `random`, `rules`, `llm`, a run, or `module:attribute`.
+    """Load `sleep`, `random`, `rules`, `llm`, or the agent of a run, by name or path.
 
     A run's agent plays the game it was trained on; the others play the official game unless told otherwise.
     """

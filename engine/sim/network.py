@@ -54,9 +54,7 @@ FACTS = np.dtype(
     align=True,
 )
 
-ACTION = np.dtype(
-    [("host", "u2"), ("verb", "u1"), ("fits", "?"), ("must_be_free", "u1"), ("opens", "u1")], align=True
-)
+ACTION = np.dtype([("host", "u2"), ("verb", "u1"), ("fits", "?"), ("must_be_free", "u1"), ("opens", "u1")], align=True)
 
 
 class Network(NamedTuple):

@@ -79,7 +79,9 @@ class Scenario(Struct, frozen=True, dict=True):
             raise ValueError("hosts: exactly one host must have 'critical: true'")
         start = self.hosts[self.foothold]
         if start.tier not in ("user", "none") or start.critical or self.subnets[self.subnet_of[self.foothold]].gated:
-            raise ValueError("foothold: choose a host of tier user or none, not critical, in a subnet that is not gated")
+            raise ValueError(
+                "foothold: choose a host of tier user or none, not critical, in a subnet that is not gated"
+            )
 
     @cached_property
     def host_names(self) -> tuple[str, ...]:

@@ -1,6 +1,5 @@
 """A batch of games on the kernel. A single game is a batch of one."""
 
-from numbers import Integral
 from typing import Any, get_args
 
 import numpy as np
@@ -19,9 +18,9 @@ class Simulator:
         """Green is on under the thesis's rules and off under the official ones, unless `green` says otherwise."""
         if red not in get_args(Red):
             raise InputError(f"red: there is no attacker '{red}'. {suggest(red, get_args(Red))}")
-        if not isinstance(max_steps, Integral) or not 1 <= max_steps <= MAX_STEPS:
+        if not isinstance(max_steps, int | np.integer) or not 1 <= max_steps <= MAX_STEPS:
             raise InputError(f"max_steps: give a whole number from 1 to {MAX_STEPS:,}, not {max_steps!r}.")
-        if not isinstance(games, Integral) or games < 1:
+        if not isinstance(games, int | np.integer) or games < 1:
             raise InputError(f"The number of games must be a whole number from 1 up, not {games!r}.")
         thesis = game.rules == "thesis"
         self.game = game

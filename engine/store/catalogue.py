@@ -54,5 +54,7 @@ def find_agent(name: str, game: Game | None = None) -> RunReader:
     run.checkpoint()
     trained_on = run.header.game
     if game and (trained_on.rules, trained_on.action_names) != (game.rules, game.action_names):
-        raise InputError(f"The agent {name} was trained for {trained_on.describe()}, so it cannot play {game.describe()}.")
+        raise InputError(
+            f"The agent {name} was trained for {trained_on.describe()}, so it cannot play {game.describe()}."
+        )
     return run

@@ -5,13 +5,14 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
+from .. import paths
 from ..channel import Channel
 from ..errors import InputError
 from ..records import Decision, Frame, Outcome, Position, Rationale, RunHeader, Sighting, Status, Truth
@@ -45,6 +46,14 @@ class RunReader:
                 raise InputError(f"{path}: a newer Watchfloor wrote this run (format {version}). Upgrade to open it.")
         self.header = self.read_header()
 
+    @property
+    def name(self) -> str:
+        """What finds this run on the command line: its name if the home folder lists it, or else its path."""
+        for name in (self.path.stem, self.header.name):
+            if (listed := paths.home() / f"{name}.db").is_file() and listed.samefile(self.path):
+                return name
+        return str(self.path)
+
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
         try:
@@ -69,7 +78,7 @@ class RunReader:
         # In this order: an engine that ends in between has written its last status by then.
         lives = self.channel.engine_lives()
         with self._open() as db:
-            status = msgspec.convert(dict(db.execute("SELECT * FROM status").fetchone()), Status)
+            status = msgspec.convert(dict(db.execute("SELECT * FROM status").fetchone()), Status, strict=False)
         return structs.replace(status, state="lost") if status.live and not lives else status
 
     def frame(self, position: Position) -> Frame | None:
@@ -79,7 +88,9 @@ class RunReader:
             if row is None:
                 return None
             before = "FROM frames WHERE episode = ? AND step < ?"
-            history = db.execute(f"SELECT {', '.join(Outcome._fields)} {before} ORDER BY step DESC LIMIT {HISTORY}", position)
+            history = db.execute(
+                f"SELECT {', '.join(Outcome._fields)} {before} ORDER BY step DESC LIMIT {HISTORY}", position
+            )
             outcomes = tuple(_outcome(game, step) for step in history)[::-1]
             rationale = db.execute(
                 "SELECT step, text, done FROM rationales WHERE episode = ? AND step <= ? ORDER BY step DESC", position
@@ -108,12 +119,14 @@ class RunReader:
             db.row_factory = None
             return Curve(*np.array(db.execute(sql, (after, limit)).fetchall(), float).reshape(-1, len(Curve._fields)).T)
 
-    def recent_return(self, episodes: int = 30) -> tuple[float, float] | None:
-        """The mean raw and normalised return of the last episodes."""
-        latest = "SELECT raw_return, normalised_return FROM episodes ORDER BY episode DESC LIMIT ?"
+    def recent(self) -> tuple[float | None, float | None, float | None]:
+        """The seconds taken so far, and the mean raw and normalised return of the last 30 episodes."""
+        sql = """SELECT max(coalesce((SELECT seconds FROM updates ORDER BY id DESC), 0), max(seconds)) + 0.0,
+                        avg(raw_return), avg(normalised_return)
+                 FROM (SELECT * FROM episodes ORDER BY episode DESC LIMIT 30)"""
         with self._open() as db:
-            row = db.execute(f"SELECT avg(raw_return), avg(normalised_return) FROM ({latest})", [episodes]).fetchone()
-            return None if row[0] is None else (row[0], row[1])
+            seconds, raw, normalised = db.execute(sql).fetchone()
+            return seconds, raw, normalised
 
     def verdicts(self, sender: int, after: int) -> list[tuple[int, str | None]]:
         """The ids of a process's commands that the engine has dealt with, and why it refused any."""
@@ -140,7 +153,9 @@ def _hosts(game: Game, row: sqlite3.Row) -> tuple[tuple[Sighting, ...], tuple[Tr
     return (
         tuple(
             Sighting(Activity(activity), Belief(belief), bool(isolated), patch / PATCH_UNIT, decoys)
-            for _, activity, belief, isolated, patch, decoys in digits("activity", "belief", "isolated", "patch", "decoys")
+            for _, activity, belief, isolated, patch, decoys in digits(
+                "activity", "belief", "isolated", "patch", "decoys"
+            )
         ),
         tuple(Truth(Access(access), bool(down)) for _, access, down in digits("access", "down")),
     )
@@ -165,9 +180,8 @@ def _decision(game: Game, row: sqlite3.Row) -> Decision:
 
 
 def _outcome(game: Game, row: sqlite3.Row) -> Outcome:
-    fields: dict[str, Any] = {name: row[name] for name in Outcome._fields}
-    fields |= {"action": _action(game, row["action"]), "steered": bool(row["steered"])}
-    fields["red_success"] = bool(row["red_success"])
+    fields = {name: row[name] for name in Outcome._fields}
+    fields |= {name: bool(row[name]) for name in ("steered", "red_success")} | {"action": _action(game, row["action"])}
     return msgspec.convert(tuple(fields.values()), Outcome)
 
 

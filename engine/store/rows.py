@@ -41,7 +41,9 @@ def _hosts(rollout: Rollout, steps: Array, games: Array) -> dict[str, Any]:
     sight, hosts = rollout.sight[steps, games], rollout.hosts[steps, games]
     by_host = {name: sight[name] for name in ("activity", "belief", "isolated", "patch")}
     by_host |= {"decoys": hosts["decoy_count"], "access": access(hosts), "down": hosts["down"]}
-    digits = {name: _CODES.take(values, mode="clip").view(f"U{hosts.shape[1]}")[:, 0] for name, values in by_host.items()}
+    digits = {
+        name: _CODES.take(values, mode="clip").view(f"U{hosts.shape[1]}")[:, 0] for name, values in by_host.items()
+    }
     return {"episode": rollout.first_episode + games, "step": steps + 1, **digits}
 
 

@@ -7,7 +7,7 @@ from .format import APPLICATION_ID
 migrations = Migrations("watchfloor")
 
 # fmt: off
-FRAME_COLUMNS = {
+FRAME_COLUMNS: dict[str, type] = {
     "episode": int, "step": int,
     # One character a host, as things stood when blue chose.
     "activity": str, "belief": str, "isolated": str, "patch": str, "decoys": str, "access": str, "down": str,
@@ -19,14 +19,14 @@ FRAME_COLUMNS = {
     "decoy_placed": int, "files_found": str, "red_move": str, "red_target": str, "red_success": int,
     "red_exploit": str, "trace": str, "green_target": str,
 }
-TABLES = {
+TABLES: dict[str, tuple[str | tuple[str, ...] | None, dict[str, type]]] = {
     "run": ("name", {
         "name": str, "created": str, "preset": str, "spec": str, "scenario": str, "versions": str,
         "model": str, "model_sha256": str,
     }),
     "status": (None, {
-        "state": str, "speed": float, "episode": int, "step": int, "episodes_done": int, "steps_per_second": float,
-        "message": str, "progress": float,
+        "state": str, "paused": int, "speed": float, "episode": int, "step": int, "episodes_done": int,
+        "steps_per_second": float, "message": str, "progress": float,
     }),
     "actions": ("id", {"id": int, "name": str, "kind": str, "host": str}),
     "episodes": ("episode", {

@@ -20,11 +20,20 @@ from ..teachers.teacher import Reason, Teacher
 from .schema import FRAME_COLUMNS, migrations
 
 # WAL needs memory shared between all who open the file, which a network file system does not give.
-NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "afs", "9p", "panfs", "wekafs", "fuse")
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds")
+NETWORK_FILE_SYSTEMS = (
+    "nfs",
+    "cifs",
+    "smb",
+    "lustre",
+    "gpfs",
+    "beegfs",
+    "ceph",
+    "afs",
+    "9p",
+    "panfs",
+    "wekafs",
+    "fuse",
+)
 
 
 class RunWriter:
@@ -48,13 +57,18 @@ class RunWriter:
                 "actions",
                 ("id", "name", "kind", "host"),
                 (
-                    (number, name, action.kind, None if action.host == NOTHING else game.scenario.host_names[action.host])
+                    (
+                        number,
+                        name,
+                        action.kind,
+                        None if action.host == NOTHING else game.scenario.host_names[action.host],
+                    )
                     for number, (name, action) in enumerate(zip(game.action_names, game.actions, strict=True))
                 ),
             )
 
     def header(self, header: RunHeader) -> None:
-        fields = structs.asdict(header)
+        fields = msgspec.to_builtins(header)
         self.rows("run", [fields | {name: _json(fields[name]) for name in ("spec", "scenario", "versions")}])
 
     def status(self, status: Status) -> None:
@@ -66,7 +80,9 @@ class RunWriter:
     def command(self, sender: int, command: Command, status: Status, refused: str | None) -> None:
         where = {"episode": status.episode or None, "step": status.step or None}
         what = {"kind": command.__struct_config__.tag, "command": _json(command)}
-        self.rows("commands", [{"time": now(), "sender": sender, "refused": refused} | where | what])
+        self.rows(
+            "commands", [{"time": datetime.now(UTC).isoformat(), "sender": sender, "refused": refused} | where | what]
+        )
 
     def llm_calls(self, episode: int, teacher: Teacher) -> None:
         """Take over the calls that the teacher has made since the last time."""

@@ -35,7 +35,7 @@ class LLMTeacher(Teacher):
         self._advice_prompt, self._rationale_prompt = AdvicePrompt(game.blocks), RationalePrompt()
         hosts = game.scenario.hosts.values()
         self._tiers = np.array([TIERS.index("critical" if host.critical else host.tier) for host in hosts])
-        self._actions = np.arange(game.hosts)[:, None] + [game.blocks[kind] for kind in self._advice_prompt.kinds]
+        self._actions = np.add.outer(np.arange(game.hosts), [game.blocks[kind] for kind in self._advice_prompt.kinds])
         self._odds = np.zeros((np.prod(SITUATIONS), len(self._advice_prompt.kinds)))
         self._known = np.zeros(len(self._odds), np.bool_)
         self._asked: dict[str, NDArray[np.float64]] = {}

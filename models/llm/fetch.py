@@ -68,7 +68,8 @@ def _download(repository: str, report: Callable[[float], None]) -> Path:
 
     class Bar(tqdm):  # type: ignore[type-arg]
         def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(*arguments, **options | {"file": io.StringIO(), "disable": False})
+            options.update(file=io.StringIO(), disable=False)
+            super().__init__(*arguments, **options)
             bars.append(self)
 
     outcome: Future[Path] = Future()

@@ -65,7 +65,9 @@ class Worker:
         llm = self._chooser.llm
         if not (template := llm.metadata.get("tokenizer.chat_template")):
             raise ModelError("the file has no chat template")
-        bos, eos = (llm.detokenize([t], special=True).decode() if t >= 0 else "" for t in (llm.token_bos(), llm.token_eos()))
+        bos, eos = (
+            llm.detokenize([t], special=True).decode() if t >= 0 else "" for t in (llm.token_bos(), llm.token_eos())
+        )
         return Ready(template, bos, eos)
 
     def choose(self, request: Choose) -> Chosen:

@@ -74,7 +74,7 @@ def step(
     episodes: Table, hosts: Table, sight: Table, targets: Table, decoy_places: Table,
     choices: Table, rewards: Table, ended: Table,
 ) -> bool:  # fmt: skip
-    """Step each game, or start its next episode if it had ended. Does nothing, and says so, if a choice is no action."""
+    """Step each game, or start its next episode if it had ended. False, with nothing done, if a choice is no action."""
     valid = True
     for game in range(len(choices)):
         valid &= (choices[game] >= 0) & (choices[game] < len(actions))

@@ -53,7 +53,7 @@ def read_records(net: Network, play: Play, action: Record, host: int, trace: int
     shell = trace == Trace.SHELL
     new_decoy = play.episode.placed & (action.host == host)
     records = scans * np.int64(fact.listeners + state.decoy_count) + RECORDS[trace] + new_decoy
-    scanned_ports = np.int64(fact.distinct_ports + PORT_COUNT[state.decoy_ports & ~fact.ports])
+    scanned_ports = int(np.int64(fact.distinct_ports + PORT_COUNT[state.decoy_ports & ~fact.ports]))
     ports = (scanned_ports if scans else 1) + shell
     sight = play.sight[host]
     sight.activity = activity(records, ports, shell, new_decoy)

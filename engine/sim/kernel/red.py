@@ -126,7 +126,7 @@ def choose_exploit(episode: Record, seen_ports: int) -> int:
         return NOTHING
     if episode.forced_exploit != NOTHING and candidates >> episode.forced_exploit & 1:
         return int(episode.forced_exploit)
-    others = np.int64(PORT_COUNT[candidates]) - 1
+    others = int(np.int64(PORT_COUNT[candidates])) - 1
     strays = (others > 0) & (not happens(episode, BEST_EXPLOIT_CHANCE))
     return int(np.int64(RANKS[candidates, strays * (1 + below(episode, others))]))
 

@@ -1,0 +1,83 @@
+"""The commands that act on runs that exist."""
+
+import time
+
+import click
+
+from ...engine.errors import InputError
+from .terminal import json_option, open_console, print_json, require_terminal
+
+STOP_SECONDS = 60
+
+
+@click.command()
+@click.argument("run")
+def attach(run: str) -> None:
+    """Watch and steer RUN, a name or the path of a run file."""
+    _open(run, replay=False)
+
+
+@click.command()
+@click.argument("run")
+def replay(run: str) -> None:
+    """Replay RUN from its first step."""
+    _open(run, replay=True)
+
+
+def _open(run: str, replay: bool) -> None:
+    from ...engine.store.catalogue import find_run
+
+    reader = find_run(run)
+    require_terminal()
+    open_console(reader, replay)
+
+
+@click.command()
+@json_option
+def runs(as_json: bool) -> None:
+    """List the runs, the newest first."""
+    from ...engine.store.catalogue import run_files
+    from ...engine.store.summary import summarise
+    from ..listing import HEADINGS, row
+
+    found = [summarise(file) for file in run_files()]
+    if as_json:
+        print_json(found)
+    elif not found:
+        click.echo("There are no runs yet. Start one with `watchfloor train`.")
+    else:
+        rows = [HEADINGS, *map(row, found)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        click.echo("\n".join("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in rows))
+
+
+@click.command()
+@click.argument("run")
+@json_option
+def stop(run: str, as_json: bool) -> None:
+    """Stop RUN. Its log and its agent are kept."""
+    from ...engine.commands import Stop
+    from ...engine.store.catalogue import find_run
+    from ...engine.store.summary import summarise
+    from ..text import inert
+
+    reader = find_run(run)
+    was_live = reader.status().live
+    try:
+        if was_live:
+            reader.channel.send(Stop())
+    except FileNotFoundError:
+        was_live = False
+    except OSError as error:
+        raise InputError(f"{run} cannot be stopped: {error.strerror}. Only its owner can steer a run.") from error
+    deadline = time.monotonic() + STOP_SECONDS
+    while was_live and reader.channel.engine_lives():
+        if time.monotonic() > deadline:
+            raise click.ClickException(f"{inert(run)} is still busy. It will stop when its update is done.")
+        time.sleep(0.02)
+    summary = summarise(reader.path)
+    if as_json:
+        print_json(summary)
+    else:
+        state = summary.state if was_live else f"was not running: it is {summary.state}"
+        click.echo(inert(f"{summary.name} {state}, after {summary.episodes_done} of {summary.episodes} episodes."))

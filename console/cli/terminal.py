@@ -1,0 +1,49 @@
+"""Hands the terminal to the console, and says where things stand when it comes back."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from ...engine.errors import InputError
+
+if TYPE_CHECKING:
+    from ...engine.store.reader import RunReader
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
+
+
+def require_terminal(otherwise: str = "") -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise InputError(f"The console needs a terminal (over SSH, use ssh -t). {otherwise}".strip())
+
+
+def open_console(reader: RunReader | None, replay: bool = False) -> None:
+    from ..app import Console
+    from ..text import inert
+
+    console = Console(reader, replay)
+    console.run()
+    if console.problem:
+        raise console.problem
+    if console.reader and not console.return_code:
+        name, status = inert(shlex.quote(console.reader.name)), console.reader.status()
+        if status.live and status.state != "no_model":
+            pace = f"running at {status.speed:g} step(s) a second" if status.speed else "running flat out"
+            click.echo(f"{name} is still {'paused' if status.paused else pace}.")
+            click.echo(f"  watchfloor attach {name}\n  watchfloor stop {name}")
+        elif status.position:
+            click.echo(f"To see it again: watchfloor replay {name}")
+    sys.exit(console.return_code)
+
+
+def print_json(report: object) -> None:
+    import json
+
+    import msgspec
+
+    # The standard library's encoder escapes every control character.
+    click.echo(json.dumps(msgspec.to_builtins(report), indent=2))

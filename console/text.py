@@ -1,0 +1,88 @@
+"""The console's styles, and the one place where text is made safe for a terminal."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from functools import lru_cache
+
+from rich.cells import cell_len
+from rich.style import Style
+
+from ..engine.sim.game import Game
+from ..engine.sim.terms import NOTHING
+
+# The terminal's own colours, so that they suit its background.
+PLAIN = Style()
+FAINT = Style(dim=True)
+STRONG = Style(bold=True)
+AGENT = Style(color="cyan")
+TEACHER = Style(color="magenta")
+OPERATOR = Style(color="yellow")
+GOOD = Style(color="green")
+WARNING = Style(color="yellow")
+DANGER = Style(color="red")
+KEY = Style(color="blue", bold=True)
+
+# Lines are lists of (text, style). No text is ever parsed as markup.
+Line = list[tuple[str, Style]]
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def inert(text: str) -> str:
+    """Without the characters that a terminal would obey."""
+    return _CONTROLS.sub(" ", text)
+
+
+def inert_lines(text: str) -> str:
+    return "\n".join(map(inert, text.splitlines()))
+
+
+def width_of(line: Line) -> int:
+    return sum(cell_len(text) for text, _ in line)
+
+
+def spread(left: Line, right: Line, width: int) -> Line:
+    return [*left, (" " * max(1, width - width_of(left) - width_of(right)), PLAIN), *right]
+
+
+def first_that_fits(width: int, *choices: str) -> str:
+    """If none fits, the last is cut, visibly: User12 must not pass for User1."""
+    cut = choices[-1][: width - 1] + "…" if width > 0 else ""
+    return next((text for text in choices if cell_len(text) <= width), cut)
+
+
+def bar(share: float, width: int) -> str:
+    full, eighths = divmod(round(min(max(share, 0), 1) * width * 8), 8)
+    return ("█" * full + " ▏▎▍▌▋▊▉"[eighths].strip()).ljust(width)
+
+
+def percent(share: float) -> str:
+    return f"{share:4.0%}" if share >= 0.005 or share == 0 else " <1%"
+
+
+@lru_cache(maxsize=8)
+def short_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Enterprise1 becomes Ent1 and Op_Server0 OpS0. Names that would then clash are kept whole."""
+    shortened = [_shorten(name) for name in names]
+    uses = Counter(shortened)
+    return tuple(short if uses[short] == 1 else name for short, name in zip(shortened, names, strict=True))
+
+
+def _shorten(name: str) -> str:
+    stem = name.rstrip("0123456789")
+    words: list[str] = re.findall("[A-Za-z0-9]+", stem)
+    if len(stem) <= 4 or not words:
+        return name
+    return (words[0][:3] if len(words) == 1 else words[0][:2] + words[-1][0]) + name[len(stem) :]
+
+
+def action_labels(game: Game, actions: Iterable[int], width: int) -> list[str]:
+    """The actions' names, all shortened alike and only as far as `width` demands."""
+    chosen = [game.actions[action] for action in actions]
+    for hosts in (game.scenario.host_names, short_names(game.scenario.host_names)):
+        parts = [(action.kind, "" if action.host == NOTHING else f" {hosts[action.host]}") for action in chosen]
+        if all(len(kind + host) <= width for kind, host in parts):
+            return [kind + host for kind, host in parts]
+    labels = (kind.removeprefix("Decoy")[: max(3, width - len(host))] + host for kind, host in parts)
+    return [first_that_fits(width, label) for label in labels]

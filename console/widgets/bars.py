@@ -1,0 +1,42 @@
+"""The line at the top, which says where the run stands, and the line of keys at the bottom."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.style import Style
+
+from ...engine.records import Frame, RunHeader
+from ..text import FAINT, KEY, PLAIN, STRONG, TEACHER, Line, spread, width_of
+
+BADGE = Style(reverse=True, bold=True)
+
+
+def status_line(header: RunHeader, frame: Frame | None, badge: tuple[str, Style], width: int) -> Line:
+    spec = header.spec
+    right: Line = [(f" {badge[0]} ", badge[1] + BADGE)]
+    if frame:
+        episode, step = frame.position
+        where = f"step {step}/{spec.game.steps}" if step <= spec.game.steps else "end"
+        right.append((f"  ep {episode}/{spec.episodes}  {where}", PLAIN))
+        if frame.decision and spec.learns and spec.guidance and spec.teacher != "none":
+            right.append((f"  teacher {frame.decision.teacher_weight:.0%}", TEACHER))
+    right.append((" ", PLAIN))
+    players = " + ".join(_player(name) for name in (spec.agent, spec.teacher) if name != "none")
+    brand, name = (" watchfloor ", KEY), (f" {header.name}", STRONG)
+    about = f"  {spec.game.rules} rules · {spec.game.red} · {players}", FAINT
+    choices: list[Line] = [[brand, name, about], [brand, name], [name]]
+    return spread(next((left for left in choices if width_of(left + right) < width), []), right, width)
+
+
+def _player(name: str) -> str:
+    return name.upper() if name in ("ppo", "llm") else Path(name).stem
+
+
+def key_line(keys: Sequence[tuple[str, ...]], width: int) -> Line:
+    """Each key has a label and perhaps a shorter one. The last two always show; the rest, as far as they fit."""
+
+    def line(shown: Sequence[tuple[str, ...]], label: int) -> Line:
+        return [part for key in shown for part in ((f" {key[0]}", KEY), (f" {key[label]} ", PLAIN))]
+
+    shortened = (line([*keys[:count], *keys[-2:]], -1) for count in range(len(keys) - 2, 0, -1))
+    return next((text for text in (line(keys, 1), *shortened) if width_of(text) <= width + 1), line(keys[-2:], -1))

@@ -1,0 +1,50 @@
+"""A grid of characters on which wires join up where they meet."""
+
+from itertools import groupby, pairwise
+
+from rich.style import Style
+
+from ..text import DANGER, FAINT, PLAIN, Line
+
+UP, DOWN, LEFT, RIGHT = 1, 2, 4, 8
+# By the sum of the directions in which a wire leaves the cell.
+LIGHT = " │││─╯╮┤─╰╭├─┴┬┼"
+HEAVY = " ┃┃┃━┛┓┫━┗┏┣━┻┳╋"
+
+
+class Canvas:
+    def __init__(self, width: int, height: int) -> None:
+        self._cells = [[(" ", PLAIN)] * width for _ in range(height)]
+        self._wires: dict[tuple[int, int], int] = {}
+        self._hot: set[tuple[int, int]] = set()
+
+    def write(self, x: int, y: int, text: str, style: Style) -> None:
+        if 0 <= y < len(self._cells):
+            row = self._cells[y]
+            row[x : x + len(text)] = [(character, style) for character in text][: max(0, len(row) - x)]
+
+    def wire(self, *corners: tuple[int, int], hot: bool = False) -> None:
+        cells = [corners[0]]
+        for x, y in corners[1:]:
+            while (last := cells[-1]) != (x, y):
+                cells.append((last[0] + _sign(x - last[0]), last[1] + _sign(y - last[1])))
+        for pair in pairwise(cells):
+            first, second = sorted(pair)
+            across = first[1] == second[1]
+            self._wires[first] = self._wires.get(first, 0) | (RIGHT if across else DOWN)
+            self._wires[second] = self._wires.get(second, 0) | (LEFT if across else UP)
+        if hot:
+            self._hot.update(cells)
+        for cell in cells:
+            table, style = (HEAVY, DANGER) if cell in self._hot else (LIGHT, FAINT)
+            self.write(*cell, table[self._wires.get(cell, 0)], style)
+
+    def lines(self) -> list[Line]:
+        return [
+            [("".join(character for character, _ in run), style) for style, run in groupby(row, lambda cell: cell[1])]
+            for row in self._cells
+        ]
+
+
+def _sign(number: int) -> int:
+    return (number > 0) - (number < 0)

@@ -1,0 +1,78 @@
+"""The learning curve, in braille dots."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...engine.records import RunHeader
+from ...engine.store.reader import Curve
+from ..text import AGENT, FAINT, TEACHER, Line, first_that_fits
+from .canvas import Canvas
+from .panel import Contents, Panel, paragraph
+
+# The thesis draws a running mean of 10 episodes.
+SMOOTHING = 10
+BRAILLE = 0x2800
+DOTS = np.array([[1, 8], [2, 16], [4, 32], [64, 128]])
+MARGIN = 7
+
+
+class CurvePanel(Panel):
+    def __init__(self, header: RunHeader) -> None:
+        super().__init__("curve")
+        self._normalised = header.spec.game.rules == "thesis"
+
+    def update(self, curve: Curve) -> None:
+        self.fill(lambda width, height: self._contents(curve, width, height))
+
+    def _contents(self, curve: Curve, width: int, height: int) -> Contents:
+        returns = curve.normalised_return if self._normalised else curve.raw_return
+        kind = "Normalised" if self._normalised else "Raw"
+        title = first_that_fits(width - 13, f"{kind} return per episode", f"{kind} return", "Return")
+        if not len(returns) or width <= MARGIN:
+            return Contents(title, paragraph("The curve starts when the first episode ends.", width, FAINT))
+        # Under a hard mask the teacher plays every move, which gives its level at no extra cost.
+        taught = returns[(curve.followed_teacher == 1) & (curve.teacher_weight == 1)]
+        level = float(taught.mean()) if len(taught) else None
+        guided = np.count_nonzero(curve.teacher_weight)
+        handover = guided / len(returns) if 0 < guided < len(returns) else None
+        notes = [f"{len(returns):,} episode{'s' * (len(returns) > 1)}"]
+        notes += [] if level is None else [f"┄ teacher {level:.1f}"]
+        notes += [] if handover is None else ["┊ handover"]
+        footnote = first_that_fits(width - 2, *("  ".join(notes[:count]) for count in (3, 2, 1)))
+        lines = _plot(_smooth(returns, 2 * (width - MARGIN)), level, handover, height)
+        return Contents(title, lines, f"now {returns[-SMOOTHING:].mean():.1f}", footnote)
+
+
+def _smooth(returns: NDArray[np.float64], points: int) -> NDArray[np.float64]:
+    """A running mean at evenly spaced episodes, over a window wide enough to leave none out."""
+    totals = np.concatenate([[0], returns.cumsum()])
+    ends = np.arange(1, len(totals))
+    starts = np.maximum(0, ends - max(SMOOTHING, -(-len(returns) // points)))
+    means = (totals[ends] - totals[starts]) / (ends - starts)
+    return np.asarray(np.interp(np.linspace(1, len(returns), points), ends, means))
+
+
+def _plot(values: NDArray[np.float64], level: float | None, handover: float | None, height: int) -> list[Line]:
+    shown = values if level is None else np.append(values, level)
+    low, high = np.floor(shown.min()), np.floor(shown.max()) + 1
+    width = len(values) // 2
+
+    def dot_row(value: NDArray[np.float64] | float) -> NDArray[np.int_]:
+        return np.asarray(np.rint((high - value) / (high - low) * (4 * height - 1)), int)
+
+    rows = dot_row(values)
+    previous, every = np.append(rows[0], rows[:-1]), np.arange(4 * height)[:, None]
+    lit = (every == rows) | ((every > np.minimum(rows, previous)) & (every < np.maximum(rows, previous)))
+    cells = np.einsum("ybxa,ba->yx", lit.reshape(height, 4, width, 2), DOTS)
+
+    canvas = Canvas(MARGIN + width, height)
+    for y in range(height):
+        label = f"{high:.0f} ┤" if y == 0 else f"{low:.0f} ┤" if y == height - 1 else "│"
+        canvas.write(0, y, label.rjust(MARGIN), FAINT)
+        if handover is not None:
+            canvas.write(MARGIN + int(handover * width), y, "┊", TEACHER + FAINT)
+    if level is not None:
+        canvas.write(MARGIN, int(dot_row(level)) // 4, "┄" * width, TEACHER)
+    for y, x in np.argwhere(cells).tolist():
+        canvas.write(MARGIN + x, y, chr(BRAILLE + cells[y, x]), AGENT)
+    return canvas.lines()

@@ -1,0 +1,41 @@
+"""A run at a glance."""
+
+from datetime import datetime
+from pathlib import Path
+
+from msgspec import Struct
+
+from ..errors import InputError
+from .reader import RunReader
+
+
+class Summary(Struct, frozen=True):
+    """The returns are means over the last 30 episodes. A file that cannot be read has only the first four fields."""
+
+    name: str
+    path: str
+    state: str
+    message: str
+    created: datetime | None = None
+    preset: str = ""
+    rules: str = ""
+    teacher: str = ""
+    episodes: int = 0
+    episodes_done: int = 0
+    seconds: float | None = None
+    raw_return: float | None = None
+    normalised_return: float | None = None
+
+
+def summarise(path: Path) -> Summary:
+    try:
+        reader = RunReader(path)
+        header, status, recent = reader.header, reader.status(), reader.recent()
+    except InputError as error:
+        return Summary(path.stem, str(path), "unreadable", str(error))
+    spec = header.spec
+    return Summary(
+        *(reader.name, str(path.resolve()), status.state, status.message, header.created, header.preset),
+        *(spec.game.rules, spec.teacher, spec.episodes, status.episodes_done),
+        *recent,
+    )

@@ -1,0 +1,155 @@
+"""The console, driven by keys through Textual's Pilot."""
+
+import asyncio
+import sqlite3
+
+import pytest
+from support import detached_run, finished_run, query
+
+from watchfloor.console.app import Console
+from watchfloor.console.screens.picker import search
+from watchfloor.engine.records import Position
+from watchfloor.engine.sim.game import Game
+from watchfloor.engine.sim.scenario import load_scenario
+from watchfloor.engine.store.reader import RunReader
+
+
+def screen_text(app):
+    return "\n".join(strip.text for strip in app.screen._compositor.render_strips())
+
+
+async def see(app, text):
+    for _ in range(3000):
+        if text in (shown := screen_text(app)):
+            return shown
+        await asyncio.sleep(0.02)
+    pytest.fail(f"{text!r} never appeared on\n{shown}")
+
+
+async def test_replay_seeks_by_step_and_episode_plays_and_rewinds():
+    app = Console(finished_run(), replay=True)
+    async with app.run_test(size=(120, 36)) as pilot:
+        await see(app, "ep 1/16  step 1/32")
+        for keys, place in [
+            ("right right n", "ep 1/16  step 4/32"),
+            ("down down", "ep 3/16  step 1/32"),
+            ("left", "ep 2/16  end"),
+            ("up", "ep 1/16  step 1/32"),
+            ("j 9 colon 1 2 enter", "ep 9/16  step 12/32"),
+            ("j 9 9 enter", "is the nearest"),
+            ("home", "ep 1/16  step 1/32"),
+            ("j 1 6 colon 3 0 enter plus plus plus space", "ep 16/16  end"),
+            ("j 1 colon 4 enter r", "ep 1/16  step 1/32"),
+            ("a", "This run is over"),
+            ("question_mark", "accept the teacher's advice"),
+        ]:
+            await pilot.press(*keys.split())
+            await see(app, place)
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 48)])
+async def test_three_panels_stand_side_by_side_and_the_map_hides_the_truth_until_asked(size):
+    app = Console(finished_run(changes={"agent": "sleep"}), replay=True)
+    async with app.run_test(size=size) as pilot:
+        await pilot.press("j", "colon", "3", "2", "enter")
+        shown = await see(app, "step 32/32")
+        assert all(title in shown.splitlines()[1] for title in ("Network · blue's view", "Agent", "Teacher"))
+        assert "◐ Op" in shown
+        assert "✖" not in shown
+        assert "impact" in shown
+        await pilot.press("v")
+        await see(app, "✖ Op")
+
+
+@pytest.mark.parametrize("rules", ["official", "thesis"])
+async def test_a_large_network_shows_its_alerts_at_any_size(tmp_path, rules):
+    desks = [f"Desk{n}" for n in range(300)]
+    (file := tmp_path / "wide.yaml").write_text(
+        f"foothold: Desk0\nsubnets:\n  Office: {{hosts: [{', '.join(desks)}]}}\n  Core: {{hosts: [Hub, Pump], pivot: Hub}}\n"
+        "hosts:\n  Hub: {os: linux, tier: enterprise, value: 1, reveals: [Pump], listeners: [22/ssh/root]}\n"
+        "  Pump: {os: linux, tier: operational, value: 1, critical: true, outage_cost: 9}\n"
+        + "".join(
+            f"  {desk}: {{os: linux, tier: user, value: 1, reveals: [Hub], listeners: [22/ssh/root]}}\n"
+            for desk in desks
+        )
+    )
+    run = finished_run(changes={"agent": "sleep", "game.scenario": str(file), "game.rules": rules, "episodes": 1})
+    breached = run.frame(Position(1, 3)).outcome.red_target
+    app = Console(run, replay=True)
+    async with app.run_test(size=(80, 24)) as pilot:
+        await pilot.press("right", "right", "right")
+        assert "quieter hosts not shown" in await see(app, f"◐ {breached}!")
+        for size in ((20, 6), (60, 15), (250, 70)):
+            await pilot.resize_terminal(*size)
+            await pilot.pause()
+        await see(app, f"◐ {breached}!")
+
+
+async def test_outside_text_is_shown_as_text():
+    path = finished_run().path
+    with sqlite3.connect(path) as db:
+        db.execute("INSERT INTO rationales VALUES (1, 1, ?, 1)", ["[/etc] [b]x[/b] \x1b]0;owned\x07\x9b2J"])
+        db.execute("UPDATE run SET name = '[red]\x1b[2J', preset = '[/]\x1b'")
+    db.close()
+    app = Console(RunReader(path), replay=True)
+    async with app.run_test(size=(160, 48)) as pilot:
+        shown = await see(app, "[/etc] [b]x[/b]")
+        await pilot.press("escape")
+        shown += await see(app, "[/]")
+        assert not set(shown) & set("\x1b\x07\x9b")
+
+
+async def test_the_operator_accepts_takes_overrides_scrubs_and_stops():
+    run = detached_run(changes={"agent": "random"})
+    app = Console(run)
+    async with app.run_test(size=(160, 48)) as pilot:
+        await see(app, "Nothing shows")
+        for keys, place in [
+            ("a", "step 2/32"),
+            ("g", "step 3/32"),
+            ("o p a t space e n t 2 enter", "step 4/32"),
+            ("n", "step 5/32"),
+            ("left a", "This step has been played"),
+            ("l plus minus minus space", "RUNNING 16/s"),
+            ("space", "PAUSED"),
+            ("s y", "STOPPED"),
+        ]:
+            await pilot.press(*keys.split())
+            await see(app, place)
+    steps = query(run, "SELECT chosen_by, steered, action FROM steps WHERE episode = 1 AND step <= 4")
+    assert [step[:2] for step in steps] == [("teacher", 1), ("agent", 1), ("operator", 1), ("agent", 0)]
+    assert steps[2][2] == "Patch Enterprise2"
+
+
+async def test_a_missing_model_is_explained_and_the_rules_teacher_offered(tmp_path):
+    app = Console(detached_run(changes={"teacher": "llm", "llm.model": str(tmp_path / "gone.gguf"), "agent": "random"}))
+    async with app.run_test(size=(160, 48)) as pilot:
+        assert "gone.gguf" in await see(app, "use the rules teacher")
+        await pilot.press("r")
+        await see(app, "Teacher · rules")
+
+
+async def test_the_list_opens_a_run_and_explains_one_that_it_cannot(home):
+    run = finished_run()
+    (home / "junk.db").write_text("not a database")
+    app = Console()
+    async with app.run_test(size=(80, 24)) as pilot:
+        assert run.name in await see(app, "unreadable")
+        await pilot.press("enter")
+        await see(app, "cannot be opened")
+        await pilot.press("escape", "down", "enter")
+        await see(app, "REPLAY")
+
+
+@pytest.mark.parametrize(
+    ("typed", "first"),
+    [
+        ("res ent1", "Restore Enterprise1"),
+        ("ISO us3", "Isolate User3"),
+        ("ops0 an", "Analyse Op_Server0"),
+        ("[(", None),
+    ],
+)
+def test_search_puts_what_was_meant_first(typed, first):
+    names = Game(load_scenario(), "thesis").action_names
+    assert next((names[action] for action in search(names, list(range(77, -1, -1)), typed)), None) == first

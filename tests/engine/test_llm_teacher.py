@@ -1,0 +1,83 @@
+"""The LLM teacher, on llama.cpp with the default model."""
+
+import json
+from contextlib import closing
+
+import numpy as np
+import psutil
+import pytest
+from support import detached_run, finished_run, query, wait_for
+
+from watchfloor.engine.commands import Explain, Step, Stop
+from watchfloor.engine.records import Position, Sighting
+from watchfloor.engine.sim.game import Game
+from watchfloor.engine.sim.scenario import load_scenario
+from watchfloor.engine.sim.terms import Activity, Belief
+from watchfloor.engine.sim.view import BlueView
+from watchfloor.engine.spec import LLMSettings
+from watchfloor.engine.teachers import make_teacher
+from watchfloor.models.llm.protocol import ModelError
+
+GAME = Game(load_scenario(), "thesis")
+QUIET = BlueView.read(GAME, np.zeros((1, 54), np.float32))
+EXPLOITED = Sighting(Activity.EXPLOIT, Belief.USER, False, 0, 0)
+
+
+@pytest.fixture
+def teacher():
+    with closing(make_teacher("llm", GAME, LLMSettings(cache=False))) as made:
+        yield made
+
+
+def test_the_model_plays_well_on_few_questions_and_a_second_run_asks_none():
+    changes = {"agent": "llm", "teacher": "llm", "episodes": 100}
+    first, second = finished_run(changes=changes), finished_run(changes=changes)
+    assert first.curve().normalised_return.mean() >= 71
+    assert (first.curve().raw_return == second.curve().raw_return).all()
+    calls = query(first, "SELECT prompt, answer FROM llm_calls")
+    assert 5 < len(calls) == len(set(calls)) < 30
+    for prompt, answer in calls:
+        assert prompt.startswith("<|im_start|>system\nYou defend")
+        assert not any(name in prompt for name in GAME.scenario.hosts)
+        assert [sum(field.values()) for field in json.loads(answer).values()] == pytest.approx([1, 1])
+    assert query(second, "SELECT count(*), min(cached) FROM llm_calls") == [(len(calls), 1)]
+    assert (first.header.model, len(first.header.model_sha256)) == ("SmolLM2-360M-Instruct", 64)
+
+
+def test_it_advises_under_the_official_rules_too():
+    run = finished_run(changes={"agent": "llm", "teacher": "none", "game.rules": "official", "game.steps": 30})
+    assert run.curve().raw_return.mean() > -30  # sleeping scores -219
+
+
+def test_the_rationale_streams_and_gives_way_to_advice(teacher):
+    teacher.explain(GAME.action_names.index("Restore Enterprise1"), EXPLOITED)
+    assert teacher.advise(QUIET).sum() == pytest.approx(1)
+    assert teacher.reason() is None, "advice was given before the rationale had begun"
+    parts = [wait_for(teacher.reason)]
+    while not parts[-1].done:
+        parts.append(wait_for(teacher.reason))
+    assert len(parts) > 3
+    assert all(parts[-1].text.startswith(part.text) for part in parts)
+    assert "Enterprise1" in parts[-1].text
+    assert "Restore" in parts[-1].text
+
+
+def test_a_worker_that_dies_is_reported(teacher):
+    next(child for child in psutil.Process().children() if "worker" in " ".join(child.cmdline())).kill()
+    with pytest.raises(ModelError, match="ended with status -9"):
+        teacher.advise(QUIET)
+
+
+def test_steps_go_on_while_the_rationale_is_written_into_the_log():
+    run = detached_run(changes={"teacher": "llm", "agent": "random", "llm.cache": False})
+    wait_for(lambda: run.status().position)
+    for command in (Explain(Position(1, 1)), Step()):
+        run.channel.send(command)
+    wait_for(lambda: run.status().step == 2)
+    assert not query(run, "SELECT * FROM rationales WHERE done")
+    [(text,)] = wait_for(lambda: query(run, "SELECT text FROM rationales WHERE done"))
+    run.channel.send(Stop())
+    wait_for(lambda: not run.channel.engine_lives())
+    [(advised,)] = query(run, "SELECT advised FROM steps WHERE step = 1")
+    assert advised.split()[1] in text
+    assert query(run, "SELECT trim(answer) FROM llm_calls WHERE purpose = 'rationale'") == [(text,)]

@@ -1,0 +1,47 @@
+"""Ways to make runs and look into them, shared by the tests."""
+
+import os
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+from watchfloor.engine import launch
+from watchfloor.engine.records import Status
+from watchfloor.engine.runner import Engine
+from watchfloor.engine.spec import load_spec
+from watchfloor.engine.store.reader import RunReader
+
+SMALL = Path(__file__).parent / "data" / "small.yaml"
+QUICK = {"ppo.epochs": 2, "ppo.hidden": [16], "episodes": 16}
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)
+    return result
+
+
+def _create(preset, changes, **status):
+    return launch.create_run(*launch.check(load_spec(preset, changes)), preset, Status(**status))
+
+
+def finished_run(preset="thesis-llm", changes=None):
+    """Run to the end in this process."""
+    run = _create(preset, {"teacher": "rules"} | QUICK | (changes or {}))
+    Engine(run.path, attended=False).run()
+    os.close(run.lock)
+    return RunReader(run.path)
+
+
+def detached_run(preset="thesis-llm", changes=None, paused=True, speed=None):
+    run = _create(preset, {"teacher": "rules"} | QUICK | (changes or {}), paused=paused, speed=speed)
+    launch.detach(run)
+    return RunReader(run.path)
+
+
+def query(run, sql, *parameters):
+    with closing(sqlite3.connect(f"file:{getattr(run, 'path', run)}?mode=ro", uri=True)) as db:
+        return db.execute(sql, parameters).fetchall()
