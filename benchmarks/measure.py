@@ -1,6 +1,8 @@
 """What the benchmarks share: fair timing, and the peers behind one small interface."""
 
+import json
 import os
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -49,3 +51,10 @@ class MiniCage:
         red = self._red.get_action(observation=self._seen["Red"]) if self._red else np.zeros_like(blue)
         self._seen, rewards, _, _ = self._simulator.step(red_action=red, blue_action=blue)
         return self._seen["Blue"], rewards["Blue"].ravel()
+
+
+def timed(*arguments: object) -> dict:
+    """Run Python with these arguments; the JSON that it prints, and the seconds that the whole process took."""
+    start = time.perf_counter()
+    printed = subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True).stdout
+    return json.loads(printed) | {"process": time.perf_counter() - start}

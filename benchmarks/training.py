@@ -6,14 +6,12 @@ Each run is a process of its own. The two sides take turns, so that a change in 
 import argparse
 import json
 import os
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 from statistics import mean, stdev
 
-from measure import use_cores
+from measure import timed, use_cores
 
 from watchfloor.engine.spec import load_spec
 
@@ -64,12 +62,6 @@ def train_peer(checkout: Path, seed: int) -> None:
     start = time.perf_counter()
     model.learn(SPEC.episodes * steps)
     print(json.dumps({"seconds": time.perf_counter() - start}))
-
-
-def timed(*arguments: object) -> dict:
-    start = time.perf_counter()
-    printed = subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True).stdout
-    return json.loads(printed) | {"process": time.perf_counter() - start}
 
 
 def main() -> None:

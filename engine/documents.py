@@ -99,19 +99,19 @@ def _check_size(events: Iterable[yaml.Event]) -> None:
 def convert(data: Any, kind: type[T], source: object) -> T:
     """Check `data` against a struct. Field names and fixed choices may be in any letter case."""
     try:
-        return msgspec.convert(tidy(data, kind, source), kind)
-    except msgspec.ValidationError as error:
-        problem, _, field = str(error).partition(" - at `$.")
-        problem = re.sub(r"^Object missing required field (.*)", r"The field \1 is missing; add it", problem)
-        raise InputError(f"{source}: {field[:-1] + ': ' if field else ''}{problem.rstrip('.')}.") from error
-
-
-def tidy(data: Any, kind: type, source: object) -> Any:
-    """`data` with names in their proper case. Unknown names are refused, with a suggestion."""
-    try:
-        return _tidy(data, inspect.type_info(kind), "")
+        return _convert(_tidy(data, inspect.type_info(kind), ""), kind, "")
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
+
+
+def _convert(data: Any, kind: type[T], field: str) -> T:
+    try:
+        return msgspec.convert(data, kind)
+    except msgspec.ValidationError as error:
+        problem, _, inner = str(error).partition(" - at `$")
+        problem = re.sub(r"^Object missing required field (.*)", r"The field \1 is missing; add it", problem)
+        place = (field + inner[:-1]).lstrip(".")
+        raise InputError(f"{place}{': ' if place else ''}{problem.rstrip('.')}.") from error
 
 
 def _tidy(data: Any, info: inspect.Type, field: str) -> Any:
@@ -122,8 +122,10 @@ def _tidy(data: Any, info: inspect.Type, field: str) -> Any:
             tagged = {str(member.tag): member for member in info.types if isinstance(member, inspect.StructType)}
             tag = next((value for key, value in data.items() if str(key).lower() == "kind"), "")
             return _tidy_struct(data, tagged[_choice(tag, tagged, f"{field}.kind")], field)
-        case dict(), inspect.DictType():
-            return {key: _tidy(value, info.value_type, f"{field}.{key}") for key, value in data.items()}
+        case dict(), inspect.DictType(value_type=inspect.StructType() as entry):
+            # One at a time, because msgspec's own messages leave the key out.
+            places = {key: f"{field}.{key}" for key in data}
+            return {key: _convert(_tidy(data[key], entry, at), entry.cls, at) for key, at in places.items()}
         case list() | tuple(), inspect.VarTupleType():
             return [_tidy(value, info.item_type, f"{field}.{place}") for place, value in enumerate(data)]
         case str(), inspect.LiteralType():

@@ -74,8 +74,7 @@ def load_spec(name: str, changes: Mapping[str, Any] | None = None) -> RunSpec:
     """A preset by name or a TOML file by path, with `changes` by dotted key."""
     path = documents.locate(name, PRESETS, (".toml",), "preset")
     source = name if path.parent == PRESETS else path
-    data = documents.tidy(documents.read_toml(path), RunSpec, source)
-    spec = _anchor(documents.convert(data, RunSpec, source), path.parent)
+    spec = _anchor(documents.convert(documents.read_toml(path), RunSpec, source), path.parent)
     for key, value in (changes or {}).items():
         spec = _anchor(_change(spec, key, value), Path.cwd())
     return spec

@@ -4,19 +4,19 @@ import re
 from typing import ClassVar
 
 import numpy as np
+from rich.style import Style
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
-from textual.content import Content
 from textual.screen import ModalScreen
-from textual.widgets import Input, OptionList
-from textual.widgets.option_list import Option
+from textual.widgets import Input
 
 from ...engine.records import Frame
 from ...engine.sim.game import Game
-from ..text import percent
+from ..text import AGENT, PLAIN, TEACHER, Line, percent, spread
+from ..widgets.panel import Lines
 
-MOST_SHOWN = 150
+CURSOR = Style(reverse=True)
 
 
 def search(names: tuple[str, ...], order: list[int], query: str) -> list[int]:
@@ -33,65 +33,66 @@ def search(names: tuple[str, ...], order: list[int], query: str) -> list[int]:
 
 
 class Picker(ModalScreen[int | None]):
+    """It draws only the rows in sight, so it is as quick with thousands of actions as with 78."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss"),
         Binding("down", "move(1)"),
         Binding("up", "move(-1)"),
+        Binding("pagedown", "move(10)"),
+        Binding("pageup", "move(-10)"),
     ]
 
     def __init__(self, game: Game, frame: Frame) -> None:
         super().__init__()
         self._names, self._frame = game.action_names, frame
         self._query = Input(placeholder="Type to search, as in: res ent1", compact=True, max_length=60)
-        self._options = OptionList(compact=True)
-        self._options.can_focus = False
-        self._dialog = Vertical(self._query, self._options, classes="dialog picker")
-        self._listed = ""
+        self._rows = Lines("actions")
+        self._dialog = Vertical(self._query, self._rows, classes="dialog picker")
+        self._search()
 
     def compose(self) -> ComposeResult:
-        self._list()
         yield self._dialog
 
     def show(self, frame: Frame) -> None:
         """The engine may play a step more before its pause takes hold."""
         if frame.position != self._frame.position:
             self._frame = frame
-            self._list()
+            self._search()
 
     def on_input_changed(self) -> None:
-        if self._query.value != self._listed:
-            self._list()
+        if self._query.value != self._searched:
+            self._search()
 
-    def _list(self) -> None:
+    def _search(self) -> None:
         decision, none = self._frame.decision, np.zeros(len(self._names), np.float32)
-        own = decision.agent if decision else none
-        advice = decision.teacher if decision and decision.teacher is not None else None
-        order = np.argsort(-own - (none if advice is None else advice), kind="stable").tolist()
-        self._listed = self._query.value
-        found = search(self._names, order, self._listed)
-        self._options.set_options(
-            Option(
-                Content.assemble(
-                    self._names[action].ljust(34),
-                    (f" agent {percent(own[action])}", "ansi_cyan"),
-                    ("" if advice is None else f"  teacher {percent(advice[action])}", "ansi_magenta"),
-                ),
-                id=str(action),
-            )
-            for action in found[:MOST_SHOWN]
-        )
-        self._options.highlighted = 0 if found else None
+        self._own = decision.agent if decision else none
+        self._advice = decision.teacher if decision else None
+        order = np.argsort(-self._own - (none if self._advice is None else self._advice), kind="stable").tolist()
+        self._searched, self._cursor = self._query.value, 0
+        self._found = search(self._names, order, self._searched)
+        count = f"{len(self._found):,} of {len(self._names):,} · enter plays" if self._found else "no action matches"
         self._dialog.border_title = "Override episode {}, step {}".format(*self._frame.position)
-        count = f"{len(found):,} of {len(self._names):,} · enter plays" if found else "no action matches"
         self._dialog.border_subtitle = f"{count} · esc cancels"
+        self._rows.show(self._draw)
 
-    def action_move(self, direction: int) -> None:
-        (self._options.action_cursor_down if direction > 0 else self._options.action_cursor_up)()
+    def _draw(self, width: int, height: int) -> list[Line]:
+        first, lines = self._cursor - self._cursor % height, []
+        for place, action in enumerate(self._found[first : first + height], first):
+            shares = [(f"agent {percent(self._own[action])}", AGENT)]
+            if self._advice is not None:
+                shares.append((f"  teacher {percent(self._advice[action])}", TEACHER))
+            name = (
+                (f"▸ {self._names[action]} ", CURSOR) if place == self._cursor else (f"  {self._names[action]}", PLAIN)
+            )
+            lines.append(spread([name], shares, width))
+        return lines
+
+    def action_move(self, rows: int) -> None:
+        self._cursor = max(0, min(self._cursor + rows, len(self._found) - 1))
+        self._rows.show(self._draw)
 
     def on_input_submitted(self) -> None:
         self.on_input_changed()
-        self._options.action_select()
-
-    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        if self.is_active:
-            self.dismiss(int(str(event.option_id)))
+        if self._found and self.is_active:
+            self.dismiss(self._found[self._cursor])

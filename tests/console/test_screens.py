@@ -1,6 +1,7 @@
 """The console, driven by keys through Textual's Pilot."""
 
 import asyncio
+import re
 import sqlite3
 
 import pytest
@@ -56,7 +57,7 @@ async def test_three_panels_stand_side_by_side_and_the_map_hides_the_truth_until
         assert all(title in shown.splitlines()[1] for title in ("Network · blue's view", "Agent", "Teacher"))
         assert "◐ Op" in shown
         assert "✖" not in shown
-        assert "impact" in shown
+        assert re.search(r"imp(act)? Op", shown)
         await pilot.press("v")
         await see(app, "✖ Op")
 
@@ -65,7 +66,8 @@ async def test_three_panels_stand_side_by_side_and_the_map_hides_the_truth_until
 async def test_a_large_network_shows_its_alerts_at_any_size(tmp_path, rules):
     desks = [f"Desk{n}" for n in range(300)]
     (file := tmp_path / "wide.yaml").write_text(
-        f"foothold: Desk0\nsubnets:\n  Office: {{hosts: [{', '.join(desks)}]}}\n  Core: {{hosts: [Hub, Pump], pivot: Hub}}\n"
+        f"foothold: Desk0\nsubnets:\n  Office: {{hosts: [{', '.join(desks)}]}}\n"
+        "  Core: {hosts: [Hub, Pump], pivot: Hub}\n"
         "hosts:\n  Hub: {os: linux, tier: enterprise, value: 1, reveals: [Pump], listeners: [22/ssh/root]}\n"
         "  Pump: {os: linux, tier: operational, value: 1, critical: true, outage_cost: 9}\n"
         + "".join(

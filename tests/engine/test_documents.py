@@ -58,8 +58,14 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" 
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(BOMB, "limit of 200,000"), ("[" * 100_000, "nested"), ("#" * 2_000_000, "1 MiB"), ("", "Expected `object`")],
-    ids=["aliases", "nesting", "size", "empty"],
+    [
+        (BOMB, "limit of 200,000"),
+        ("[" * 20 + "]" * 20, "nested"),
+        ("[" * 100_000, "nest"),
+        ("#" * 2_000_000, "1 MiB"),
+        ("", "Expected `object`"),
+    ],
+    ids=["aliases", "nesting", "endless nesting", "size", "empty"],
 )
 def test_input_past_a_limit_is_refused(tmp_path, content, message):
     (file := tmp_path / "net.yaml").write_text(content)

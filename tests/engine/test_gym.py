@@ -83,6 +83,7 @@ def test_bad_settings_name_their_cure(settings, cure):
         gymnasium.make(IDS[0], **settings)
 
 
+@pytest.mark.filterwarnings("ignore:.*render_mode")
 @pytest.mark.parametrize("name", IDS)
 def test_stable_baselines3_learns_to_beat_random_play(name):
     envs = make_vec_env(name, 16, seed=0, env_kwargs={"max_steps": 20})

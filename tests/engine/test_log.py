@@ -69,6 +69,7 @@ def test_the_trained_agent_loads_from_its_run_and_only_for_its_own_game():
         watchfloor.load_agent(run.name, rules="official")
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
 def test_a_run_that_diverges_fails_with_the_cause_and_keeps_its_episodes():
     run = finished_run(changes={"reward.scale": 1e38})
     assert (run.status().state, run.status().episodes_done) == ("failed", 8)
