@@ -9,7 +9,6 @@ from rich.cells import cell_len
 from rich.style import Style
 
 from ..engine.sim.game import Game
-from ..engine.sim.terms import NOTHING
 
 # The terminal's own colours, so that they suit its background.
 PLAIN = Style()
@@ -81,7 +80,7 @@ def action_labels(game: Game, actions: Iterable[int], width: int) -> list[str]:
     """The actions' names, all shortened alike and only as far as `width` demands."""
     chosen = [game.actions[action] for action in actions]
     for hosts in (game.scenario.host_names, short_names(game.scenario.host_names)):
-        parts = [(action.kind, "" if action.host == NOTHING else f" {hosts[action.host]}") for action in chosen]
+        parts = [(action.kind, action.name(hosts).removeprefix(action.kind)) for action in chosen]
         if all(len(kind + host) <= width for kind, host in parts):
             return [kind + host for kind, host in parts]
     labels = (kind.removeprefix("Decoy")[: max(3, width - len(host))] + host for kind, host in parts)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,15 +11,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from .errors import InputError
 from .sim.game import Game
-from .sim.scenario import load_scenario
+from .sim.scenarios import load_scenario
 from .sim.view import BlueView
-from .spec import AGENTS, LLMSettings
-from .store.catalogue import find_agent
-from .store.reader import RunReader
+from .spec import AGENTS, LLMSettings, names_code
+from .store.catalogue import find_checkpoint
 from .teachers import Teacher, make_teacher
 
 if TYPE_CHECKING:
-    from ..models.ppo import ActorCritic
+    from ..models.learning import Model
+    from .trained import Trained
 
 Probabilities = NDArray[np.float32]
 
@@ -70,7 +71,7 @@ class SleepAgent(Agent):
 
     def probabilities(self, observations: NDArray[Any]) -> Probabilities:
         certain = np.zeros((len(observations), len(self.game.actions)), np.float32)
-        certain[:, self.game.blocks.get("Unisolate", 0)] = 1
+        certain[:, self.game.first_actions.get("Unisolate", 0)] = 1
         return certain
 
 
@@ -83,21 +84,18 @@ class RandomAgent(Agent):
 
 
 class TeacherAgent(Agent):
-    def __init__(self, teacher: Teacher) -> None:
+    def __init__(self, teacher: Teacher, explores: bool = False) -> None:
         super().__init__(teacher.game)
-        self.teacher = teacher
+        self.teacher, self.explores = teacher, explores
 
     def probabilities(self, observations: NDArray[Any]) -> Probabilities:
         return self.teacher.advise(BlueView.read(self.game, observations))
 
 
 class NetworkAgent(Agent):
-    def __init__(self, game: Game, hidden: tuple[int, ...], seed: int = 0, explores: bool = False) -> None:
-        from ..models.ppo import ActorCritic
-
+    def __init__(self, game: Game, model: Model | Trained, explores: bool = False) -> None:
         super().__init__(game)
-        self.model: ActorCritic = ActorCritic(game.observation_size, len(game.actions), hidden, seed)
-        self.explores = explores
+        self.model, self.explores = model, explores
 
     def probabilities(self, observations: NDArray[Any]) -> Probabilities:
         return self.model.probabilities(observations)
@@ -111,27 +109,21 @@ def make_agent(name: str, game: Game, llm: LLMSettings) -> Agent:
         return SleepAgent(game)
     if name == "random":
         return RandomAgent(game)
-    if name in AGENTS:
+    if name in AGENTS or names_code(name):
         return TeacherAgent(make_teacher(name, game, llm))
-    return _trained_agent(find_agent(name, game), game)
+    from .trained import load_trained
+
+    return NetworkAgent(game, load_trained(name, game))
 
 
 def load_agent(name: str, rules: str | None, scenario: str | None) -> Agent:
-    built_in = str(name).lower() in AGENTS
-    header = None if built_in else find_agent(str(name)).header
-    game = Game(
-        header.scenario if header and not scenario else load_scenario(str(scenario or "cage2")),
-        rules or (header.spec.game.rules if header else "official"),
+    name = str(name).lower() if str(name).lower() in AGENTS else str(name)
+    game = (
+        Game(load_scenario(), "official")
+        if name in AGENTS or names_code(name)
+        else find_checkpoint(name).run.header.game
     )
-    return make_agent(name.lower() if built_in else str(name), game, LLMSettings())
-
-
-def _trained_agent(run: RunReader, game: Game) -> NetworkAgent:
-    from ..models import checkpoint
-
-    agent = NetworkAgent(game, run.header.spec.ppo.hidden)
-    try:
-        checkpoint.load(agent.model, *run.checkpoint())
-    except ValueError as error:
-        raise InputError(f"{run.path}: the agent is damaged: {error}.") from error
-    return agent
+    game = replace(
+        game, scenario=load_scenario(str(scenario)) if scenario else game.scenario, rules=rules or game.rules
+    )
+    return make_agent(name, game, LLMSettings())

@@ -9,20 +9,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import structs
-
 from . import paths
 from .channel import Channel
-from .errors import InputError, suggest
+from .errors import InputError
+from .preflight import check
 from .records import RunHeader, Status
 from .sim.game import Game
-from .sim.scenario import load_scenario
-from .spec import AGENTS, TEACHERS, RunSpec, load_spec
+from .spec import RunSpec, load_spec
 from .store import catalogue
 from .store.writer import RunWriter
-
-# The probabilities of one batch of episodes are held in memory, three times over.
-MAX_BATCH_PROBABILITIES = 1 << 28
 
 
 class NewRun(NamedTuple):
@@ -30,25 +25,10 @@ class NewRun(NamedTuple):
     lock: int  # whoever holds this descriptor is the run's engine
 
 
-def check(spec: RunSpec) -> tuple[RunSpec, Game]:
-    """Refuse now what the engine would trip over later. A run named as the agent is pinned to its file."""
-    game = Game(load_scenario(spec.game.scenario), spec.game.rules)
-    if spec.game.red in ("b_line", "mixed"):
-        game.scenario.routes()
-    if spec.teacher not in TEACHERS:
-        raise InputError(f"teacher: there is no teacher '{spec.teacher}'. {suggest(spec.teacher, TEACHERS)}")
-    if spec.games * spec.game.steps * len(game.actions) > MAX_BATCH_PROBABILITIES:
-        raise InputError(
-            f"ppo.games x game.steps x {len(game.actions)} actions is past the limit of {MAX_BATCH_PROBABILITIES:,}. "
-            "Play fewer games at once."
-        )
-    if not spec.learns and spec.agent not in AGENTS:
-        spec = structs.replace(spec, agent=str(catalogue.find_agent(spec.agent, game).path.resolve()))
-    return spec, game
-
-
-def create_run(spec: RunSpec, game: Game, preset: str, status: Status, out: Path | None = None) -> NewRun:
-    """Make the file of a run whose spec has been checked."""
+def create_run(
+    spec: RunSpec, game: Game, preset: str, status: Status, out: Path | None = None, link: bool = True
+) -> NewRun:
+    """Make the file of a run whose spec has been checked. One made elsewhere gets a `link` in the home folder."""
     name = catalogue.unused_name()
     listed = paths.home() / f"{name}.db"
     path = out.expanduser().absolute() if out else listed
@@ -65,7 +45,7 @@ def create_run(spec: RunSpec, game: Game, preset: str, status: Status, out: Path
         writer = RunWriter(path)
         writer.create(RunHeader(name, datetime.now(UTC), preset, spec, game.scenario, {}), status)
         writer.close()
-        if path.suffix != ".db" or path.parent.resolve() != listed.parent.resolve():
+        if link and (path.suffix != ".db" or path.parent.resolve() != listed.parent.resolve()):
             listed.parent.mkdir(parents=True, exist_ok=True)
             listed.symlink_to(path)
     except (OSError, sqlite3.Error) as error:
@@ -75,9 +55,11 @@ def create_run(spec: RunSpec, game: Game, preset: str, status: Status, out: Path
 
 
 def discard(path: Path) -> None:
-    """Remove a run in which nothing was played."""
+    """Remove a run that is of no use, with its journals."""
     Channel(path).remove()
-    for file in (*(link for link in catalogue.run_files() if link.samefile(path)), path):
+    for journal in ("wal", "shm", "journal"):
+        path.with_name(f"{path.name}-{journal}").unlink(missing_ok=True)
+    for file in (*(link for link in catalogue.run_files() if link.resolve() == path.resolve()), path):
         file.unlink(missing_ok=True)
 
 

@@ -16,7 +16,7 @@ from .store.rows import episode_rows, frame_rows
 from .store.writer import RunWriter
 
 if TYPE_CHECKING:
-    from ..models.ppo import UpdateReport
+    from ..models.learning import UpdateReport
 
 CHECKPOINT_SECONDS = 30
 
@@ -55,6 +55,10 @@ class Recorder(Observer):
             self.llm_calls(rollout.first_episode)
             if whole:
                 self._writer.rows("episodes", episode_rows(rollout, now - self._started))
+                # Up to the batch's last episode, the agent stands as it was before this update.
+                for episode in session.spec.log.checkpoints:
+                    if rollout.first_episode <= episode < session.episodes_done:
+                        self.checkpoint(episode)
             news = {"episodes_done": session.episodes_done, "steps_per_second": round(self._speed), "message": ""}
             if len(games) and rollout.played:
                 self._writer.frames(frame_rows(rollout, session.agent, games, 0, pending))
@@ -65,18 +69,21 @@ class Recorder(Observer):
                 news |= newest._asdict()
             self._desk.publish(**news)
 
-    def updated(self, episodes: int, teacher_weight: float, report: UpdateReport) -> None:
-        now = time.monotonic()
-        row = {"episodes": episodes, "teacher_weight": teacher_weight, **report._asdict()}
-        self._writer.rows("updates", [row | {"steps_per_second": self._speed, "seconds": now - self._started}])
-        if now - self._checkpointed > CHECKPOINT_SECONDS:
-            self.checkpoint()
+    def updated(self, teacher_weight: float, report: UpdateReport | None) -> None:
+        now, episodes = time.monotonic(), self._session.episodes_done
+        if report:
+            row = {"episodes": episodes, "teacher_weight": teacher_weight, **report._asdict()}
+            self._writer.rows("updates", [row | {"steps_per_second": self._speed, "seconds": now - self._started}])
+        if episodes in self._session.spec.log.checkpoints or now - self._checkpointed > CHECKPOINT_SECONDS:
+            self.checkpoint(episodes)
 
-    def checkpoint(self) -> None:
-        if (learner := self._session.learner) and learner.updates:
+    def checkpoint(self, episodes: int) -> None:
+        if episodes and (trainer := self._session.trainer):
             from ..models import checkpoint
 
-            self._writer.checkpoint(self._session.episodes_done, *checkpoint.save(learner.model))
+            self._writer.checkpoint(
+                episodes, *checkpoint.save(trainer.model.networks), self._session.spec.log.checkpoints
+            )
             self._checkpointed = time.monotonic()
 
     def llm_calls(self, episode: int) -> None:

@@ -31,7 +31,7 @@ class RunHeader(Struct, frozen=True, dict=True):
 
     @cached_property
     def game(self) -> Game:
-        return Game(self.scenario, self.spec.game.rules)
+        return Game(self.scenario, self.spec.game.rules, self.spec.game.block)
 
 
 class Position(NamedTuple):

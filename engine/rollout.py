@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..models.guidance import Guidance
 from .sim.simulator import Simulator
 from .sim.terms import NOTHING
 
@@ -15,9 +16,9 @@ CHOOSERS = ("agent", "teacher", "operator")
 class Rollout:
     """Arrays are `[steps, games, ...]`. Those that hold a state have one more row, for the end."""
 
-    def __init__(self, simulator: Simulator, steps: int, first_episode: int, teacher_weight: float) -> None:
+    def __init__(self, simulator: Simulator, steps: int, first_episode: int, guidance: Guidance) -> None:
         self.simulator, self.steps, self.games = simulator, steps, simulator.games
-        self.first_episode, self.teacher_weight = first_episode, teacher_weight
+        self.first_episode, self.teacher_weight = first_episode, guidance.weight
         self.played = 0
 
         def states(array: NDArray[Any]) -> NDArray[Any]:
@@ -26,8 +27,11 @@ class Rollout:
         self.observations = states(simulator.observe())
         self.episodes, self.hosts, self.sight = map(states, simulator.state[:3])
         moves = steps, self.games
-        self.probabilities, self.masked, self.advice = np.zeros((3, *moves, len(simulator.game.actions)), np.float32)
-        self.proposed, self.advised, self.actions = np.full((3, *moves), NOTHING, np.int64)
+        self.probabilities, self.masked = np.zeros((2, *moves, len(simulator.game.actions)), np.float32)
+        self.proposed, self.actions = np.full((2, *moves), NOTHING, np.int64)
+        # The teacher's advice can be part of what the agent sees, so the last state may have some too.
+        self.advice, self.advised = states(self.probabilities[0]), states(self.actions[0]) + NOTHING
+        self.inputs = states(guidance.observe(self.observations[0], self.advised[0]))
         self.chosen_by = np.full(moves, AGENT)
         self.steered = np.zeros(moves, np.bool_)
         self.rewards, self.shaped_rewards = np.zeros((2, *moves))

@@ -79,14 +79,14 @@ class Engine:
             cleanup.close()
             recorder.llm_calls(self.desk.status.episode)
             if not isinstance(sys.exception(), FloatingPointError):
-                recorder.checkpoint()
+                recorder.checkpoint(session.episodes_done)
 
     def _hire_teachers(self, cleanup: ExitStack) -> dict[str, Teacher]:
         """The run's teacher, and its agent if that is a teacher too, by name."""
         spec = self._header.spec
         teachers = {}
         try:
-            for name in {spec.teacher, spec.agent} & {"llm", "rules"}:
+            for name in ({spec.teacher} - {"none"}) | ({spec.agent} & {"llm", "rules"}):
                 teacher = cleanup.enter_context(
                     closing(make_teacher(name, self._header.game, spec.llm, self.desk.busy))
                 )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..models.guidance import Guidance
-from .agents import Agent, NetworkAgent, TeacherAgent, draw, make_agent
+from .agents import Agent, NetworkAgent, Probabilities, TeacherAgent, draw, make_agent
 from .commands import Accept, Override, Ruling
 from .rollout import AGENT, OPERATOR, TEACHER, Rollout
 from .sim.game import Game, normalise
@@ -19,12 +19,13 @@ from .spec import RunSpec
 from .teachers import Teacher
 
 if TYPE_CHECKING:
-    from ..models.ppo import PPO, UpdateReport
+    from ..models.learning import UpdateReport
+    from .training import Trainer
 
 # Of a batch of games, the operator watches and steers this one.
 WATCHED = 0
 
-GAMES_STREAM, WEIGHTS_STREAM, AGENT_STREAM, MASK_STREAM, SHUFFLE_STREAM = range(5)
+GAMES_STREAM, WEIGHTS_STREAM, AGENT_STREAM, MASK_STREAM, LEARNER_STREAM, ADVICE_STREAM, REHEARSAL_STREAM = range(7)
 
 
 class Observer:
@@ -41,8 +42,8 @@ class Observer:
     def played(self, rollout: Rollout) -> None:
         """A batch of episodes is over, or has been cut short."""
 
-    def updated(self, episodes: int, teacher_weight: float, report: UpdateReport) -> None:
-        """The agent has learned from the latest batch."""
+    def updated(self, teacher_weight: float, report: UpdateReport | None) -> None:
+        """The agent has had its turn to learn from the latest batch."""
 
 
 class Session:
@@ -51,12 +52,13 @@ class Session:
         self.spec, self.game, self.teachers = spec, game, teachers
         self.teacher = teachers.get(spec.teacher)
         self.episodes_done = 0
-        self.learner: PPO | None = None
+        self.trainer: Trainer | None = None
         self.agent = self._make_agent()
         self.agent.reset(self._seed(AGENT_STREAM))
-        self._episode_seeds = np.random.default_rng(self._seed(GAMES_STREAM))
-        self._mask_rng = np.random.default_rng(self._seed(MASK_STREAM))
-        self._simulator = self._make_simulator(spec.games)
+        self._episode_seeds, self._mask_rng, self._advice_rng = (
+            np.random.default_rng(self._seed(stream)) for stream in (GAMES_STREAM, MASK_STREAM, ADVICE_STREAM)
+        )
+        self._simulator = self._make_simulator(1)
         self._simulator.warm_up()
 
     def _seed(self, stream: int) -> int:
@@ -69,74 +71,75 @@ class Session:
     def _make_agent(self) -> Agent:
         spec = self.spec
         if spec.agent in self.teachers:
-            return TeacherAgent(self.teachers[spec.agent])
+            return TeacherAgent(self.teachers[spec.agent], explores=spec.advice == "sampled")
         if not spec.learns:
             return make_agent(spec.agent, self.game, spec.llm)
-        import torch
+        from .training import Trainer
 
-        from ..models.ppo import PPO
-
-        torch.set_num_threads(spec.threads)
-        # Adam's moments for idle units decay into denormal numbers, which are many times slower.
-        torch.set_flush_denormal(True)
-        agent = NetworkAgent(self.game, spec.ppo.hidden, self._seed(WEIGHTS_STREAM), explores=True)
-        self.learner = PPO(agent.model, spec.ppo, self._seed(SHUFFLE_STREAM))
-        return agent
+        seeds = self._seed(WEIGHTS_STREAM), self._seed(LEARNER_STREAM), self._seed(REHEARSAL_STREAM)
+        self.trainer = Trainer(spec, self.game, self.teacher, seeds)
+        return NetworkAgent(self.game, self.trainer.model, explores=True)
 
     def run(self, observer: Observer) -> None:
-        spec = self.spec
-        while self.episodes_done < spec.episodes:
-            guidance = Guidance(spec.guidance if self.learner and self.teacher else (), self.episodes_done)
-            rollout = self._start(min(spec.games, spec.episodes - self.episodes_done), guidance)
+        while self.episodes_done < self.spec.episodes:
+            guidance = Guidance(self.spec.techniques, self.episodes_done, self.game.action_hosts)
+            rollout = self._start(guidance)
             try:
+                self._look(rollout, guidance)
                 while rollout.played < rollout.steps:
                     self._step(rollout, guidance, observer)
-                self.episodes_done += rollout.games
+                    self._look(rollout, guidance)
             finally:
+                self.episodes_done += rollout.games * (rollout.played == rollout.steps)
                 observer.played(rollout)
-            if report := self._learn(rollout, guidance):
-                observer.updated(self.episodes_done, guidance.weight, report)
+            if self.trainer:
+                observer.updated(guidance.weight, self.trainer.learn(rollout, guidance))
 
-    def _start(self, games: int, guidance: Guidance) -> Rollout:
+    def _start(self, guidance: Guidance) -> Rollout:
+        games = min(
+            self.trainer.learner.games(guidance) if self.trainer else 1, self.spec.episodes - self.episodes_done
+        )
         if games != self._simulator.games:
             self._simulator = self._make_simulator(games)
         self._simulator.reset(self._episode_seeds.integers(1 << 63, size=games))
-        return Rollout(self._simulator, self.spec.game.steps, self.episodes_done + 1, guidance.weight)
+        return Rollout(self._simulator, self.spec.game.steps, self.episodes_done + 1, guidance)
+
+    def _look(self, rollout: Rollout, guidance: Guidance) -> None:
+        """Show the new state to the teacher, if it is needed, and put together what the agent sees."""
+        step = rollout.played
+        if guidance.shows_advice or (step < rollout.steps and (guidance.needs_teacher or not self.trainer)):
+            self._advise(rollout, slice(None), sampled=self.spec.advice == "sampled")
+        rollout.inputs[step] = guidance.observe(rollout.observations[step], rollout.advised[step])
 
     def _step(self, rollout: Rollout, guidance: Guidance, observer: Observer) -> None:
         step = rollout.played
-        probabilities = rollout.probabilities[step] = self.agent.probabilities(rollout.observations[step])
+        probabilities = rollout.probabilities[step] = self.agent.probabilities(rollout.inputs[step])
         rollout.actions[step] = rollout.proposed[step] = self.agent.choose(probabilities)
-        if guidance.weight or not self.learner:
-            self._advise(rollout, slice(None))
-        if guidance.weight:
-            self._mask(rollout, guidance)
+        if (masked := guidance.mask(probabilities, rollout.advised[step])) is not None:
+            self._redraw(rollout, masked)
         if observer.attending():
             # Once the teacher has handed over, it is asked only about steps that someone is looking at.
             if rollout.advised[step, WATCHED] == NOTHING:
-                self._advise(rollout, slice(WATCHED, WATCHED + 1))
+                self._advise(rollout, slice(WATCHED, WATCHED + 1), sampled=False)
             if ruling := observer.review(rollout):
                 self._obey(rollout, ruling)
         rollout.play()
         reward, raw = self.spec.reward, rollout.rewards[step]
-        rollout.shaped_rewards[step] = reward.scale * (normalise(raw) if reward.base == "normalised" else raw)
+        base = reward.scale * (normalise(raw) if reward.base == "normalised" else raw)
+        rollout.shaped_rewards[step] = guidance.reward(base, rollout.actions[step], rollout.advised[step])
 
-    def _advise(self, rollout: Rollout, games: slice) -> None:
+    def _advise(self, rollout: Rollout, games: slice, sampled: bool) -> None:
         if self.teacher:
             place = rollout.played, games
             advice = rollout.advice[place] = self.teacher.advise(BlueView.read(self.game, rollout.observations[place]))
-            rollout.advised[place] = advice.argmax(axis=1)
+            rollout.advised[place] = draw(advice, self._advice_rng) if sampled else advice.argmax(axis=1)
 
-    def _mask(self, rollout: Rollout, guidance: Guidance) -> None:
+    def _redraw(self, rollout: Rollout, masked: Probabilities) -> None:
         """Draw from the masked distribution while keeping the agent's own pick as often as that allows."""
         step = rollout.played
-        own = rollout.probabilities[step]
-        masked = guidance.mask(own, rollout.advice[step])
-        if masked is own:
-            return
         rollout.masked[step], rollout.is_masked = masked, True
-        proposed, gained = rollout.proposed[step], np.maximum(masked - own, 0)
-        picks = np.arange(rollout.games), proposed
+        own, proposed = rollout.probabilities[step], rollout.proposed[step]
+        gained, picks = np.maximum(masked - own, 0), (np.arange(rollout.games), proposed)
         replaced = (self._mask_rng.random(rollout.games) * own[picks] >= masked[picks]) & gained.any(axis=1)
         rollout.actions[step] = np.where(replaced, draw(gained, self._mask_rng), proposed)
         rollout.chosen_by[step] = np.where(replaced, TEACHER, AGENT)
@@ -150,12 +153,3 @@ class Session:
         else:
             rollout.actions[place], rollout.chosen_by[place] = rollout.proposed[place], AGENT
         rollout.steered[place] = True
-
-    def _learn(self, rollout: Rollout, guidance: Guidance) -> UpdateReport | None:
-        if self.learner is None:
-            return None
-        from ..models.ppo import Experience
-
-        advice = rollout.advice if guidance.weight else None
-        experience = Experience(rollout.observations, rollout.actions, rollout.shaped_rewards, ~rollout.steered, advice)
-        return self.learner.update(experience, guidance)

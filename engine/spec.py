@@ -9,14 +9,14 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct, field, structs
 
-from ..models.guidance import AnyTechnique
-from ..models.settings import Count, Positive, PPOSettings
+from ..models.guidance.techniques import AnyTechnique
+from ..models.settings import Count, DQNSettings, Handover, Positive, PPOSettings
 from . import documents
 from .errors import InputError
 from .sim.game import MAX_STEPS, Red, Rules
 
 PRESETS = Path(__file__).parent / "presets"
-LEARNER = "ppo"
+LEARNERS = ("ppo", "dqn")
 AGENTS = ("sleep", "random", "rules", "llm")
 TEACHERS = ("llm", "rules", "none")
 
@@ -27,6 +27,7 @@ class GameSettings(Struct, frozen=True):
     red: Red = "b_line"
     steps: Annotated[int, Meta(ge=1, le=MAX_STEPS)] = 32
     green: bool | None = None  # by default, as the rule set has it
+    block: bool = False
 
 
 class RewardSettings(Struct, frozen=True):
@@ -45,38 +46,59 @@ class LLMSettings(Struct, frozen=True):
 
 class LogSettings(Struct, frozen=True):
     steps_every: Count = 1  # steps are kept for one episode in this many
+    # The agent is kept as it stands after each of these episodes, as well as at the end.
+    checkpoints: tuple[Count, ...] = (1, 8, 16, 50, 100, 200, 300, 500)
 
 
 class RunSpec(Struct, frozen=True):
     seed: Annotated[int, Meta(ge=0, le=(1 << 63) - 1)] = 0
     episodes: Count = 500
-    agent: str = LEARNER
+    agent: str = "ppo"
     teacher: str = "none"
+    advice: Literal["top", "sampled"] = "top"  # how the teacher's one action is taken from its distribution
     threads: Annotated[int, Meta(ge=1, le=512)] = 1
     guidance: tuple[AnyTechnique, ...] = ()
     game: GameSettings = field(default_factory=GameSettings)
     reward: RewardSettings = field(default_factory=RewardSettings)
     ppo: PPOSettings = field(default_factory=PPOSettings)
+    handover: Handover = field(default_factory=Handover)
+    dqn: DQNSettings = field(default_factory=DQNSettings)
     llm: LLMSettings = field(default_factory=LLMSettings)
     log: LogSettings = field(default_factory=LogSettings)
 
     @property
     def learns(self) -> bool:
-        return self.agent == LEARNER
+        return self.agent in LEARNERS
 
     @property
-    def games(self) -> int:
-        """How many episodes are played side by side."""
-        return self.ppo.games if self.learns else 1
+    def techniques(self) -> tuple[AnyTechnique, ...]:
+        """The guidance in force: there is none without a learner and a teacher."""
+        return self.guidance if self.learns and self.teacher != "none" else ()
+
+    @property
+    def most_games(self) -> int:
+        """The most episodes that are played side by side."""
+        phases = structs.astuple(self.handover)
+        return {"ppo": max(phase.games or self.ppo.games for phase in phases), "dqn": self.dqn.games}.get(self.agent, 1)
+
+
+def names_code(name: str) -> bool:
+    """Whether a teacher's name has the form `module:attribute`."""
+    return re.fullmatch(r"\w[\w.]*:\w+", name) is not None
 
 
 def load_spec(name: str, changes: Mapping[str, Any] | None = None) -> RunSpec:
-    """A preset by name or a TOML file by path, with `changes` by dotted key."""
+    """A preset by name or a TOML file by path, with the command line's `changes`."""
     path = documents.locate(name, PRESETS, (".toml",), "preset")
     source = name if path.parent == PRESETS else path
     spec = _anchor(documents.convert(documents.read_toml(path), RunSpec, source), path.parent)
-    for key, value in (changes or {}).items():
-        spec = _anchor(_change(spec, key, value), Path.cwd())
+    return change_spec(spec, changes or {}, "The command line", Path.cwd())
+
+
+def change_spec(spec: RunSpec, changes: Mapping[str, Any], source: str, folder: Path) -> RunSpec:
+    """Apply `changes` by dotted key. They come from `source`, and file names in them count from `folder`."""
+    for key, value in changes.items():
+        spec = _anchor(_change(spec, key, value, source), folder)
     return spec
 
 
@@ -85,13 +107,17 @@ def parse_change(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not key or not equals:
         raise InputError(f"--set {text}: write it as dotted.key=value, as in --set ppo.epochs=10.")
+    return key, parse_value(value)
+
+
+def parse_value(text: str) -> Any:
     try:
-        return key, tomllib.loads(f"value = {value.lower() if value.lower() in ('true', 'false') else value}")["value"]
+        return tomllib.loads(f"value = {text.lower() if text.lower() in ('true', 'false') else text}")["value"]
     except (tomllib.TOMLDecodeError, RecursionError):
-        return key, value
+        return text
 
 
-def _change(spec: RunSpec, key: str, value: Any) -> RunSpec:
+def _change(spec: RunSpec, key: str, value: Any, source: str) -> RunSpec:
     data = msgspec.json.decode(msgspec.json.encode(spec))
     *parents, last = key.lower().replace("-", "_").split(".")
     try:
@@ -101,8 +127,10 @@ def _change(spec: RunSpec, key: str, value: Any) -> RunSpec:
         place = int(last) if isinstance(table, list) else last
         table[place] = value
     except (ValueError, IndexError, TypeError, AttributeError):
-        raise InputError(f"{key}: there is no such setting. Lists count from 0, as in guidance.0.hold.") from None
-    return documents.convert(data, RunSpec, "The command line")
+        raise InputError(
+            f"{source}: {key}: there is no such setting. Lists count from 0, as in guidance.0.hold."
+        ) from None
+    return documents.convert(data, RunSpec, source)
 
 
 def _anchor(spec: RunSpec, folder: Path) -> RunSpec:
@@ -111,13 +139,14 @@ def _anchor(spec: RunSpec, folder: Path) -> RunSpec:
     def anchored(name: str, built_in: tuple[str, ...] = ()) -> str:
         if name.lower() in built_in:
             return name.lower()
-        is_file = re.search(r"\.(ya?ml|gguf|db)$", name, re.IGNORECASE)
+        is_file = re.search(r"\.(ya?ml|gguf|db(@\d+)?)$", name, re.IGNORECASE)
         return str((folder / Path(name).expanduser()).absolute()) if is_file else name
 
     return structs.replace(
         spec,
-        agent=anchored(spec.agent, (LEARNER, *AGENTS)),
+        agent=anchored(spec.agent, (*LEARNERS, *AGENTS)),
         teacher=anchored(spec.teacher, TEACHERS),
         game=structs.replace(spec.game, scenario=anchored(spec.game.scenario)),
+        ppo=structs.replace(spec.ppo, critic_from=spec.ppo.critic_from and anchored(spec.ppo.critic_from)),
         llm=structs.replace(spec.llm, model=anchored(spec.llm.model)),
     )

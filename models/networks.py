@@ -51,12 +51,12 @@ class Network:
 class Optimiser:
     """Adam with a clipped gradient. torch's class would import its compiler, which takes longer than a short run."""
 
-    def __init__(self, network: Network, learning_rate: float, max_norm: float) -> None:
-        self.network, self.learning_rate, self._max_norm = network, learning_rate, max_norm
+    def __init__(self, network: Network, max_norm: float) -> None:
+        self.network, self._max_norm = network, max_norm
         self._mean, self._variance = torch.zeros_like(network.weights), torch.zeros_like(network.weights)
         self._steps = torch.zeros(())
 
-    def step(self, output_gradient: Tensor) -> None:
+    def step(self, output_gradient: Tensor, learning_rate: float) -> None:
         network = self.network
         network.backward(output_gradient)
         norm = float(network.gradient @ network.gradient) ** 0.5
@@ -65,5 +65,5 @@ class Optimiser:
         adam(
             [network.weights], [network.gradient], [self._mean], [self._variance], [], [self._steps],
             fused=True, amsgrad=False, maximize=False,
-            lr=self.learning_rate, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0.0,
+            lr=learning_rate, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0.0,
         )  # fmt: skip

@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from watchfloor.engine import launch
+from watchfloor.engine.preflight import check
 from watchfloor.engine.records import Status
 from watchfloor.engine.runner import Engine
 from watchfloor.engine.spec import load_spec
@@ -25,7 +26,7 @@ def wait_for(condition, seconds=90):
 
 
 def _create(preset, changes, **status):
-    return launch.create_run(*launch.check(load_spec(preset, changes)), preset, Status(**status))
+    return launch.create_run(*check(load_spec(preset, changes)), preset, Status(**status))
 
 
 def finished_run(preset="thesis-llm", changes=None):

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ...engine.errors import InputError
-from . import runs, start
+from . import experiment, explain, runs, scenario, start, tune
 
 
 class _Refusal(click.ClickException):
@@ -34,5 +34,16 @@ def main(context: click.Context) -> None:
         start.home()
 
 
-for _command in (start.train, start.play, runs.attach, runs.replay, runs.runs, runs.stop):
+for _command in (
+    start.train,
+    start.play,
+    runs.attach,
+    runs.replay,
+    runs.runs,
+    runs.stop,
+    experiment.experiment,
+    tune.tune,
+    explain.explain,
+    scenario.scenario,
+):
     main.add_command(_command)

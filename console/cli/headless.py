@@ -16,9 +16,7 @@ from ...engine.store.reader import RunReader
 from ...engine.store.summary import summarise
 from ...models.llm.protocol import ModelError
 from ..text import inert, inert_lines
-from .terminal import print_json
-
-INTERRUPTED = 130
+from .options import INTERRUPTED, print_json
 
 
 def run_headless(run: launch.NewRun, as_json: bool) -> None:

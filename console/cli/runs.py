@@ -5,7 +5,8 @@ import time
 import click
 
 from ...engine.errors import InputError
-from .terminal import json_option, open_console, print_json, require_terminal
+from .options import json_option, print_json
+from .terminal import open_console, require_terminal
 
 STOP_SECONDS = 60
 

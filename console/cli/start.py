@@ -1,34 +1,26 @@
 """The commands that start a run."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from ...engine.errors import InputError
-from .terminal import json_option, open_console, require_terminal
+from .options import gather_changes, json_option, set_option, with_options
+from .terminal import open_console, require_terminal
 
-_OPTIONS = (
+_run_options = with_options(
     click.argument("preset", default="guided", metavar="[PRESET|FILE.toml]"),
     click.option("--seed", type=int, help="The one seed that every random stream comes from."),
     click.option("--episodes", type=int, help="How many episodes to play."),
-    click.option("--teacher", metavar="NAME", help="llm, rules or none."),
+    click.option("--teacher", metavar="NAME", help="llm, rules, none, RUN[@EPISODES] or module:attribute."),
     click.option("--scenario", metavar="NAME|FILE.yaml", help="The network."),
     click.option("--out", type=Path, metavar="FILE.db", help="Where the run goes. It is never overwritten."),
-    click.option(
-        "--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change any setting, as in ppo.epochs=10."
-    ),
+    set_option,
     click.option("--speed", type=click.FloatRange(0.01, 1000), metavar="N", help="Run at N steps a second."),
     click.option("--headless", is_flag=True, help="Stay in the foreground with a progress bar, and no console."),
     json_option,
 )
-
-
-def _run_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 @click.command()
@@ -37,14 +29,14 @@ def _run_options(command: Callable[..., None]) -> Callable[..., None]:
 def train(**options: Any) -> None:
     """Train an agent, with the console attached.
 
-    The presets are guided (the default), thesis-llm and thesis-baseline.
+    The presets are guided (the default), thesis-baseline, thesis-llm, thesis-llm-long and distil.
     """
     _start({}, **options)
 
 
 @click.command()
 @_run_options
-@click.option("--agent", metavar="AGENT", help="rules (the default), llm, random, sleep, or a trained run.")
+@click.option("--agent", metavar="AGENT", help="rules (the default), llm, random, sleep, or RUN[@EPISODES].")
 def play(speed: float | None, headless: bool, **options: Any) -> None:
     """Step episodes by hand, on a preset's game and with its teacher. Nothing is trained."""
     speed = speed if headless else speed or 1.0
@@ -64,16 +56,16 @@ def _start(
     **fields: Any,
 ) -> None:
     from ...engine import launch
+    from ...engine.preflight import check
     from ...engine.records import Status
-    from ...engine.spec import load_spec, parse_change
+    from ...engine.spec import load_spec
     from ...engine.store.reader import RunReader
 
-    given = {key: value for key, value in (fields | {"game.scenario": scenario}).items() if value is not None}
-    given = dict(map(parse_change, changes)) | given
+    given = gather_changes(changes, fields | {"game.scenario": scenario})
     spec = load_spec(preset, given)
     if spec.learns and instead_of_learning:
         spec = load_spec(preset, instead_of_learning | given)
-    spec, game = launch.check(spec)
+    spec, game = check(spec)
     if as_json and not headless:
         raise InputError("--json reports at the end of a run, so it needs --headless.")
     if not headless:

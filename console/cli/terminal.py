@@ -13,8 +13,6 @@ from ...engine.errors import InputError
 if TYPE_CHECKING:
     from ...engine.store.reader import RunReader
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
-
 
 def require_terminal(otherwise: str = "") -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
@@ -38,12 +36,3 @@ def open_console(reader: RunReader | None, replay: bool = False) -> None:
         elif status.position:
             click.echo(f"To see it again: watchfloor replay {name}")
     sys.exit(console.return_code)
-
-
-def print_json(report: object) -> None:
-    import json
-
-    import msgspec
-
-    # The standard library's encoder escapes every control character.
-    click.echo(json.dumps(msgspec.to_builtins(report), indent=2))

@@ -16,6 +16,8 @@ CODES = {
     Verb.PATCH: "Pa",
     Verb.ISOLATE: "Is",
     Verb.UNISOLATE: "Un",
+    Verb.BLOCK: "Bl",
+    Verb.UNBLOCK: "Ub",
 }
 SHADES, SHADE_FLOORS = "·░▒▓█", (0.01, 0.05, 0.2, 0.5)
 

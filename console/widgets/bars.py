@@ -18,7 +18,7 @@ def status_line(header: RunHeader, frame: Frame | None, badge: tuple[str, Style]
         episode, step = frame.position
         where = f"step {step}/{spec.game.steps}" if step <= spec.game.steps else "end"
         right.append((f"  ep {episode}/{spec.episodes}  {where}", PLAIN))
-        if frame.decision and spec.learns and spec.guidance and spec.teacher != "none":
+        if frame.decision and spec.techniques:
             right.append((f"  teacher {frame.decision.teacher_weight:.0%}", TEACHER))
     right.append((" ", PLAIN))
     players = " + ".join(_player(name) for name in (spec.agent, spec.teacher) if name != "none")
@@ -29,7 +29,7 @@ def status_line(header: RunHeader, frame: Frame | None, badge: tuple[str, Style]
 
 
 def _player(name: str) -> str:
-    return name.upper() if name in ("ppo", "llm") else Path(name).stem
+    return name.upper() if name in ("ppo", "dqn", "llm") else Path(name).stem
 
 
 def key_line(keys: Sequence[tuple[str, ...]], width: int) -> Line:

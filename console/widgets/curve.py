@@ -1,19 +1,16 @@
-"""The learning curve, in braille dots."""
+"""The learning curve."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...engine.records import RunHeader
 from ...engine.store.reader import Curve
-from ..text import AGENT, FAINT, TEACHER, Line, first_that_fits
-from .canvas import Canvas
+from ..text import AGENT, FAINT, TEACHER, first_that_fits
 from .panel import Contents, Panel, paragraph
+from .plot import MARGIN, plot, points_in
 
 # The thesis draws a running mean of 10 episodes.
 SMOOTHING = 10
-BRAILLE = 0x2800
-DOTS = np.array([[1, 8], [2, 16], [4, 32], [64, 128]])
-MARGIN = 7
 
 
 class CurvePanel(Panel):
@@ -39,7 +36,8 @@ class CurvePanel(Panel):
         notes += [] if level is None else [f"┄ teacher {level:.1f}"]
         notes += [] if handover is None else ["┊ handover"]
         footnote = first_that_fits(width - 2, *("  ".join(notes[:count]) for count in (3, 2, 1)))
-        lines = _plot(_smooth(returns, 2 * (width - MARGIN)), level, handover, height)
+        marks = [] if handover is None else [(handover, TEACHER)]
+        lines = plot([(_smooth(returns, points_in(width)), AGENT)], level, marks, height)
         return Contents(title, lines, f"now {returns[-SMOOTHING:].mean():.1f}", footnote)
 
 
@@ -50,29 +48,3 @@ def _smooth(returns: NDArray[np.float64], points: int) -> NDArray[np.float64]:
     starts = np.maximum(0, ends - max(SMOOTHING, -(-len(returns) // points)))
     means = (totals[ends] - totals[starts]) / (ends - starts)
     return np.asarray(np.interp(np.linspace(1, len(returns), points), ends, means))
-
-
-def _plot(values: NDArray[np.float64], level: float | None, handover: float | None, height: int) -> list[Line]:
-    shown = values if level is None else np.append(values, level)
-    low, high = np.floor(shown.min()), np.floor(shown.max()) + 1
-    width = len(values) // 2
-
-    def dot_row(value: NDArray[np.float64] | float) -> NDArray[np.int_]:
-        return np.asarray(np.rint((high - value) / (high - low) * (4 * height - 1)), int)
-
-    rows = dot_row(values)
-    previous, every = np.append(rows[0], rows[:-1]), np.arange(4 * height)[:, None]
-    lit = (every == rows) | ((every > np.minimum(rows, previous)) & (every < np.maximum(rows, previous)))
-    cells = np.einsum("ybxa,ba->yx", lit.reshape(height, 4, width, 2), DOTS)
-
-    canvas = Canvas(MARGIN + width, height)
-    for y in range(height):
-        label = f"{high:.0f} ┤" if y == 0 else f"{low:.0f} ┤" if y == height - 1 else "│"
-        canvas.write(0, y, label.rjust(MARGIN), FAINT)
-        if handover is not None:
-            canvas.write(MARGIN + int(handover * width), y, "┊", TEACHER + FAINT)
-    if level is not None:
-        canvas.write(MARGIN, int(dot_row(level)) // 4, "┄" * width, TEACHER)
-    for y, x in np.argwhere(cells).tolist():
-        canvas.write(MARGIN + x, y, chr(BRAILLE + cells[y, x]), AGENT)
-    return canvas.lines()

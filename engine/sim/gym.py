@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ..errors import InputError
 from . import evidence
 from .game import Game
-from .scenario import load_scenario
+from .scenarios import load_scenario
 from .simulator import Simulator, name_costs
 
 SEEDS = 1 << 63
@@ -32,8 +32,9 @@ class _Games:
         red: str = "b_line",
         scenario: str | os.PathLike[str] = "cage2",
         green: bool | None = None,
+        block: bool = False,
     ) -> None:
-        game = Game(load_scenario(os.fspath(scenario)), rules)
+        game = Game(load_scenario(os.fspath(scenario)), rules, block)
         self.simulator = Simulator(game, games, red, max_steps, green)
         self.action_names = game.action_names
         self.host_names = game.scenario.host_names

@@ -13,8 +13,9 @@ from .terms import COST_UNIT, EXPLOITS, RANK_OF_PORT, Attacker
 # What an exploit meets on a host, decoys aside.
 NO_LISTENER, HARDENED, USER_LISTENER, ROOT_LISTENER = range(4)
 
-# The thesis's costs of isolation, in tenths a step.
-ISOLATED_USER, ISOLATED_OTHER, ISOLATED_CRITICAL = 2, 4, 5
+# The thesis's costs of isolation, and of each block, in tenths a step, by the host's importance.
+ISOLATION_COSTS = {"user": 2, "other": 4, "critical": 5}
+BLOCK_COSTS = {"user": 1, "other": 2, "critical": 3}
 
 # A run of host numbers in `Network.lists`.
 SPAN = np.dtype([("start", "u4"), ("size", "u4")])
@@ -39,6 +40,7 @@ FACTS = np.dtype(
     [
         ("value", "i4"),
         ("isolation_cost", "u1"),
+        ("block_cost", "u1"),
         ("gated", "?"),
         ("weak_password", "?"),
         ("listeners", "u1"),
@@ -54,7 +56,10 @@ FACTS = np.dtype(
     align=True,
 )
 
-ACTION = np.dtype([("host", "u2"), ("verb", "u1"), ("fits", "?"), ("must_be_free", "u1"), ("opens", "u1")], align=True)
+ACTION = np.dtype(
+    [("host", "u2"), ("source", "u2"), ("verb", "u1"), ("fits", "?"), ("must_be_free", "u1"), ("opens", "u1")],
+    align=True,
+)
 
 
 class Network(NamedTuple):
@@ -110,9 +115,8 @@ def lay_out(game: Game, attacker: Attacker, green: bool, max_steps: int) -> tupl
 def _describe(fact: Record, host: Host) -> None:
     ports = {service.port for service in host.services}
     fact["value"] = round(host.value * COST_UNIT)
-    fact["isolation_cost"] = (
-        ISOLATED_CRITICAL if host.critical else ISOLATED_USER if host.tier == "user" else ISOLATED_OTHER
-    )
+    importance = "critical" if host.critical else "user" if host.tier == "user" else "other"
+    fact["isolation_cost"], fact["block_cost"] = ISOLATION_COSTS[importance], BLOCK_COSTS[importance]
     fact["weak_password"] = host.weak_password
     fact["listeners"] = len(host.services)
     fact["distinct_ports"] = len(ports)
@@ -126,11 +130,11 @@ def _describe(fact: Record, host: Host) -> None:
 def _actions(game: Game) -> Table:
     hosts = list(game.scenario.hosts.values())
     rows = []
-    for _, verb, number, decoy in game.actions:
+    for _, verb, number, decoy, source in game.actions:
         if decoy is None:
-            rows.append((max(number, 0), verb, False, 0, 0))
+            rows.append((max(number, 0), max(source, 0), verb, False, 0, 0))
             continue
         host = hosts[number]
         fits = decoy.os in (None, host.os) and all(service.port != decoy.must_be_free for service in host.services)
-        rows.append((number, verb, fits, RANK_OF_PORT[decoy.must_be_free], RANK_OF_PORT[decoy.opens]))
+        rows.append((number, 0, verb, fits, RANK_OF_PORT[decoy.must_be_free], RANK_OF_PORT[decoy.opens]))
     return np.array(rows, ACTION)

@@ -3,12 +3,10 @@
 import re
 from collections.abc import Iterable
 from functools import cached_property
-from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
-from .. import documents
 from ..errors import InputError, suggest
 
 MAX_HOSTS = 4096
@@ -35,7 +33,7 @@ class Listener(NamedTuple):
         return cls(int(match[1]), match[2], match[3] == "root", bool(match[4]))
 
 
-class Host(Struct, frozen=True, dict=True):
+class Host(Struct, frozen=True, dict=True, omit_defaults=True):
     os: Literal["windows", "linux"]
     tier: Literal["user", "enterprise", "operational", "none"]
     value: Cost
@@ -50,7 +48,7 @@ class Host(Struct, frozen=True, dict=True):
         return tuple(map(Listener.parse, self.listeners))
 
 
-class Subnet(Struct, frozen=True):
+class Subnet(Struct, frozen=True, omit_defaults=True):
     hosts: Annotated[tuple[str, ...], Meta(min_length=1)]
     gated: bool = False
     pivot: str | None = None
@@ -160,13 +158,3 @@ def _check_host(scenario: Scenario, name: str, host: Host) -> None:
         _ = host.services
     except ValueError as error:
         raise ValueError(f"hosts.{name}.listeners: {error}") from None
-
-
-def locate_scenario(name: str) -> Path:
-    return documents.locate(name, Path(__file__).parent / "scenarios", (".yaml", ".yml"), "scenario")
-
-
-def load_scenario(name: str = "cage2") -> Scenario:
-    """A built-in scenario by name, or a YAML file by path."""
-    path = locate_scenario(name)
-    return documents.convert(documents.read_yaml(path), Scenario, path)

@@ -25,11 +25,9 @@ class Simulator:
         thesis = game.rules == "thesis"
         self.game = game
         self.games = games
-        self.state = SimState.empty(games, game.hosts)
+        self.state = SimState.empty(games, game.hosts, game.block)
         self._network = lay_out(game, Attacker[red.upper()], thesis if green is None else green, max_steps)
         self.verbs = self._network[2]["verb"]
-        self._encode = observe.thesis_floats if thesis else observe.official_bits
-        self._observations = (games, game.observation_size), np.dtype(np.float32 if thesis else np.int8)
 
     def reset(self, seeds: ArrayLike, games: ArrayLike | None = None) -> None:
         """Start an episode from each seed: in all the games, or in those numbered."""
@@ -59,9 +57,7 @@ class Simulator:
         self.itemise(*self.state[:3])
 
     def observe(self) -> NDArray[Any]:
-        observations = np.empty(*self._observations)
-        self._encode(self.state.sight, observations)
-        return observations
+        return encode(self.game, self.state.sight)
 
     def force(self, target: ArrayLike, exploit: ArrayLike = NOTHING, detection: ArrayLike = NOTHING) -> None:
         """Fix the outcomes of red's draws from now on. An outcome that the rules do not allow is drawn as usual."""
@@ -73,6 +69,14 @@ class Simulator:
         costs = np.zeros((*hosts.shape, len(Cause)), np.int32)
         batch.itemise(*self._network[:3], episodes, hosts, sight, costs)
         return costs
+
+
+def encode(game: Game, sight: Table) -> NDArray[Any]:
+    """The observations of what blue sees of each host."""
+    thesis = game.rules == "thesis"
+    observations = np.empty((len(sight), game.observation_size), np.float32 if thesis else np.int8)
+    (observe.thesis_floats if thesis else observe.official_bits)(sight, observations)
+    return observations
 
 
 def access(hosts: Table) -> NDArray[np.uint8]:

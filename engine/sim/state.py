@@ -21,6 +21,8 @@ HOST = np.dtype(
         ("restored", "?"),
         ("decoy_count", "u2"),
         ("decoy_ports", "u1"),
+        ("blocks", "u1"),  # how many hosts may not connect to this one
+        ("shut", "?"),  # the foothold is one of them
         # What red knows.
         ("seen_ports", "u1"),
         ("address_known", "?"),
@@ -77,15 +79,17 @@ class SimState(NamedTuple):
     sight: Table  # [games, hosts]: all that blue knows of each host
     targets: Table  # [games, hosts]: Meander's hosts to exploit, from the front, and to scan, from the back
     decoy_places: Table  # [games, hosts, ports]: where each port's latest decoy stands among the host's decoys
+    blocked: Table  # [games, sources, destinations], or empty where the game has no Block
 
     @classmethod
-    def empty(cls, games: int, hosts: int) -> "SimState":
+    def empty(cls, games: int, hosts: int, block: bool) -> "SimState":
         return cls(
             np.zeros(games, EPISODE),
             np.zeros((games, hosts), HOST),
             np.zeros((games, hosts), SIGHT),
             np.zeros((games, hosts), np.uint16),
             np.zeros((games, hosts, len(EXPLOITS)), np.uint16),
+            np.zeros((games, hosts * block, hosts * block), np.bool_),
         )
 
     def copy(self) -> "SimState":
@@ -100,3 +104,4 @@ class Play(NamedTuple):
     sight: Table
     targets: Table
     decoy_places: Table
+    blocked: Table

@@ -15,6 +15,8 @@ class Verb(IntEnum):
     PATCH = 5
     ISOLATE = 6
     UNISOLATE = 7
+    BLOCK = 8
+    UNBLOCK = 9
 
 
 class Move(IntEnum):
@@ -74,6 +76,7 @@ class Cause(IntEnum):
     RESTORE = 2
     PATCH = 3
     ISOLATION = 4
+    BLOCK = 5
 
 
 class Exploit(NamedTuple):

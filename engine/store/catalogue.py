@@ -2,7 +2,9 @@
 
 import os
 import random
+import re
 from pathlib import Path
+from typing import NamedTuple
 
 from .. import paths
 from ..errors import InputError, suggest
@@ -48,13 +50,29 @@ def find_run(name: str, also: tuple[str, ...] = (), what: str = "run") -> RunRea
     raise InputError(f"There is no {what} named '{name}'. {suggest(name, names) if names else 'There are none yet.'}")
 
 
-def find_agent(name: str, game: Game | None = None) -> RunReader:
-    """The run that holds a trained agent, provided that its actions mean the same in `game`."""
-    run = find_run(name, AGENTS, "agent or run")
-    run.checkpoint()
+class Checkpoint(NamedTuple):
+    run: RunReader
+    episodes: int
+
+    @property
+    def name(self) -> str:
+        """A name that means this checkpoint from anywhere."""
+        return f"{self.run.path.resolve()}@{self.episodes}"
+
+
+def find_checkpoint(
+    name: str, game: Game | None = None, also: tuple[str, ...] = AGENTS, what: str = "agent"
+) -> Checkpoint:
+    """`RUN` for its latest agent, or `RUN@EPISODES`, provided that its actions mean the same in `game`."""
+    wanted = re.fullmatch(r"(.+)@(\d{1,15})", name)
+    run = find_run(wanted[1] if wanted else name, also, f"{what} or run")
+    if not (kept := run.checkpoints()):
+        raise InputError(f"{run.path}: this run holds no trained agent. Give one made by `watchfloor train`.")
+    if wanted and int(wanted[2]) not in kept:
+        raise InputError(f"{name}: this run has checkpoints only after episodes {', '.join(map(str, kept))}.")
     trained_on = run.header.game
     if game and (trained_on.rules, trained_on.action_names) != (game.rules, game.action_names):
         raise InputError(
             f"The agent {name} was trained for {trained_on.describe()}, so it cannot play {game.describe()}."
         )
-    return run
+    return Checkpoint(run, int(wanted[2]) if wanted else kept[-1])

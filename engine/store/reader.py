@@ -31,6 +31,7 @@ class Curve(NamedTuple):
     normalised_return: NDArray[np.float64]
     teacher_weight: NDArray[np.float64]
     followed_teacher: NDArray[np.float64]
+    seconds: NDArray[np.float64]
 
 
 class RunReader:
@@ -138,12 +139,39 @@ class RunReader:
         with self._open() as db:
             return int(db.execute("SELECT coalesce(max(id), 0) FROM commands").fetchone()[0])
 
-    def checkpoint(self) -> tuple[bytes, str]:
+    def sample_steps(self, count: int) -> list[tuple[tuple[Sighting, ...], int | None]]:
+        """What blue saw, and what it was advised, at steps spread over the run."""
+        game = self.header.game
         with self._open() as db:
-            row = db.execute("SELECT weights, sha256 FROM checkpoints ORDER BY episodes DESC").fetchone()
-            if row is None:
-                raise InputError(f"{self.path}: this run holds no trained agent. Give one made by `watchfloor train`.")
-            return bytes(memoryview(row["weights"])), str(row["sha256"])
+            last = db.execute("SELECT coalesce(max(rowid), 0) FROM frames").fetchone()[0]
+            ids = np.random.default_rng(0).integers(last + 1, size=count).tolist()
+            sql = "SELECT * FROM frames WHERE rowid >= ? AND proposed IS NOT NULL ORDER BY rowid LIMIT 1"
+            rows = [row for rowid in ids if (row := db.execute(sql, [rowid]).fetchone())]
+            return [(_hosts(game, row)[0], row["advised"] and _action(game, row["advised"])) for row in rows]
+
+    def batch_start(self, episode: int) -> int:
+        """How many episodes were over when this one's batch began."""
+        sql = "SELECT iif(episode = :episode, batch - 1, episode) FROM episodes WHERE episode <= :episode"
+        with self._open() as db:
+            row = db.execute(f"{sql} ORDER BY episode DESC", {"episode": episode}).fetchone()
+            return int(row[0]) if row else 0
+
+    def steered(self) -> dict[Position, int]:
+        """The action of each step that the operator decided. Going by the commands spares a scan of every step."""
+        sql = "SELECT episode, step, action FROM commands CROSS JOIN frames USING (episode, step) WHERE steered"
+        with self._open() as db:
+            return {Position(*row[:2]): _action(self.header.game, row["action"]) for row in db.execute(sql)}
+
+    def checkpoints(self) -> list[int]:
+        with self._open() as db:
+            return [int(episodes) for (episodes,) in db.execute("SELECT episodes FROM checkpoints ORDER BY 1")]
+
+    def weights(self, episodes: int) -> tuple[bytes, str]:
+        with self._open() as db:
+            weights, sha256 = db.execute(
+                "SELECT weights, sha256 FROM checkpoints WHERE episodes = ?", [episodes]
+            ).fetchone()
+            return bytes(memoryview(weights)), str(sha256)
 
 
 def _hosts(game: Game, row: sqlite3.Row) -> tuple[tuple[Sighting, ...], tuple[Truth, ...]]:

@@ -53,7 +53,7 @@ def _decisions(rollout: Rollout, agent: Agent, steps: Array, games: Array) -> di
         "agent_probs": _blobs(rollout.probabilities[steps, games]),
         "masked_probs": _blobs(rollout.masked[steps, games]) if rollout.is_masked else None,
         "teacher_probs": _where(advised != NOTHING, _blobs(rollout.advice[steps, games])),
-        "value": agent.values(rollout.observations[steps, games]),
+        "value": agent.values(rollout.inputs[steps, games]),
         "teacher_weight": rollout.teacher_weight,
         "proposed": rollout.proposed[steps, games],
         "advised": _where(advised != NOTHING, advised),
@@ -86,7 +86,7 @@ def _outcomes(rollout: Rollout, steps: Array, games: Array) -> dict[str, Any]:
 
 def episode_rows(rollout: Rollout, seconds: float) -> list[dict[str, Any]]:
     raw, start = rollout.rewards.sum(axis=0).round(1), rollout.episodes[0]
-    advised = (rollout.advised != NOTHING).all(axis=0)
+    advised = (rollout.advised[:-1] != NOTHING).all(axis=0)
     columns = {
         "episode": rollout.first_episode + np.arange(rollout.games),
         "raw_return": raw,
@@ -94,10 +94,11 @@ def episode_rows(rollout: Rollout, seconds: float) -> list[dict[str, Any]]:
         "shaped_return": rollout.shaped_rewards.sum(axis=0),
         "seed": start["seed"],
         "red": _named([attacker.name.lower() for attacker in Attacker], start["attacker"]),
-        "followed_teacher": _where(advised, (rollout.actions == rollout.advised).mean(axis=0)),
+        "followed_teacher": _where(advised, (rollout.actions == rollout.advised[:-1]).mean(axis=0)),
         "steered_steps": rollout.steered.sum(axis=0),
     }
     shared = {"steps": rollout.steps, "teacher_weight": rollout.teacher_weight, "seconds": seconds}
+    shared["batch"] = rollout.first_episode
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     return [dict(zip(columns, row, strict=True)) | shared for row in rows]
 

@@ -32,13 +32,14 @@ TABLES: dict[str, tuple[str | tuple[str, ...] | None, dict[str, type]]] = {
     "episodes": ("episode", {
         "episode": int, "raw_return": float, "normalised_return": float, "shaped_return": float, "seed": int,
         "red": str, "steps": int, "teacher_weight": float, "followed_teacher": float, "steered_steps": int,
-        "seconds": float,
+        "batch": int, "seconds": float,
     }),
     "frames": (("episode", "step"), FRAME_COLUMNS),
     "updates": ("id", {
         "id": int, "episodes": int, "teacher_weight": float, "samples": int, "actor_loss": float,
         "critic_loss": float, "entropy": float, "entropy_coefficient": float, "approx_kl": float,
-        "clip_fraction": float, "explained_variance": float, "steps_per_second": float, "seconds": float,
+        "clip_fraction": float, "explained_variance": float, "epsilon": float, "steps_per_second": float,
+        "seconds": float,
     }),
     "commands": ("id", {
         "id": int, "time": str, "sender": int, "kind": str, "command": str, "episode": int, "step": int,

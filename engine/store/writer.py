@@ -96,10 +96,12 @@ class RunWriter:
     def rationale(self, position: Position, reason: Reason) -> None:
         self.rows("rationales", [position._asdict() | reason._asdict()])
 
-    def checkpoint(self, episodes: int, weights: bytes, sha256: str) -> None:
-        """Only the latest is kept."""
+    def checkpoint(self, episodes: int, weights: bytes, sha256: str, keep: Sequence[int]) -> None:
+        """It replaces the earlier ones, apart from those to `keep`."""
         with self.atomic():
-            self._db.execute("DELETE FROM checkpoints")
+            self._db.execute(
+                "DELETE FROM checkpoints WHERE episodes NOT IN (SELECT value FROM json_each(?))", [_json(keep)]
+            )
             self.rows("checkpoints", [{"episodes": episodes, "weights": weights, "sha256": sha256}])
 
     def rows(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -32,10 +32,12 @@ class LLMTeacher(Teacher):
         self.llm = LanguageModel(file, cache, lambda: progress(f"Asking {file.name}", None), settings.threads)
         self.model = file.name, file.sha256
         self._temperature = settings.temperature
-        self._advice_prompt, self._rationale_prompt = AdvicePrompt(game.blocks), RationalePrompt()
+        self._advice_prompt, self._rationale_prompt = AdvicePrompt(game.first_actions), RationalePrompt()
         hosts = game.scenario.hosts.values()
         self._tiers = np.array([TIERS.index("critical" if host.critical else host.tier) for host in hosts])
-        self._actions = np.add.outer(np.arange(game.hosts), [game.blocks[kind] for kind in self._advice_prompt.kinds])
+        self._actions = np.add.outer(
+            np.arange(game.hosts), [game.first_actions[kind] for kind in self._advice_prompt.kinds]
+        )
         self._odds = np.zeros((np.prod(SITUATIONS), len(self._advice_prompt.kinds)))
         self._known = np.zeros(len(self._odds), np.bool_)
         self._asked: dict[str, NDArray[np.float64]] = {}
@@ -68,7 +70,7 @@ class LLMTeacher(Teacher):
         return host_odds(responses, threats, self._temperature)
 
     def explain(self, action: int, host: Sighting) -> None:
-        kind, _, number, _ = self.game.actions[action]
+        kind, _, number, *_ = self.game.actions[action]
         report = _report(self._tiers[number], host.activity, host.belief, host.isolated)
         question = self._rationale_prompt.question(self.game.scenario.host_names[number], report, kind)
         prompt = self.llm.frame(self._rationale_prompt.turns, question)

@@ -28,7 +28,7 @@ class RulesTeacher(Teacher):
         worth = [(host.value + host.outage_cost, scenario.critical in host.reveals) for host in hosts]
         self._rank = np.argsort(sorted(range(game.hosts), key=worth.__getitem__))
         self._not_foothold = np.array(scenario.host_names) != scenario.foothold
-        self._blocks = np.array([game.blocks.get(kind, 0) for kind in KINDS])
+        self._blocks = np.array([game.first_actions.get(kind, 0) for kind in KINDS])
 
     def _rule(self, activity: ArrayLike, belief: ArrayLike, isolated: ArrayLike) -> NDArray[np.intp]:
         suspect = np.not_equal(activity, Activity.NONE) | np.equal(belief, Belief.UNKNOWN)
@@ -45,6 +45,6 @@ class RulesTeacher(Teacher):
         return advice
 
     def explain(self, action: int, host: Sighting) -> None:
-        kind, _, number, _ = self.game.actions[action]
+        kind, _, number, *_ = self.game.actions[action]
         rule = int(self._rule(host.activity, host.belief, False)) if kind == "Analyse" else KINDS.index(kind)
         self._reason = Reason(REASONS[rule].format(host=self.game.scenario.host_names[number]), done=True)

@@ -10,15 +10,17 @@ from collections.abc import Callable, Sequence
 from typing import IO, NamedTuple
 
 import msgspec
-import psutil
 from jinja2 import TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from ..cores import usable_cores
 from .answers import AnswerCache
 from .fetch import ModelFile
 from .protocol import Choose, Chosen, Failed, ModelError, Prompt, Ready, Reply, Request, Write, Written
 
 PATIENCE_SECONDS = 300
+# A small model gains nothing from more.
+MOST_THREADS = 8
 
 
 class Answer(NamedTuple):
@@ -37,7 +39,7 @@ class LanguageModel:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the worker
         self._connection, theirs = multiprocessing.Pipe()
         with theirs:
-            arguments = [str(theirs.fileno()), str(file.path), str(threads or _cores())]
+            arguments = [str(theirs.fileno()), str(file.path), str(threads or min(usable_cores(), MOST_THREADS))]
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", f"{__package__}.worker", *arguments],
                 pass_fds=[theirs.fileno()],
@@ -129,14 +131,6 @@ class LanguageModel:
         self._errors.seek(0)
         last_words = " ".join(self._errors.read().decode(errors="replace").strip().splitlines()[-2:])
         return ModelError(f"The worker for {self.file.name} ended with status {status}. {last_words}".strip())
-
-
-def _cores() -> int:
-    """llama.cpp's own default ignores CPU affinity. A small model gains nothing from more than eight."""
-    process = psutil.Process()
-    allowed = len(process.cpu_affinity() or ()) if hasattr(process, "cpu_affinity") else 0
-    physical = psutil.cpu_count(logical=False) or 1
-    return min(allowed or physical, physical, 8)
 
 
 def _stop(process: subprocess.Popen[bytes], errors: IO[bytes]) -> None:

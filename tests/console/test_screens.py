@@ -11,7 +11,7 @@ from watchfloor.console.app import Console
 from watchfloor.console.screens.picker import search
 from watchfloor.engine.records import Position
 from watchfloor.engine.sim.game import Game
-from watchfloor.engine.sim.scenario import load_scenario
+from watchfloor.engine.sim.scenarios import load_scenario
 from watchfloor.engine.store.reader import RunReader
 
 

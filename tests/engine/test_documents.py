@@ -4,8 +4,8 @@ import pytest
 from support import SMALL
 
 from watchfloor.engine.errors import InputError
-from watchfloor.engine.launch import check
-from watchfloor.engine.sim.scenario import load_scenario
+from watchfloor.engine.preflight import check
+from watchfloor.engine.sim.scenarios import load_scenario
 from watchfloor.engine.spec import PRESETS, load_spec, parse_change
 
 

@@ -72,7 +72,7 @@ def test_a_paced_run_pauses_and_a_signal_stops_it_with_every_step_kept():
     engine_of(run).send_signal(signal.SIGTERM)
     assert end(run) == "stopped"
     assert query(run, "SELECT count(*) FROM steps") == [(status.episodes_done * 32 + (status.step - 1) * 8,)]
-    assert query(run, "SELECT episodes FROM checkpoints") == [(status.episodes_done,)]
+    assert query(run, "SELECT max(episodes) FROM checkpoints") == [(status.episodes_done,)]
 
 
 def test_a_killed_engine_shows_as_lost_and_what_was_shown_is_in_the_file():

@@ -11,7 +11,7 @@ from support import detached_run, finished_run, query, wait_for
 from watchfloor.engine.commands import Explain, Step, Stop
 from watchfloor.engine.records import Position, Sighting
 from watchfloor.engine.sim.game import Game
-from watchfloor.engine.sim.scenario import load_scenario
+from watchfloor.engine.sim.scenarios import load_scenario
 from watchfloor.engine.sim.terms import Activity, Belief
 from watchfloor.engine.sim.view import BlueView
 from watchfloor.engine.spec import LLMSettings

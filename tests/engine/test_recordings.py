@@ -9,7 +9,7 @@ import pytest
 
 from watchfloor.engine.sim import evidence
 from watchfloor.engine.sim.game import Game
-from watchfloor.engine.sim.scenario import load_scenario
+from watchfloor.engine.sim.scenarios import load_scenario
 from watchfloor.engine.sim.simulator import Simulator, access
 from watchfloor.engine.sim.terms import EXPLOITS, NOTHING, Move, Trace, Verb
 
@@ -91,7 +91,7 @@ GAMES = 8000
 def on_sight(kind, hosts=URGENCY):
     def act(observations):
         flagged = observations[:, 3::4][:, hosts]
-        return np.where(flagged.any(axis=1), GAME.blocks[kind] + np.array(hosts)[flagged.argmax(axis=1)], 0)
+        return np.where(flagged.any(axis=1), GAME.first_actions[kind] + np.array(hosts)[flagged.argmax(axis=1)], 0)
 
     return act
 
@@ -103,7 +103,7 @@ def uniform_random():
 
 def decoys_then_restore():
     missing = np.ones((GAMES, len(DECOY_PLAN)), bool)
-    restores_of_plan = [GAME.blocks["Restore"] + GAME.actions[action].host for action in DECOY_PLAN]
+    restores_of_plan = [GAME.first_actions["Restore"] + GAME.actions[action].host for action in DECOY_PLAN]
 
     def act(observations):
         restore = on_sight("Restore", URGENCY[:4])(observations)

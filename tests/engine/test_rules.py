@@ -8,7 +8,7 @@ from support import SMALL
 
 from watchfloor.engine.sim import evidence
 from watchfloor.engine.sim.game import Game, normalise
-from watchfloor.engine.sim.scenario import load_scenario
+from watchfloor.engine.sim.scenarios import load_scenario
 from watchfloor.engine.sim.simulator import Simulator, access, name_costs
 from watchfloor.engine.sim.terms import EXPLOITS, NOTHING, Activity, Attacker, Move, Trace
 from watchfloor.engine.sim.view import BlueView

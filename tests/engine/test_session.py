@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from watchfloor.engine.launch import check
+from watchfloor.engine.preflight import check
 from watchfloor.engine.rollout import AGENT, TEACHER
 from watchfloor.engine.session import Observer, Session
 from watchfloor.engine.sim.game import normalise
@@ -40,7 +40,7 @@ def test_guidance_leaves_the_agent_near_its_teacher_and_the_teacher_is_then_left
     keeper = run("thesis-llm", {"episodes": 96})
     assert keeper.returns()[:32].mean() > 73
     assert keeper.returns()[56:].mean() > 60
-    assert [(rollout.advised >= 0).mean() for rollout in keeper.rollouts] == [1] * 7 + [0] * 5
+    assert [(rollout.advised[:-1] >= 0).mean() for rollout in keeper.rollouts] == [1] * 7 + [0] * 5
 
 
 def test_a_seed_repeats_a_run_whether_or_not_someone_watches():
@@ -54,11 +54,11 @@ def test_a_seed_repeats_a_run_whether_or_not_someone_watches():
 def test_actions_follow_the_masked_distribution_and_are_credited_to_whoever_chose():
     soft = [{"kind": "mask", "hold": 0, "fade": 0.02}]
     [rollout] = run("thesis-llm", {"guidance": soft, "episodes": 500, "ppo.games": 500, "ppo.epochs": 1}).rollouts
-    expected = np.take_along_axis(rollout.masked, rollout.advised[..., None], axis=2).mean()
+    expected = np.take_along_axis(rollout.masked, rollout.advised[:-1, :, None], axis=2).mean()
     assert 0.2 < expected < 0.6
-    assert (rollout.actions == rollout.advised).mean() == pytest.approx(expected, abs=0.015)
+    assert (rollout.actions == rollout.advised[:-1]).mean() == pytest.approx(expected, abs=0.015)
     assert (rollout.actions == rollout.proposed)[rollout.chosen_by == AGENT].all()
-    assert ((rollout.actions == rollout.advised) & (rollout.actions != rollout.proposed))[
+    assert ((rollout.actions == rollout.advised[:-1]) & (rollout.actions != rollout.proposed))[
         rollout.chosen_by == TEACHER
     ].all()
 
@@ -78,6 +78,6 @@ def test_teacher_and_agent_see_only_what_blue_can_know():
     )
     truth = rollout.hosts["priv"][:-1].reshape(len(same), -1)
     assert (truth != truth[first][same]).any()
-    for given in (np.array(views), rollout.advice, rollout.probabilities):
+    for given in (np.array(views), rollout.advice[:-1], rollout.probabilities):
         flat = given.reshape(len(same), -1)
         assert np.allclose(flat, flat[first][same], atol=1e-6)

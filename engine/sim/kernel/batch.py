@@ -18,6 +18,7 @@ from .red import learn_address, learn_subnet, red_acts, take_root
 def start_episode(net: Network, play: Play, seed: np.uint64) -> None:
     play.hosts.view(np.uint8)[:] = 0
     play.sight.view(np.uint8)[:] = 0
+    play.blocked[:] = False
     episode = play.episode
     episode.rng = episode.seed = seed
     episode.step = episode.standing_cost = episode.stage = episode.to_scan = episode.to_exploit = 0
@@ -59,19 +60,19 @@ def play_step(net: Network, play: Play, choice: int) -> float:
 @entry_point
 def reset(
     settings: Table, facts: Table, actions: Table, lists: Table,
-    episodes: Table, hosts: Table, sight: Table, targets: Table, decoy_places: Table,
+    episodes: Table, hosts: Table, sight: Table, targets: Table, decoy_places: Table, blocked: Table,
     games: Table, seeds: Table,
 ) -> None:  # fmt: skip
     net = Network(settings[0], facts, actions, lists)
     for place, game in enumerate(games):
-        play = Play(episodes[game], hosts[game], sight[game], targets[game], decoy_places[game])
+        play = Play(episodes[game], hosts[game], sight[game], targets[game], decoy_places[game], blocked[game])
         start_episode(net, play, seeds[place])
 
 
 @entry_point
 def step(
     settings: Table, facts: Table, actions: Table, lists: Table,
-    episodes: Table, hosts: Table, sight: Table, targets: Table, decoy_places: Table,
+    episodes: Table, hosts: Table, sight: Table, targets: Table, decoy_places: Table, blocked: Table,
     choices: Table, rewards: Table, ended: Table,
 ) -> bool:  # fmt: skip
     """Step each game, or start its next episode if it had ended. False, with nothing done, if a choice is no action."""
@@ -82,7 +83,7 @@ def step(
         return False
     net = Network(settings[0], facts, actions, lists)
     for game in range(len(choices)):
-        play = Play(episodes[game], hosts[game], sight[game], targets[game], decoy_places[game])
+        play = Play(episodes[game], hosts[game], sight[game], targets[game], decoy_places[game], blocked[game])
         if play.episode.step == net.settings.max_steps:
             start_episode(net, play, bits(play.episode) >> np.uint64(1))
             rewards[game] = 0.0
@@ -105,6 +106,7 @@ def itemise(
             costs[game, host, Cause.PRIVILEGED.value] = state.priv * facts[host].value
             costs[game, host, Cause.OUTAGE.value] = state.down * settings[0].outage_cost
             costs[game, host, Cause.ISOLATION.value] = sight[game, host].isolated * facts[host].isolation_cost
+            costs[game, host, Cause.BLOCK.value] = state.blocks * facts[host].block_cost
         action = actions[episodes[game].action]
         cause = Cause.PATCH.value if action.verb == Verb.PATCH else Cause.RESTORE.value
         costs[game, action.host, cause] = fee(action)

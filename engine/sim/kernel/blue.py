@@ -24,6 +24,8 @@ def blue_acts(net: Network, play: Play, action: Record) -> None:
         restore(net, play, action.host)
     elif action.verb == Verb.PATCH:
         play.sight[action.host].patch = min(play.sight[action.host].patch + PATCH_GAIN, PATCH_UNIT)
+    elif action.verb == Verb.BLOCK or action.verb == Verb.UNBLOCK:
+        set_block(net, play, action, action.verb == Verb.BLOCK)
     elif action.verb != Verb.SLEEP:
         set_isolation(net, play, action.host, action.verb == Verb.ISOLATE)
 
@@ -67,3 +69,12 @@ def set_isolation(net: Network, play: Play, host: int, isolated: bool) -> None:
     change = int(isolated) - int(play.sight[host].isolated == 1)
     play.episode.standing_cost += change * net.facts[host].isolation_cost
     play.sight[host].isolated = isolated
+
+
+@rule
+def set_block(net: Network, play: Play, action: Record, blocked: bool) -> None:
+    change = int(blocked) - int(play.blocked[action.source, action.host])
+    play.blocked[action.source, action.host] = blocked
+    play.episode.standing_cost += change * net.facts[action.host].block_cost
+    play.hosts[action.host].blocks += change
+    play.hosts[action.host].shut = play.blocked[net.settings.foothold, action.host]

@@ -55,6 +55,12 @@ def cut_off(net: Network, play: Play, host: int) -> bool:
 
 
 @rule
+def refuses(net: Network, play: Play, host: int) -> bool:
+    """Whether red cannot open a new connection. All of its traffic starts at the foothold."""
+    return bool(cut_off(net, play, host) | play.hosts[host].shut)
+
+
+@rule
 def reachable(net: Network, play: Play, host: int) -> bool:
     if not net.facts[host].gated:
         return True
@@ -103,7 +109,7 @@ def sweep(net: Network, play: Play, subnet: int) -> bool:
         return False
     members = net.facts[subnet].neighbours
     for place in range(members.start, members.start + members.size):
-        if not cut_off(net, play, net.lists[place]):
+        if not refuses(net, play, net.lists[place]):
             learn_address(play, net.lists[place])
     return True
 
@@ -111,7 +117,7 @@ def sweep(net: Network, play: Play, subnet: int) -> bool:
 @rule
 def scan(net: Network, play: Play, host: int) -> bool:
     state, fact = play.hosts[host], net.facts[host]
-    if cut_off(net, play, host) | (not state.address_known):
+    if refuses(net, play, host) | (not state.address_known):
         return False
     if reachable(net, play, host) and fact.listeners + state.decoy_count > 0:
         state.seen_ports = fact.ports | state.decoy_ports
@@ -142,7 +148,7 @@ def detected(episode: Record) -> bool:
 def exploit(net: Network, play: Play, host: int) -> bool:
     episode, state = play.episode, play.hosts[host]
     rank = episode.exploit = choose_exploit(episode, state.seen_ports)
-    if rank == NOTHING or cut_off(net, play, host) or not reachable(net, play, host) or patch_holds(play, host):
+    if rank == NOTHING or refuses(net, play, host) or not reachable(net, play, host) or patch_holds(play, host):
         return False
     listener = net.facts[host].meets[rank]
     if listener == NO_LISTENER:

@@ -1,0 +1,37 @@
+"""`watchfloor explain`."""
+
+import re
+
+import click
+
+from ...engine.errors import InputError
+from .options import json_option, print_json
+
+
+@click.command()
+@click.argument("run", metavar="RUN[@EPISODES]")
+@click.option("--step", metavar="EPISODE:STEP", help="Explain this logged step.")
+@click.option("--action", metavar="NAME", help="Explain this action instead of the agent's own.")
+@click.option("--teacher", metavar="NAME", help="The teacher to ask; by default the run's, unless that is code.")
+@click.option("--top", type=click.IntRange(1), default=10, show_default=True, help="How many features to list.")
+@json_option
+def explain(run: str, step: str | None, action: str | None, teacher: str | None, top: int, as_json: bool) -> None:
+    """Show, with LIME, which features lead a run's agent to its action.
+
+    Without --step, it explains a critical state under each of the run's checkpoints, or under the one named.
+    """
+    place = re.fullmatch(r"(\d{1,15}):(\d{1,15})", step or "")
+    if step and not place:
+        raise InputError(f"--step {step}: write the episode and the step, as in 41:12.")
+    from ...engine.explanation import Explainer
+    from ...engine.records import Position
+    from ..reports.explanation import print_checkpoints, print_features
+
+    explainer = Explainer(run, teacher, action)
+    explanations = [explainer.step(Position(int(place[1]), int(place[2])))] if place else explainer.checkpoints()
+    if as_json:
+        print_json(explanations)
+        return
+    if not place:
+        print_checkpoints(explanations)
+    print_features(explanations[-1], top)

@@ -1,0 +1,48 @@
+"""An experiment's report on the terminal."""
+
+import numpy as np
+from rich.style import Style
+
+from ...engine.experiments.report import Panel, Report
+from ..text import FAINT, PLAIN, STRONG, TEACHER, Line, spread
+from ..widgets.plot import MARGIN, plot, points_in
+from .printing import print_lines, print_table, terminal
+from .tables import HEADINGS, KEY, cells
+
+STYLES = (PLAIN, *(Style(color=colour) for colour in ("blue", "red", "green", "yellow", "cyan", "magenta")))
+HEIGHT = 10
+
+
+def print_report(report: Report) -> None:
+    width = max(40, min(terminal().width, 140))
+    for panel in report.panels:
+        legend = [
+            (f"━ {trace.label}  ".replace(" ", "\xa0", 1), _style(place)) for place, trace in enumerate(panel.traces)
+        ]
+        if panel.teacher_level is not None:
+            legend.append((f"┄\xa0teacher {panel.teacher_level:.1f}  ┊\xa0handover", TEACHER))
+        halves = _plot(panel, width * 3 // 5, timed=False), _plot(panel, width * 2 // 5, timed=True)
+        title = [(panel.title or report.name, STRONG), (f"  {report.measure}, and faintly its standard error", FAINT)]
+        print_lines([title, *(left + right for left, right in zip(*halves, strict=True)), legend, []])
+    print_table(HEADINGS, map(cells, report.rows))
+    print_lines([[(KEY, FAINT)]])
+
+
+def _style(place: int) -> Style:
+    return STYLES[place % len(STYLES)]
+
+
+def _plot(panel: Panel, width: int, timed: bool) -> list[Line]:
+    axes = [trace.seconds if timed else np.arange(1.0, len(trace.mean) + 1) for trace in panel.traces]
+    end = max(axis[-1] for axis in axes)
+    points = np.linspace(0, end, points_in(width))
+    bands, means, marks = [], [], []
+    for place, (axis, trace) in enumerate(zip(axes, panel.traces, strict=True)):
+        low, mean, high = (
+            np.interp(points, axis, trace.mean + side * trace.error, right=np.nan) for side in (-1, 0, 1)
+        )
+        bands += [(low, _style(place) + FAINT), (high, _style(place) + FAINT)]
+        means.append((mean, _style(place)))
+        marks += [(axis[trace.handover] / end, _style(place))] if trace.handover else []
+    scale = spread([(" " * MARGIN + "0", FAINT)], [(f"{end:.1f} s" if timed else f"{end:,.0f} episodes", FAINT)], width)
+    return [*plot(bands + means, panel.teacher_level, marks, HEIGHT), scale]

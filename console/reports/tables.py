@@ -1,0 +1,70 @@
+"""An experiment's figures as rows of text, and as CSV and Markdown files."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from msgspec import structs
+
+from ...engine.experiments import statistics
+from ...engine.experiments.report import Report, Row
+from ...engine.experiments.statistics import Estimate
+
+HEADINGS = ("variant", "seeds", "early", "to teacher", "dip", "worst window", "final", "gain")
+ESTIMATES = ("early", "episodes_to_teacher", "dip", "worst_window", "final", "gain")
+KEY = (
+    f"early: the first {statistics.EARLY} episodes. to teacher: episodes until the running mean of "
+    f"{statistics.SMOOTHING} is within {statistics.LEVEL_MARGIN:g} of the teacher. dip: how far it then falls once the "
+    f"teacher starts to fade. worst window: the lowest {statistics.WINDOW} episodes. "
+    f"final: the last {statistics.FINAL}. gain: final, less the first variant's on the same game and seeds. "
+    "Intervals are 95%."
+)
+
+
+def with_margin(estimate: Estimate | None, sign: str = "") -> str:
+    if estimate is None or estimate.value is None:
+        return ""
+    return f"{estimate.value:{sign}.1f}" + ("" if estimate.high is None else f" ±{estimate.high - estimate.value:.1f}")
+
+
+def _with_range(estimate: Estimate | None, digits: int) -> str:
+    if estimate is None:
+        return ""
+    value, low, high = ("never" if figure is None else f"{figure:.{digits}f}" for figure in structs.astuple(estimate))
+    return value if estimate.low is None else f"{value} ({low} to {high})"
+
+
+def cells(row: Row) -> tuple[str, ...]:
+    return (
+        *(row.variant, str(row.seeds), with_margin(row.early)),
+        *(_with_range(row.episodes_to_teacher, 0), _with_range(row.dip, 1), _with_range(row.worst_window, 1)),
+        *(with_margin(row.final), with_margin(row.gain, "+")),
+    )
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(rows)
+
+
+def write_tables(report: Report, folder: Path) -> None:
+    plain = ("variant", "seeds", "episodes", "seconds", "teacher_level")
+    table: list[Sequence[object]] = [[*plain, *(name + end for name in ESTIMATES for end in ("", "_low", "_high"))]]
+    for row in report.rows:
+        figures = (figure for name in ESTIMATES for figure in structs.astuple(getattr(row, name) or Estimate(None)))
+        table.append([*(getattr(row, name) for name in plain), *figures])
+    write_csv(folder / "table.csv", table)
+    points = (
+        (trace.label, episode, *point)
+        for trace in report.traces
+        for episode, point in enumerate(zip(trace.seconds, trace.mean, trace.error, strict=True), 1)
+    )
+    write_csv(folder / "curves.csv", [("variant", "episode", "seconds", "running_mean", "standard_error"), *points])
+
+    lines = [f"# {report.name}", "", f"![{report.measure} by episode and by wall time](curves.png)", ""]
+    lines += [f"| {' | '.join(row)} |" for row in (HEADINGS, ["---"] * len(HEADINGS), *map(cells, report.rows))]
+    lines += ["", f"Figures are of the {report.measure}. {KEY}"]
+    if report.failures:
+        lines += ["", "These runs failed and are left out:", ""]
+        lines += [f"- {failure.label}, seed {failure.seed}" for failure in report.failures]
+    (folder / "report.md").write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -1,0 +1,122 @@
+"""Searches any fields of a spec, with Optuna or over a grid."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import optuna
+from msgspec import Struct, structs
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+from ..errors import InputError
+from ..spec import RunSpec, change_spec, parse_value
+from . import statistics
+from .definition import refuse_mixed_rules
+from .jobs import Workshop
+from .report import returns_of
+from .statistics import Estimate
+
+# Trials are proposed this many at a time however many workers there are, so that a search repeats on any machine.
+ROUND = 4
+MAX_GRID = 100_000
+
+
+class Dimension(NamedTuple):
+    """Optuna sees a list of choices as their places in it."""
+
+    key: str
+    distribution: BaseDistribution
+    choices: list[Any] | None
+
+    def value(self, drawn: Any) -> Any:
+        if self.choices:
+            return self.choices[drawn]
+        # Four digits are easy to type again.
+        return float(f"{drawn:.4g}") if isinstance(drawn, float) else drawn
+
+
+class Trial(Struct, frozen=True):
+    number: int
+    settings: dict[str, Any]
+    final: Estimate | None  # none if a run failed
+
+
+def parse_dimension(text: str) -> Dimension:
+    """`key=a,b,c`, `key=low..high`, or `key=low..high:log`."""
+    key, _, values = (part.strip() for part in text.partition("="))
+    if not key or not values:
+        raise InputError(f"--vary {text}: write key=a,b,c or key=low..high or key=low..high:log.")
+    if span := re.fullmatch(r"([-+\d.eE]+?)\s*\.\.\s*([-+\d.eE]+)(:log)?", values):
+        try:
+            whole = all(re.fullmatch(r"[-+]?\d+", end) for end in span.groups()[:2])
+            if whole:
+                return Dimension(key, IntDistribution(int(span[1]), int(span[2]), log=bool(span[3])), None)
+            return Dimension(key, FloatDistribution(float(span[1]), float(span[2]), log=bool(span[3])), None)
+        except ValueError as error:
+            raise InputError(f"--vary {text}: this is not a range: {error}") from error
+    choices = parse_value(f"[{values}]")
+    if not isinstance(choices, list):
+        choices = [parse_value(choice.strip()) for choice in values.split(",")]
+    return Dimension(key, CategoricalDistribution(range(len(choices))), choices)
+
+
+class Search:
+    """The sampler is seeded and finished runs are skipped, so the same command retraces its trials and carries on."""
+
+    def __init__(self, spec: RunSpec, dimensions: Sequence[Dimension], seeds: int) -> None:
+        self._spec, self._dimensions, self._seeds = spec, dimensions, seeds
+        if len({dimension.key.lower() for dimension in dimensions} | {"seed"}) <= len(dimensions):
+            raise InputError("--vary: give each key once, and not seed: every trial runs on the same --seeds.")
+        extremes = {
+            f"{key}={value}": self._variant({key: value})
+            for key, distribution, choices in dimensions
+            for value in choices or (getattr(distribution, end) for end in ("low", "high"))
+        }
+        refuse_mixed_rules(extremes, "--vary")
+
+    def _variant(self, settings: dict[str, Any]) -> RunSpec:
+        return change_spec(self._spec, settings, "--vary", Path.cwd())
+
+    def grid(self, workshop: Workshop) -> list[Trial]:
+        for key, _, choices in self._dimensions:
+            if choices is None:
+                raise InputError(f"--vary {key}: a grid takes lists, as in {key}=a,b,c, not a range.")
+        axes = {key: choices or [] for key, _, choices in self._dimensions}
+        if np.prod([float(len(axis)) for axis in axes.values()]) > MAX_GRID:
+            raise InputError(f"The grid has more than the limit of {MAX_GRID:,} points.")
+        return self._try(
+            workshop, [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())], 0
+        )
+
+    def optimise(self, workshop: Workshop, count: int) -> list[Trial]:
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        study = optuna.create_study(
+            direction="maximize", sampler=optuna.samplers.TPESampler(seed=self._spec.seed % 2**32)
+        )
+        space = {dimension.key: dimension.distribution for dimension in self._dimensions}
+        trials: list[Trial] = []
+        while len(trials) < count:
+            asked = [study.ask(space) for _ in range(min(ROUND, count - len(trials)))]
+            points = [{d.key: d.value(trial.params[d.key]) for d in self._dimensions} for trial in asked]
+            for question, trial in zip(asked, self._try(workshop, points, len(trials)), strict=True):
+                failed = optuna.trial.TrialState.FAIL if trial.final is None else None
+                study.tell(question, trial.final.value if trial.final else None, failed)
+                trials.append(trial)
+        return trials
+
+    def _try(self, workshop: Workshop, points: list[dict[str, Any]], done: int) -> list[Trial]:
+        seeds = range(self._spec.seed, self._spec.seed + self._seeds)
+        jobs = [
+            [workshop.job("trial", structs.replace(spec, seed=seed)) for seed in seeds]
+            for spec in map(self._variant, points)
+        ]
+        workshop.run([job for runs in jobs for job in runs])
+        trials = []
+        for number, (point, runs) in enumerate(zip(points, jobs, strict=True), done + 1):
+            whole = not any(job.path in workshop.failures for job in runs)
+            finals = [returns_of(job)[0][-statistics.FINAL :].mean() for job in runs if whole]
+            trials.append(Trial(number, point, statistics.mean_of(np.array(finals)) if whole else None))
+        return trials

@@ -1,0 +1,35 @@
+"""LIME: which features of one input lead a policy to an action (Ribeiro, Singh and Guestrin, 2016)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+SAMPLES = 5000
+RIDGE = 1.0
+KERNEL_WIDTH = 0.75
+
+
+def lime(
+    predict: Callable[[NDArray[Any]], NDArray[Any]], instance: NDArray[Any], background: NDArray[Any], seed: int = 0
+) -> NDArray[np.float64]:
+    """For each feature, how much higher the prediction is for its having this value rather than a typical other.
+
+    Each perturbation keeps about half of the features and draws the rest from the background's columns. A linear
+    model of which ones were kept is then fitted, with nearer perturbations counting for more.
+    """
+    rng = np.random.default_rng(seed)
+    features = len(instance)
+    drawn = background[rng.integers(len(background), size=(SAMPLES, features)), np.arange(features)]
+    perturbed = np.where(rng.random(drawn.shape) < 0.5, instance, drawn)
+    kept = perturbed == instance
+    varied = ~kept.all(axis=0)
+    closeness = np.exp(-(~kept).sum(axis=1) / (2 * KERNEL_WIDTH**2 * features))
+    inputs, outputs = kept[:, varied].astype(np.float64), predict(perturbed).astype(np.float64)
+    inputs -= np.average(inputs, axis=0, weights=closeness)
+    outputs -= np.average(outputs, weights=closeness)
+    weighted = inputs.T * closeness
+    weights = np.zeros(features)
+    weights[varied] = np.linalg.solve(weighted @ inputs + RIDGE * np.eye(varied.sum()), weighted @ outputs)
+    return weights

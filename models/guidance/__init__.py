@@ -1,0 +1,69 @@
+"""Guidance: a list of techniques, each on its own schedule."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .techniques import Actions, Features, Floats, Mask, Rehearsal, Technique
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Guidance:
+    """The techniques at their weights after `played` episodes. `hosts` holds the host of each action."""
+
+    def __init__(self, techniques: tuple[Technique, ...], played: int, hosts: Actions) -> None:
+        self.hosts = hosts
+        weights = [(technique, technique.weight(played)) for technique in techniques]
+        self._active = [(technique, weight) for technique, weight in weights if weight]
+        self._features = [(technique, weight) for technique, weight in weights if isinstance(technique, Features)]
+        self.rehearsals = [(technique, w) for technique, w in self._active if isinstance(technique, Rehearsal)]
+        self.entropy_bonus = sum(technique.entropy_bonus(played) for technique in techniques)
+        self.needs_teacher = bool(self._active)
+        self.shows_advice = any(weight for _, weight in self._features)
+        # Features that never fade take no part in the handover, unless they are all that there is.
+        fading = [weight for technique, weight in weights if technique.fade] or [weight for _, weight in weights]
+        self.weight = max(fading, default=0.0)
+
+    @property
+    def phase(self) -> Literal["guided", "fading", "alone"]:
+        return "guided" if self.weight == 1 else "fading" if self.weight else "alone"
+
+    def observe(self, observations: NDArray[Any], advised: Actions) -> NDArray[Any]:
+        if not self._features:
+            return observations
+        features = (technique.observe(advised, weight, len(self.hosts)) for technique, weight in self._features)
+        return np.hstack([observations, *features], dtype=np.float32)
+
+    def inputs(self, observation_size: int) -> int:
+        return int(self.observe(np.zeros((0, observation_size)), np.zeros(0, np.int64)).shape[1])
+
+    def penalties(self, advised: Actions, modes: tuple[str, ...] = ("sampling", "new", "both")) -> Floats | None:
+        """What the masks of these modes add to the logits, together."""
+        masks = [
+            t.mask(advised, weight, self.hosts) for t, weight in self._active if isinstance(t, Mask) and t.mode in modes
+        ]
+        return np.sum(masks, axis=0) if masks else None
+
+    def mask(self, probabilities: Floats, advised: Actions) -> Floats | None:
+        """The distribution that actions are drawn from, if there is a mask."""
+        if (penalties := self.penalties(advised)) is None:
+            return None
+        # The floor lets a hard mask pick an action whose probability has underflowed.
+        masked: Floats = np.maximum(probabilities, np.float32(1e-30)) * np.exp(penalties)
+        masked /= masked.sum(axis=1, keepdims=True)
+        return masked
+
+    def reward(self, rewards: NDArray[np.float64], played: Actions, advised: Actions) -> NDArray[np.float64]:
+        for technique, weight in self._active:
+            rewards = rewards + technique.reward(played, advised, weight, self.hosts)
+        return rewards
+
+    def loss(self, loss: Tensor, log_policy: Tensor, advice: Tensor, advised: Tensor) -> Tensor:
+        for technique, weight in self._active:
+            loss = technique.loss(loss, log_policy, advice, advised, weight)
+        return loss

@@ -1,0 +1,169 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from watchfloor.models import checkpoint
+from watchfloor.models.dqn import DQN, QNetwork
+from watchfloor.models.guidance import Guidance
+from watchfloor.models.guidance.techniques import AuxiliaryLoss, Mask
+from watchfloor.models.learning import Experience
+from watchfloor.models.networks import Network, Optimiser
+from watchfloor.models.ppo import PPO, ActorCritic, generalised_advantages
+from watchfloor.models.settings import DQNSettings, Handover, Phase, PPOSettings
+
+ALONE = Guidance((), 0, np.arange(4))
+
+
+def as_module(network):
+    layers = []
+    for weight, bias in network.layers:
+        linear = torch.nn.Linear(*weight.shape)
+        linear.load_state_dict({"weight": weight.T, "bias": bias})
+        layers += [linear, torch.nn.ReLU()]
+    return torch.nn.Sequential(*layers[:-1])
+
+
+@given(st.lists(st.integers(1, 9), min_size=2, max_size=4), st.integers(0, 99))
+def test_the_network_trains_as_autograd_and_torchs_adam_would(sizes, seed):
+    generator = torch.Generator().manual_seed(seed)
+    ours = Network(sizes, generator)
+    theirs = as_module(ours)
+    optimiser, adam = Optimiser(ours, 0.5), torch.optim.Adam(theirs.parameters(), 0.01)
+    inputs = torch.randn(7, sizes[0], generator=generator)
+    for _ in range(3):
+        optimiser.step(2 * (ours(inputs) - 1), 0.01)
+        adam.zero_grad()
+        (theirs(inputs) - 1).square().sum().backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 0.5)
+        adam.step()
+    assert torch.allclose(ours(inputs), theirs(inputs), atol=1e-4)
+
+
+def test_advantages_follow_the_formula():
+    rewards, values = np.array([[1.0], [2.0], [3.0]]), np.array([[1], [0], [2], [4]], np.float32)
+
+    def advantages(sampled=(True,) * 3, **changes):
+        settings = PPOSettings(gamma=0.5, gae_lambda=0.5, **changes)
+        return generalised_advantages(rewards, values, np.array(sampled)[:, None], settings)[:, 0].tolist()
+
+    # The errors are 0, 3 and 3; without a value at the cut-off the last is 1.
+    assert advantages() == [0.9375, 3.75, 3]
+    assert advantages(bootstrap=False) == [0.8125, 3.25, 1]
+    assert advantages(sampled=(True, False, True)) == [0, 0, 3]
+
+
+def identity_game(model, rng):
+    """The reward is for naming the lit input."""
+    lit = rng.integers(4, size=(9, 8))
+    observations = np.eye(4, dtype=np.float32)[lit]
+    totals = model.probabilities(observations[:-1].reshape(-1, 4)).cumsum(axis=1).reshape(8, 8, 4)
+    actions = (totals[..., :-1] < rng.random((8, 8, 1))).sum(axis=-1)
+    return Experience(
+        observations, actions, (actions == lit[:-1]) * 1.0, np.ones((8, 8), bool), observations[:-1], lit[:-1]
+    )
+
+
+@pytest.mark.parametrize("minibatches", [1, 3])
+def test_it_learns_a_toy_game(minibatches):
+    model, rng = ActorCritic(4, 4, (16,)), np.random.default_rng(0)
+    ppo = PPO(
+        model, PPOSettings(epochs=8, minibatches=minibatches, actor_lr=0.01, critic_lr=0.02, gamma=0), Handover(), 0
+    )
+    for _ in range(30):
+        ppo.update(identity_game(model, rng), ALONE)
+    assert model.probabilities(np.eye(4)).diagonal().min() > 0.9
+    assert model.values(np.eye(4)) == pytest.approx(1, abs=0.15)
+
+
+def test_an_operators_move_has_no_effect_on_the_update():
+    def weights_after(action, reward, steered):
+        model = ActorCritic(4, 4, (16,))
+        experience = identity_game(model, np.random.default_rng(0))
+        experience.actions[3, 0], experience.rewards[3, 0], experience.sampled[3, 0] = action, reward, not steered
+        report = PPO(model, PPOSettings(epochs=3), Handover(), 0).update(experience, ALONE)
+        assert report.samples == 64 - steered
+        return torch.cat([model.actor.weights, model.critic.weights])
+
+    assert torch.equal(weights_after(0, 50, steered=True), weights_after(1, -50, steered=True))
+    assert not torch.equal(weights_after(0, 50, steered=False), weights_after(1, -50, steered=False))
+
+
+def test_a_checkpoint_restores_the_weights_and_refuses_damage():
+    saved, loaded = ActorCritic(4, 3, (5,), seed=1), ActorCritic(4, 3, (5,), seed=2)
+    weights, checksum = checkpoint.save(saved.networks)
+    checkpoint.load(loaded.networks, weights, checksum)
+    assert torch.equal(saved.actor.weights, loaded.actor.weights)
+    with pytest.raises(ValueError, match="checksum"):
+        checkpoint.load(loaded.networks, weights[:-1] + b"x", checksum)
+    with pytest.raises(ValueError, match="shape"):
+        checkpoint.load(ActorCritic(5, 3, (5,)).networks, weights, checksum)
+    saved.critic.weights[0] = torch.nan
+    with pytest.raises(ValueError, match="finite"):
+        checkpoint.load(loaded.networks, *checkpoint.save(saved.networks))
+
+
+def one_step(advised, reward=1.0):
+    """A single sample, of action 0."""
+    observations = np.ones((2, 1, 4), np.float32)
+    moves = np.zeros((1, 1), int), np.full((1, 1), reward), np.ones((1, 1), bool)
+    return Experience(observations, *moves, np.eye(4, dtype=np.float32)[[[advised]]], np.full((1, 1), advised))
+
+
+def blank_model():
+    """Its policy is uniform and its values are zero."""
+    model = ActorCritic(4, 4, ())
+    for network in model.networks.values():
+        network.weights.zero_()
+    return model
+
+
+# At weight 0.75 the mask turns (1/4, 1/4, 1/4, 1/4) into (1/7, 4/7, 1/7, 1/7).
+@pytest.mark.parametrize(
+    ("mode", "ratio", "slope"), [("sampling", 1, 3 / 4), ("new", 4 / 7, 4 / 7 * 6 / 7), ("both", 1, 6 / 7)]
+)
+def test_a_masks_mode_says_which_policies_of_the_ratio_it_changes(mode, ratio, slope):
+    model, guidance = blank_model(), Guidance((Mask(hold=0, mode=mode),), 0, np.arange(4))
+    settings = PPOSettings(epochs=1, entropy=0, actor_max_norm=99)
+    assert PPO(model, settings, Handover(), 0).update(one_step(1), guidance).actor_loss == pytest.approx(-ratio)
+    assert model.actor.gradient[0].item() == pytest.approx(-slope)
+
+
+@pytest.mark.parametrize(("advised", "weight"), [(0, 1.1), (1, 1)])
+def test_the_critic_can_weigh_the_teachers_steps_more(advised, weight):
+    model, guidance = blank_model(), Guidance((AuxiliaryLoss(),), 0, np.arange(4))
+    settings = PPOSettings(epochs=1, critic_teacher_weight=0.1, critic_max_norm=99)
+    PPO(model, settings, Handover(), 0).update(one_step(advised, reward=3), guidance)
+    assert model.critic.gradient[-1].item() == pytest.approx(0.5 * weight * 2 * -3)
+
+
+@pytest.mark.parametrize(("played", "actor_moves", "critic_moves"), [(0, 1e-3, 3e-3), (32, 5e-4, 2e-3), (99, 1e-3, 0)])
+def test_each_phase_of_the_handover_has_its_own_rates_and_epochs(played, actor_moves, critic_moves):
+    """With a steady gradient, Adam moves a weight by the learning rate at each step."""
+    handover = Handover(Phase(critic_lr=3e-3), Phase(actor_lr=5e-4, critic_epochs=2), Phase(critic_epochs=0))
+    model, settings = blank_model(), PPOSettings(epochs=1, actor_lr=1e-3, critic_lr=1e-3)
+    PPO(model, settings, handover, 0).update(one_step(0), Guidance((AuxiliaryLoss(),), played, np.arange(4)))
+    assert [model.actor.weights[0].item(), model.critic.weights[0].item()] == pytest.approx(
+        [actor_moves, critic_moves], 1e-3
+    )
+
+
+def test_dqn_aims_at_the_reward_plus_the_target_networks_discounted_best():
+    model = QNetwork(4, 4, ())
+    model.q.weights.zero_()
+    dqn = DQN(model, DQNSettings(steps_per_batch=1, gamma=0.5, target_every=2), 0)
+    dqn.target.layers[0][1][:] = torch.tensor([1.0, 6.0, 2.0, 0.0])
+    assert dqn.update(one_step(0), ALONE).critic_loss == pytest.approx((1 + 0.5 * 6) ** 2)
+    assert not torch.equal(dqn.target.weights, model.q.weights)
+    dqn.update(one_step(0), ALONE)
+    assert torch.equal(dqn.target.weights, model.q.weights)
+
+
+def test_dqn_learns_a_toy_game_and_explores_as_in_the_thesis():
+    model, rng = QNetwork(4, 4, (16,)), np.random.default_rng(0)
+    dqn = DQN(model, DQNSettings(gamma=0, learning_rate=0.01), 0)
+    for _ in range(50):  # 3,200 steps, as in 100 episodes
+        dqn.update(identity_game(model, rng), ALONE)
+    assert model.epsilon == pytest.approx(0.1279, abs=1e-4)
+    assert model.probabilities(np.eye(4)).diagonal() == pytest.approx(1 - 0.1279 * 3 / 4, abs=1e-4)
