@@ -1,7 +1,7 @@
 """Runs as the rows of a table, for the console's list and for `watchfloor runs`."""
 
 from ..engine.store.summary import Summary
-from .text import inert
+from .text import inert, player_name
 
 HEADINGS = ("name", "state", "preset", "teacher", "episodes", "return", "started")
 
@@ -9,14 +9,13 @@ HEADINGS = ("name", "state", "preset", "teacher", "episodes", "return", "started
 def row(run: Summary) -> tuple[str, ...]:
     if run.created is None:
         return inert(run.name), run.state, "", "", "", "", ""
-    score = run.normalised_return if run.rules == "thesis" else run.raw_return
     cells = (
         run.name,
         run.state,
         run.preset[:16],
-        run.teacher[:8],
+        player_name(run.teacher)[:16],
         f"{run.episodes_done}/{run.episodes}",
-        "" if score is None else f"{score:.1f}",
+        "" if run.score is None else f"{run.score:.1f}",
         f"{run.created.astimezone():%b %d %H:%M}",
     )
     return tuple(map(inert, cells))

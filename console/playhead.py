@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from ..engine.curve import Curve
 from ..engine.records import Frame, Position
-from ..engine.store.reader import Curve, RunReader
+from ..engine.store.reader import RunReader
 
 LAST = 1 << 62
 

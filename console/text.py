@@ -85,3 +85,8 @@ def action_labels(game: Game, actions: Iterable[int], width: int) -> list[str]:
             return [kind + host for kind, host in parts]
     labels = (kind.removeprefix("Decoy")[: max(3, width - len(host))] + host for kind, host in parts)
     return [first_that_fits(width, label) for label in labels]
+
+
+def player_name(name: str) -> str:
+    """An agent's or a teacher's name; of a checkpoint, just the run and the episode."""
+    return re.sub(r"\.db(@\d+)?$", r"\1", name.rpartition("/")[2])

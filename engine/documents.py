@@ -11,6 +11,7 @@ import msgspec
 import yaml
 from msgspec import inspect
 
+from . import paths
 from .errors import InputError, suggest
 
 MAX_BYTES = 1 << 20
@@ -25,7 +26,7 @@ def locate(name: str, built_in: Path, suffixes: tuple[str, ...], what: str) -> P
     known = {file.stem: file for file in sorted(built_in.glob(f"*{suffixes[0]}"))}
     if name.lower() in known:
         return known[name.lower()]
-    path = Path(name).expanduser()
+    path = paths.absolute(name)
     if path.suffix.lower() in suffixes or path.is_file():
         return path
     raise InputError(f"There is no {what} named '{name}'. {suggest(name, known)} Or give a {suffixes[0]} file.")

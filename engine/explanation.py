@@ -1,6 +1,8 @@
 """Explains an agent's decision with LIME, at a logged step or across a run's checkpoints (thesis, 5.5.2)."""
 
+import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,8 +19,8 @@ from .sim.state import SIGHT
 from .sim.terms import PATCH_UNIT, Activity, Belief
 from .sim.view import BlueView
 from .spec import names_code
-from .store.catalogue import Checkpoint, find_checkpoint
-from .trained import Trained, guidance_at
+from .store.catalogue import Checkpoint, find_checkpoint, find_run
+from .trained import Trained
 
 BACKGROUND_STEPS = 2000
 # LIME holds a few thousand copies of the input in memory.
@@ -51,15 +53,18 @@ class Explanation(Struct, frozen=True):
 
 class Explainer:
     def __init__(self, name: str, teacher: str | None = None, action: str | None = None) -> None:
-        self._saved, self._teacher = find_checkpoint(name), teacher
+        self._run, self._teacher = find_run(re.sub(r"@\d+$", "", name)), teacher
+        # A run that only played is explained by the checkpoint that played it.
+        agent = self._run.header.spec.agent
+        name = agent if Path(agent).is_absolute() else name
+        self._saved = find_checkpoint(name)
         self._pinned = name.endswith(f"@{self._saved.episodes}")
-        self._run = self._saved.run
-        self._spec, self._game = self._run.header.spec, self._run.header.game
+        self._spec, self._game = self._saved.run.header.spec, self._run.header.game
         names = {name.casefold(): number for number, name in enumerate(self._game.action_names)}
         if action and action.casefold() not in names:
             raise InputError(f"There is no action '{action}'. {suggest(action, self._game.action_names)}")
         self._action = names[action.casefold()] if action else None
-        if guidance_at(self._spec, self._game, 0).inputs(self._game.observation_size) > MAX_FEATURES:
+        if self._spec.guidance_after(0, self._game).inputs(self._game.observation_size) > MAX_FEATURES:
             raise InputError(f"{self._run.path}: this agent has more inputs than LIME's limit of {MAX_FEATURES:,}.")
         steps = self._run.sample_steps(min(BACKGROUND_STEPS, 100_000 // self._game.hosts))
         if not steps:
@@ -71,11 +76,13 @@ class Explainer:
         """The thesis's critical state, under the named checkpoint or else under each."""
         observation = _observe(self._game, [_critical_state(self._game)])
         latest, advised = Trained(self._saved, self._teacher), None
-        usable = self._teacher or not names_code(self._spec.teacher)
-        if self._teacher or (self._spec.teacher != "none" and (usable or latest.guidance.shows_advice)):
+        usable = self._teacher or not names_code(self._spec.teacher) or latest.guidance.shows_advice
+        if usable and (self._teacher or self._spec.teacher) != "none":
             advised = int(latest.teacher.advise(BlueView.read(self._game, observation)).argmax())
         return [
-            self._explain(Trained(Checkpoint(self._run, episodes)), episodes, "checkpoint", observation, advised, None)
+            self._explain(
+                Trained(Checkpoint(self._saved.run, episodes)), episodes, "checkpoint", observation, advised, None
+            )
             for episodes in ([self._saved.episodes] if self._pinned else self._run.checkpoints())
         ]
 
@@ -85,11 +92,11 @@ class Explainer:
         if frame is None or (decision := frame.decision) is None:
             raise InputError("{}: episode {}, step {} was not logged.".format(self._run.path, *position))
         observation, episode = _observe(self._game, [frame.sightings]), position.episode
-        nearest = min(self._run.checkpoints(), key=lambda episodes: abs(episodes - episode))
+        nearest = min(self._saved.run.checkpoints(), key=lambda episodes: abs(episodes - episode))
         trained = Trained(self._saved if self._pinned else Checkpoint(self._run, nearest), self._teacher)
         policy = f"checkpoint {trained.saved.episodes}"
         if not self._pinned:
-            trained.guidance = guidance_at(self._spec, self._game, self._run.batch_start(episode))
+            trained.guidance = self._spec.guidance_after(self._run.batch_start(episode), self._game)
             [inputs] = trained.guidance.observe(observation, np.array([decision.advised or 0]))
             if not gives(trained, inputs, decision):
                 rewind(trained, episode)

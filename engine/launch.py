@@ -31,7 +31,7 @@ def create_run(
     """Make the file of a run whose spec has been checked. One made elsewhere gets a `link` in the home folder."""
     name = catalogue.unused_name()
     listed = paths.home() / f"{name}.db"
-    path = out.expanduser().absolute() if out else listed
+    path = paths.absolute(out) if out else listed
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(exist_ok=False)
@@ -39,6 +39,7 @@ def create_run(
         cure = "It was left as it is; choose another name." if path.exists() else "Choose another place with --out."
         raise InputError(f"{path}: {error.strerror}. {cure}") from error
     try:
+        _unlist(path)
         channel = Channel(path)
         channel.remove()  # left by an engine that was killed, whose run has since been deleted
         lock = channel.open()
@@ -59,8 +60,15 @@ def discard(path: Path) -> None:
     Channel(path).remove()
     for journal in ("wal", "shm", "journal"):
         path.with_name(f"{path.name}-{journal}").unlink(missing_ok=True)
-    for file in (*(link for link in catalogue.run_files() if link.resolve() == path.resolve()), path):
-        file.unlink(missing_ok=True)
+    _unlist(path)
+    path.unlink(missing_ok=True)
+
+
+def _unlist(path: Path) -> None:
+    """Remove the links to this place, so that a deleted run's name never comes to mean a new one."""
+    for link in paths.home().glob("*.db"):
+        if link != path and link.is_symlink() and link.resolve() == path.resolve():
+            link.unlink()
 
 
 def detach(run: NewRun) -> None:

@@ -68,7 +68,8 @@ class Sighting(NamedTuple):
     belief: Belief
     isolated: bool
     patch: float
-    decoys: int
+    decoys: int = 0
+    blocks: int = 0  # how many hosts may not connect to it
 
 
 class Truth(NamedTuple):

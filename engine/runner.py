@@ -35,11 +35,16 @@ class Engine:
 
     @contextmanager
     def stopping_on_signals(self) -> Iterator[None]:
-        """A signal stops the run at its next step, with all that was played in the file."""
+        """A signal stops the run at its next step, with all that was played in the file. A second one kills it."""
+
+        def stop(number: int, _: object) -> None:
+            self.desk.stopping = True
+            signal.signal(number, signal.SIG_DFL)
+
         with ExitStack() as handlers:
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                    before = signal.signal(number, lambda *_: setattr(self.desk, "stopping", True))
+                    before = signal.signal(number, stop)
                     handlers.callback(signal.signal, number, before)
             yield
 
@@ -54,9 +59,14 @@ class Engine:
             state, message, self.error = "failed", str(error), error
         except Exception as error:
             state, message, self.error = "failed", traceback.format_exc(), error
-        self.desk.publish(state=state, message=message, progress=None)
-        self._writer.seal()
-        self._reader.channel.remove()
+        try:
+            self.desk.publish(state=state, message=message, progress=None)
+        except sqlite3.OperationalError as error:  # as on a full disk; the error log stays, and says so
+            print(f"{self._reader.path}: the run's end could not be recorded: {error}. {message}", file=sys.stderr)
+            self._writer.close()
+        else:
+            self._writer.seal()
+            self._reader.channel.remove()
         return self.desk.status
 
     def _play(self, cleanup: ExitStack) -> None:

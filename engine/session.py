@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 WATCHED = 0
 
 GAMES_STREAM, WEIGHTS_STREAM, AGENT_STREAM, MASK_STREAM, LEARNER_STREAM, ADVICE_STREAM, REHEARSAL_STREAM = range(7)
+TEACHER_STREAM = 7
 
 
 class Observer:
@@ -55,6 +56,8 @@ class Session:
         self.trainer: Trainer | None = None
         self.agent = self._make_agent()
         self.agent.reset(self._seed(AGENT_STREAM))
+        if self.teacher:
+            self.teacher.reset(self._seed(TEACHER_STREAM))
         self._episode_seeds, self._mask_rng, self._advice_rng = (
             np.random.default_rng(self._seed(stream)) for stream in (GAMES_STREAM, MASK_STREAM, ADVICE_STREAM)
         )
@@ -82,7 +85,7 @@ class Session:
 
     def run(self, observer: Observer) -> None:
         while self.episodes_done < self.spec.episodes:
-            guidance = Guidance(self.spec.techniques, self.episodes_done, self.game.action_hosts)
+            guidance = self.spec.guidance_after(self.episodes_done, self.game)
             rollout = self._start(guidance)
             try:
                 self._look(rollout, guidance)

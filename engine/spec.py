@@ -2,18 +2,19 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct, field, structs
 
+from ..models.guidance import Guidance
 from ..models.guidance.techniques import AnyTechnique
 from ..models.settings import Count, DQNSettings, Handover, Positive, PPOSettings
-from . import documents
+from . import documents, paths
 from .errors import InputError
-from .sim.game import MAX_STEPS, Red, Rules
+from .sim.game import MAX_STEPS, Game, Red, Rules
 
 PRESETS = Path(__file__).parent / "presets"
 LEARNERS = ("ppo", "dqn")
@@ -75,6 +76,9 @@ class RunSpec(Struct, frozen=True):
         """The guidance in force: there is none without a learner and a teacher."""
         return self.guidance if self.learns and self.teacher != "none" else ()
 
+    def guidance_after(self, episodes: int, game: Game) -> Guidance:
+        return Guidance(self.techniques, episodes, game.action_hosts)
+
     @property
     def most_games(self) -> int:
         """The most episodes that are played side by side."""
@@ -97,9 +101,18 @@ def load_spec(name: str, changes: Mapping[str, Any] | None = None) -> RunSpec:
 
 def change_spec(spec: RunSpec, changes: Mapping[str, Any], source: str, folder: Path) -> RunSpec:
     """Apply `changes` by dotted key. They come from `source`, and file names in them count from `folder`."""
-    for key, value in changes.items():
+    for key, value in _dotted(changes):
         spec = _anchor(_change(spec, key, value, source), folder)
     return spec
+
+
+def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """A table changes only the settings that it names. One with a `kind` is a whole technique."""
+    for key, value in table.items():
+        if isinstance(value, dict) and "kind" not in map(str.lower, value) and prefix.count(".") < documents.MAX_DEPTH:
+            yield from _dotted(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
 def parse_change(text: str) -> tuple[str, Any]:
@@ -140,7 +153,7 @@ def _anchor(spec: RunSpec, folder: Path) -> RunSpec:
         if name.lower() in built_in:
             return name.lower()
         is_file = re.search(r"\.(ya?ml|gguf|db(@\d+)?)$", name, re.IGNORECASE)
-        return str((folder / Path(name).expanduser()).absolute()) if is_file else name
+        return str(paths.absolute(name, folder)) if is_file else name
 
     return structs.replace(
         spec,

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from ..models import checkpoint
 from ..models.dqn import QNetwork
-from ..models.guidance import Guidance
 from ..models.ppo import ActorCritic
 from .errors import InputError
 from .sim.game import Game
@@ -18,12 +17,8 @@ from .store.catalogue import Checkpoint, find_checkpoint
 from .teachers import Teacher, make_teacher
 
 
-def guidance_at(spec: RunSpec, game: Game, played: int) -> Guidance:
-    return Guidance(spec.techniques, played, game.action_hosts)
-
-
 def new_model(spec: RunSpec, game: Game, seed: int = 0) -> ActorCritic | QNetwork:
-    inputs, actions = guidance_at(spec, game, 0).inputs(game.observation_size), len(game.actions)
+    inputs, actions = spec.guidance_after(0, game).inputs(game.observation_size), len(game.actions)
     if spec.agent == "dqn":
         return QNetwork(inputs, actions, spec.dqn.hidden, seed)
     return ActorCritic(inputs, actions, spec.ppo.hidden, seed)
@@ -43,7 +38,7 @@ class Trained:
             raise
         except ValueError as error:
             raise InputError(f"{saved.run.path}: the agent is damaged: {error}.") from error
-        self.guidance = guidance_at(spec, self.game, saved.episodes)
+        self.guidance = spec.guidance_after(saved.episodes, self.game)
         self._teacher_name = teacher or spec.teacher
         self._trusted = teacher is not None or not names_code(spec.teacher)
 

@@ -105,8 +105,8 @@ class PPO:
         inputs = as_tensor(observations)[used]
         actions, advised = experience.actions[sampled], experience.advised[sampled]
         old_penalties, new_penalties = (
-            None if (penalties := guidance.penalties(advised, modes)) is None else as_tensor(penalties)
-            for modes in (("both",), ("new", "both"))
+            None if penalties is None else as_tensor(penalties)
+            for penalties in (guidance.penalties(advised, "old"), guidance.penalties(advised, "new"))
         )
         played = torch.from_numpy(actions)[:, None]
         old = _log_probabilities(self.model.actor(inputs).log_softmax(dim=1)[rows], old_penalties, played)

@@ -1,5 +1,6 @@
 """Asking about one host at a time, and combining the answers into advice for the whole network."""
 
+import hashlib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +15,8 @@ URGENCY = 2.0
 
 Turns = tuple[tuple[str, str], ...]
 
-_TEMPLATES = ImmutableSandboxedEnvironment(loader=FileSystemLoader(Path(__file__).parent / "templates"))
+_FOLDER = Path(__file__).parent / "templates"
+_TEMPLATES = ImmutableSandboxedEnvironment(loader=FileSystemLoader(_FOLDER))
 
 
 class HostReport(NamedTuple):
@@ -24,6 +26,10 @@ class HostReport(NamedTuple):
     activity: str
     belief: str
     isolated: bool
+
+
+def templates_sha256() -> str:
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(_FOLDER.glob("*.jinja")))).hexdigest()
 
 
 def _load(name: str) -> Any:

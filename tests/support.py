@@ -6,6 +6,9 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from click.testing import CliRunner
+
+from watchfloor.console.cli import main
 from watchfloor.engine import launch
 from watchfloor.engine.preflight import check
 from watchfloor.engine.records import Status
@@ -15,6 +18,10 @@ from watchfloor.engine.store.reader import RunReader
 
 SMALL = Path(__file__).parent / "data" / "small.yaml"
 QUICK = {"ppo.epochs": 2, "ppo.hidden": [16], "episodes": 16}
+
+
+def cli(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
 def wait_for(condition, seconds=90):

@@ -25,10 +25,14 @@ def explain(run: str, step: str | None, action: str | None, teacher: str | None,
         raise InputError(f"--step {step}: write the episode and the step, as in 41:12.")
     from ...engine.explanation import Explainer
     from ...engine.records import Position
+    from ...models.llm.protocol import ModelError
     from ..reports.explanation import print_checkpoints, print_features
 
     explainer = Explainer(run, teacher, action)
-    explanations = [explainer.step(Position(int(place[1]), int(place[2])))] if place else explainer.checkpoints()
+    try:
+        explanations = [explainer.step(Position(int(place[1]), int(place[2])))] if place else explainer.checkpoints()
+    except ModelError as error:
+        raise InputError(f"{error} Name a checkpoint, as in RUN@100, and add --teacher none to do without.") from error
     if as_json:
         print_json(explanations)
         return

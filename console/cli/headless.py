@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from ...engine import launch
+from ...engine.curve import FINAL, MEASURES
 from ...engine.errors import InputError
 from ...engine.records import Status
 from ...engine.runner import Engine
@@ -62,8 +63,7 @@ def _report(reader: RunReader, as_json: bool) -> None:
         print_json(run)
         return
     lines = [f"{run.name} {run.state}: {run.episodes_done} episodes in {run.seconds or 0:.1f} s, in {run.path}"]
-    if run.raw_return is not None:
-        normalised = f", normalised {run.normalised_return:.1f}" if run.rules == "thesis" else ""
-        lines.append(f"Mean return of the last {min(30, run.episodes_done)}: raw {run.raw_return:.1f}{normalised}")
+    if run.score is not None:
+        lines.append(f"Mean {MEASURES[run.rules]} return of the last {min(FINAL, run.episodes_done)}: {run.score:.1f}")
     lines.append(f"To see it: watchfloor replay {shlex.quote(run.name)}")
     click.echo("\n".join(map(inert, lines)))

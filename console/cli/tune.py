@@ -1,5 +1,6 @@
 """`watchfloor tune`."""
 
+import hashlib
 import json
 import shlex
 import sys
@@ -39,8 +40,9 @@ def tune(
     from ..text import inert
 
     given = gather_changes(changes, fields)
-    dimensions = [parse_dimension(text) for text in vary]
-    search = Search(load_spec(preset, {"log.steps_every": 1000, "log.checkpoints": []} | given), dimensions, seeds)
+    spec = load_spec(preset, {"log.steps_every": 1000, "log.checkpoints": []} | given)
+    dimensions = [parse_dimension(text, spec) for text in vary]
+    search = Search(spec, dimensions, seeds)
     folder = out or paths.home() / "tuning" / Path(preset).stem.lower()
     with open_workshop(folder, jobs, 0 if grid else trials * seeds) as workshop:
         tried = search.grid(workshop) if grid else search.optimise(workshop, trials)
@@ -49,10 +51,11 @@ def tune(
     rows = [
         (t.number, *map(json.dumps, t.settings.values()), *structs.astuple(t.final or Estimate(None))) for t in tried
     ]
-    write_csv(workshop.folder / "trials.csv", [("trial", *keys, "final", "final_low", "final_high"), *rows])
+    table = workshop.folder / f"trials-{hashlib.sha256(repr((spec, vary, grid, seeds)).encode()).hexdigest()[:8]}.csv"
+    write_csv(table, [("trial", *keys, "final", "final_low", "final_high"), *rows])
     ranked = sorted((trial for trial in tried if trial.final), key=lambda t: -((t.final and t.final.value) or 0))
     if as_json:
-        print_json({"folder": str(workshop.folder), "best": ranked[0] if ranked else None, "trials": tried})
+        print_json({"table": str(table), "best": ranked[0] if ranked else None, "trials": tried})
     elif ranked:
         best = ([str(t.number), *map(str, t.settings.values()), with_margin(t.final)] for t in ranked[:SHOWN])
         print_table(["trial", *keys, "final return"], best)
@@ -62,6 +65,6 @@ def tune(
             for key, value in settings
             for word in ("--set", f"{key}={value if isinstance(value, str) else json.dumps(value)}")
         )
-        click.echo(inert(f"Every trial is in {workshop.folder / 'trials.csv'}. To train with the best:"))
+        click.echo(inert(f"Every trial is in {table}. To train with the best:"))
         click.echo(inert(f"  watchfloor train {shlex.join([preset, *words])}"))
     sys.exit(0 if ranked else 1)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ...engine.errors import InputError
 from .options import INTERRUPTED, json_option, set_option, with_options
 
 if TYPE_CHECKING:
@@ -33,11 +34,12 @@ def open_workshop(folder: Path, jobs: int | None, expected_runs: int = 0) -> Ite
 
     from ...engine.experiments.jobs import Workshop
     from ...models.cores import usable_cores
+    from ...models.llm.protocol import ModelError
     from ..text import inert_lines
 
     errors = Console(stderr=True)
     columns = (
-        TextColumn("{task.description}"),
+        TextColumn("{task.description}", markup=False),
         BarColumn(),
         TimeElapsedColumn(),
         TimeRemainingColumn(),
@@ -60,13 +62,20 @@ def open_workshop(folder: Path, jobs: int | None, expected_runs: int = 0) -> Ite
         nonlocal skipped
         skipped += skips or 0
         (ended if skips is None else planned).extend(job.spec.episodes for job in jobs)
+        if skips is not None and len(planned) == len(jobs):
+            bar.reset(task)  # the time estimate starts with the first run
         runs = max(len(planned), expected_runs - skipped)
         total = sum(planned) * runs / len(planned) if planned else None
         bar.update(task, description=f"{len(ended)}/{runs} runs", completed=sum(ended), total=total)
 
+    def fetching(doing: str, share: float | None) -> None:
+        bar.update(task, description=inert_lines(doing), completed=share or 0, total=1)
+
     try:
-        with bar, Workshop(folder, jobs or usable_cores(), watch) as workshop:
+        with bar, Workshop(folder, jobs or usable_cores(), watch, fetching) as workshop:
             yield workshop
+    except ModelError as error:
+        raise InputError(f"{error} To go on without it, add --set teacher=rules.") from error
     except KeyboardInterrupt:
         click.echo("Interrupted. Finished runs are kept: the same command carries on from here.", err=True)
         sys.exit(INTERRUPTED)

@@ -4,7 +4,7 @@ import numpy as np
 from rich.style import Style
 
 from ...engine.experiments.report import Panel, Report
-from ..text import FAINT, PLAIN, STRONG, TEACHER, Line, spread
+from ..text import FAINT, PLAIN, STRONG, Line, spread
 from ..widgets.plot import MARGIN, plot, points_in
 from .printing import print_lines, print_table, terminal
 from .tables import HEADINGS, KEY, cells
@@ -19,8 +19,7 @@ def print_report(report: Report) -> None:
         legend = [
             (f"━ {trace.label}  ".replace(" ", "\xa0", 1), _style(place)) for place, trace in enumerate(panel.traces)
         ]
-        if panel.teacher_level is not None:
-            legend.append((f"┄\xa0teacher {panel.teacher_level:.1f}  ┊\xa0handover", TEACHER))
+        legend.append(("┄\xa0teacher  ┊\xa0handover" if panel.teacher_levels else "", FAINT))
         halves = _plot(panel, width * 3 // 5, timed=False), _plot(panel, width * 2 // 5, timed=True)
         title = [(panel.title or report.name, STRONG), (f"  {report.measure}, and faintly its standard error", FAINT)]
         print_lines([title, *(left + right for left, right in zip(*halves, strict=True)), legend, []])
@@ -45,4 +44,5 @@ def _plot(panel: Panel, width: int, timed: bool) -> list[Line]:
         means.append((mean, _style(place)))
         marks += [(axis[trace.handover] / end, _style(place))] if trace.handover else []
     scale = spread([(" " * MARGIN + "0", FAINT)], [(f"{end:.1f} s" if timed else f"{end:,.0f} episodes", FAINT)], width)
-    return [*plot(bands + means, panel.teacher_level, marks, HEIGHT), scale]
+    levels = [(level, _style(place)) for place, level in panel.teacher_levels.items()]
+    return [*plot(bands + means, levels, marks, HEIGHT), scale]

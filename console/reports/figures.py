@@ -45,8 +45,11 @@ def _draw(axes: Axes, panel: Panel, timed: bool) -> None:
         )
         if handover:
             axes.axvline(across[handover], color=colour, linestyle=":", linewidth=1)
-    if panel.teacher_level is not None:
-        axes.axhline(panel.teacher_level, color="grey", linestyle="--", linewidth=1, label="teacher")
+    for place, level in panel.teacher_levels.items():
+        colour = COLOURS[place % len(COLOURS)] if len(panel.teacher_levels) > 1 else "grey"
+        axes.axhline(level, color=colour, linestyle="--", linewidth=0.8)
+    if panel.teacher_levels:
+        axes.plot([], [], color="grey", linestyle="--", linewidth=0.8, label="teacher")
     if any(trace.handover for trace in panel.traces):
         axes.plot([], [], color="grey", linestyle=":", label="handover")
     axes.spines[["top", "right"]].set_visible(False)

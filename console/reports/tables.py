@@ -6,17 +6,18 @@ from pathlib import Path
 
 from msgspec import structs
 
+from ...engine.curve import FINAL, SMOOTHING
 from ...engine.experiments import statistics
 from ...engine.experiments.report import Report, Row
 from ...engine.experiments.statistics import Estimate
 
-HEADINGS = ("variant", "seeds", "early", "to teacher", "dip", "worst window", "final", "gain")
+HEADINGS = ("variant", "seeds", "early", "teacher", "to teacher", "dip", "worst window", "final", "gain")
 ESTIMATES = ("early", "episodes_to_teacher", "dip", "worst_window", "final", "gain")
 KEY = (
     f"early: the first {statistics.EARLY} episodes. to teacher: episodes until the running mean of "
-    f"{statistics.SMOOTHING} is within {statistics.LEVEL_MARGIN:g} of the teacher. dip: how far it then falls once the "
+    f"{SMOOTHING} is within {statistics.LEVEL_MARGIN:g} of the teacher. dip: how far it then falls once the "
     f"teacher starts to fade. worst window: the lowest {statistics.WINDOW} episodes. "
-    f"final: the last {statistics.FINAL}. gain: final, less the first variant's on the same game and seeds. "
+    f"final: the last {FINAL}. gain: final, less the first variant's on the same game, length and seeds. "
     "Intervals are 95%."
 )
 
@@ -37,6 +38,7 @@ def _with_range(estimate: Estimate | None, digits: int) -> str:
 def cells(row: Row) -> tuple[str, ...]:
     return (
         *(row.variant, str(row.seeds), with_margin(row.early)),
+        "" if row.teacher_level is None else f"{row.teacher_level:.1f}",
         *(_with_range(row.episodes_to_teacher, 0), _with_range(row.dip, 1), _with_range(row.worst_window, 1)),
         *(with_margin(row.final), with_margin(row.gain, "+")),
     )

@@ -17,7 +17,7 @@ from ..text import inert_lines
 
 LEGEND = """
 Map       ○ clean  ◌ unsure  ◐ user  ● root  ✖ service down  ★ critical
-          ☠ red's foothold  ? scan  ! exploit  ⊘ isolated
+          ☠ red's foothold  ? scan  ! exploit  ⊘ isolated  # blocked
 Agent     own: its probabilities  mask: after the teacher's mask
           ▸ its pick  ◆ the teacher's advice  ◈ both
 Timeline  blue's move, who chose it, red's move, and the raw reward"""
@@ -75,6 +75,8 @@ class Jump(ModalScreen[Position | None]):
             yield Input(placeholder="41 for an episode, 41:12 for its step 12, :12 for a step here", compact=True)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
+        if not self.is_active:
+            return
         if match := re.fullmatch(r"(\d{1,15})?\s*(?:[:. ]\s*(\d{1,15}))?", event.value.strip(), re.ASCII):
             self.dismiss(Position(int(match[1] or self._episode), int(match[2] or 1)) if match[0] else None)
         else:

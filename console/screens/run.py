@@ -67,6 +67,9 @@ class RunScreen(Screen[None]):
     def on_mount(self) -> None:
         self._poller = self.set_timer(TICK_SECONDS, self._poll)
 
+    def on_screen_resume(self) -> None:
+        self._tell_of_trouble()
+
     def _poll(self) -> None:
         playhead, remote = self.playhead, self._remote
         asked = remote.paused, remote.speed
@@ -142,7 +145,7 @@ class RunScreen(Screen[None]):
             text = f"{status.message}\n\nThe rules teacher needs no model."
             answers = {"r": "use the rules teacher", "q": "stop and quit"}
             self.app.push_screen(Question("No language model", text, answers), self._answer_no_model)
-        elif status.state == "failed" and self.playhead.following:
+        elif status.state == "failed":
             text = f"{status.message}\n\nAll that was played before is in the run's file."
             self.app.push_screen(Question("The run failed", text, {"enter": "look at it"}))
         elif status.state == "lost":

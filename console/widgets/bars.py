@@ -1,12 +1,11 @@
 """The line at the top, which says where the run stands, and the line of keys at the bottom."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from rich.style import Style
 
 from ...engine.records import Frame, RunHeader
-from ..text import FAINT, KEY, PLAIN, STRONG, TEACHER, Line, spread, width_of
+from ..text import FAINT, KEY, PLAIN, STRONG, TEACHER, Line, player_name, spread, width_of
 
 BADGE = Style(reverse=True, bold=True)
 
@@ -29,7 +28,7 @@ def status_line(header: RunHeader, frame: Frame | None, badge: tuple[str, Style]
 
 
 def _player(name: str) -> str:
-    return name.upper() if name in ("ppo", "dqn", "llm") else Path(name).stem
+    return name.upper() if name in ("ppo", "dqn", "llm") else player_name(name)
 
 
 def key_line(keys: Sequence[tuple[str, ...]], width: int) -> Line:

@@ -34,6 +34,7 @@ DOWN = Sign("✖", "down", DANGER + STRONG, 6)
 SCAN = Sign("?", "scan", WARNING, 2)
 EXPLOIT = Sign("!", "exploit", DANGER + STRONG, 4)
 ISOLATED = Sign("⊘", "isolated", Style(color="blue", bold=True), 2)
+BLOCKED = Sign("#", "blocked", ISOLATED.style, 2)
 NO_MARK = Sign("", "", PLAIN)
 
 MIN_GUTTER = 3
@@ -73,7 +74,7 @@ class NetworkMap(Panel):
             state = DOWN if real.down else (CLEAN, USER, ROOT)[real.access]
         else:
             state = (CLEAN, UNKNOWN, USER, ROOT)[seen.belief]
-        mark = ISOLATED if seen.isolated else (NO_MARK, SCAN, EXPLOIT)[seen.activity]
+        mark = ISOLATED if seen.isolated else (BLOCKED if seen.blocks else NO_MARK, SCAN, EXPLOIT)[seen.activity]
         notes = (
             mark.meaning,
             "" if state == CLEAN else state.meaning,

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.style import Style
 
-from ..text import FAINT, TEACHER, Line
+from ..text import FAINT, Line
 from .canvas import Canvas
 
 BRAILLE = 0x2800
@@ -20,12 +20,12 @@ def points_in(width: int) -> int:
 
 def plot(
     curves: Sequence[tuple[NDArray[np.float64], Style]],
-    level: float | None,
+    levels: Sequence[tuple[float, Style]],
     marks: Sequence[tuple[float, Style]],
     height: int,
 ) -> list[Line]:
     """A curve has a value or NaN for each point, and covers those before it. Marks stand at shares of the width."""
-    shown = np.concatenate([*(values for values, _ in curves), [] if level is None else [level]])
+    shown = np.concatenate([*(values for values, _ in curves), [level for level, _ in levels]])
     low, high = np.floor(np.nanmin(shown)), np.floor(np.nanmax(shown)) + 1
     width = len(curves[0][0]) // 2
     scale = (4 * height - 1) / (high - low)
@@ -36,8 +36,8 @@ def plot(
         canvas.write(0, y, label.rjust(MARGIN), FAINT)
         for share, style in marks:
             canvas.write(MARGIN + int(share * width), y, "┊", style + FAINT)
-    if level is not None:
-        canvas.write(MARGIN, round((high - level) * scale) // 4, "┄" * width, TEACHER)
+    for level, style in levels:
+        canvas.write(MARGIN, round((high - level) * scale) // 4, "┄" * width, style)
     for values, style in curves:
         rows = np.rint((high - values) * scale)
         previous, every = np.append(rows[0], rows[:-1]), np.arange(4 * height)[:, None]

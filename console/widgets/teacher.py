@@ -1,9 +1,11 @@
 """The teacher's advice and its rationale."""
 
 from ...engine.records import Frame, RunHeader, Status
-from ..text import FAINT, PLAIN, STRONG, TEACHER, Line, action_labels, bar, first_that_fits, percent
+from ..text import FAINT, PLAIN, STRONG, TEACHER, Line, action_labels, bar, first_that_fits, percent, player_name
 from .agent import likeliest
 from .panel import Contents, Panel, paragraph
+
+FOOTNOTES = {"llm": ("written after the choice", "after the choice"), "rules": ("fixed rules",)}
 
 
 class TeacherPanel(Panel):
@@ -14,7 +16,7 @@ class TeacherPanel(Panel):
         """`awaited` says that this frame's rationale is on its way."""
 
         def contents(width: int, height: int) -> Contents:
-            name = header.model if header.spec.teacher == "llm" and header.model else header.spec.teacher
+            name = header.model if header.spec.teacher == "llm" and header.model else player_name(header.spec.teacher)
             subtitle = first_that_fits(width - 11, name, name.removesuffix("-Instruct"), name.partition("-")[0])
             if frame is None or frame.decision is None or frame.decision.teacher is None:
                 return Contents("Teacher", _without_advice(header, frame, status, width), subtitle)
@@ -30,10 +32,9 @@ class TeacherPanel(Panel):
                 for action, label in zip(actions, action_labels(header.game, actions, label_room), strict=True)
             ]
             lines += [[]] * (count + 1 - len(lines))
-            notes = (
-                ("written after the choice", "after the choice") if header.spec.teacher == "llm" else ("fixed rules",)
-            )
-            footnote = first_that_fits(width - 2, *notes) if frame.rationale else ""
+            notes = FOOTNOTES.get(header.spec.teacher, ("",)) if frame.rationale else ("",)
+            busy = status.message if status.live else ""
+            footnote = first_that_fits(width - 2, *((f"{busy}…", "asking…") if busy else notes))
             return Contents("Teacher", lines + _rationale(frame, status, awaited, width), subtitle, footnote)
 
         self.fill(contents)

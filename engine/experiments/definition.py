@@ -52,10 +52,14 @@ def load_experiment(name: str, seeds: int | None = None, changes: Mapping[str, A
             own = {key.lower(): value for key, value in table.items()}
             preset = str(own.pop("preset", file.preset))
             spec = load_spec(str(path.parent / preset) if preset.lower().endswith(".toml") else preset)
-            spec = change_spec(spec, dict(_dotted(file.set)), f"{path}: set", path.parent)
-            yield label, change_spec(spec, dict(_dotted(own)), f"{path}: {section}.{label}", path.parent)
+            spec = change_spec(spec, file.set, f"{path}: set", path.parent)
+            yield label, change_spec(spec, own, f"{path}: {section}.{label}", path.parent)
 
-    first = dict(specs("first", file.first))
+    # The runs that the variants lean on must play the same game, but keep their own length and seed.
+    of_game = {key: value for key, value in (changes or {}).items() if key.lower().partition(".")[0] == "game"}
+    first = {
+        label: change_spec(spec, of_game, "The command line", Path.cwd()) for label, spec in specs("first", file.first)
+    }
     variants = {
         label: change_spec(spec, changes or {}, "The command line", Path.cwd())
         for label, spec in specs("variants", file.variants)
@@ -88,11 +92,3 @@ def resolve(spec: RunSpec, first: Mapping[str, Path]) -> RunSpec:
 
     ppo = structs.replace(spec.ppo, critic_from=spec.ppo.critic_from and file(spec.ppo.critic_from))
     return structs.replace(spec, agent=file(spec.agent), teacher=file(spec.teacher), ppo=ppo)
-
-
-def _dotted(table: Settings, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        if isinstance(value, dict) and prefix.count(".") < documents.MAX_DEPTH:
-            yield from _dotted(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value

@@ -16,15 +16,18 @@ import msgspec
 from filelock import FileLock, Timeout
 from msgspec import structs
 
-from .. import launch
+from ...models.llm.fetch import Progress, obtain
+from ...prompts.per_host import templates_sha256
+from .. import launch, paths
 from ..errors import InputError
 from ..preflight import check
 from ..records import Status
 from ..runner import Engine
 from ..sim.game import Game
-from ..spec import RunSpec
+from ..spec import LLMSettings, RunSpec, names_code
 from ..store.catalogue import find_checkpoint
 from ..store.summary import summarise
+from ..teachers.policy import source_of
 
 
 class Job(NamedTuple):
@@ -47,8 +50,10 @@ Watcher = Callable[[Sequence[Job], int | None], None]
 class Workshop:
     """A folder of runs, and the worker processes that fill it. Each worker pays for its imports once."""
 
-    def __init__(self, folder: Path, workers: int, watcher: Watcher) -> None:
-        self.folder, self._watcher = folder.expanduser().absolute(), watcher
+    def __init__(self, folder: Path, workers: int, watcher: Watcher, progress: Progress) -> None:
+        self.folder, self._watcher = paths.absolute(folder), watcher
+        self._progress = progress
+        self._models: dict[str, str] = {}
         self.failures: dict[Path, Failure] = {}
         # One pool a worker: a pool whose process dies fails all its work, and this way that is one run.
         self._pools = [_pool() for _ in range(workers)]
@@ -76,10 +81,7 @@ class Workshop:
         spec, game = check(spec)
 
         def content(name: str | None) -> str | None:
-            if not name or not Path(name).is_absolute():
-                return name
-            saved = find_checkpoint(name)
-            return saved.run.weights(saved.episodes)[1]
+            return name and (self._fingerprint(name, spec.llm) or name)
 
         portable = structs.replace(
             spec,
@@ -91,6 +93,19 @@ class Workshop:
         key = hashlib.sha256(msgspec.json.encode((metadata.version("watchfloor"), portable, game.scenario))).hexdigest()
         stem = "-".join(re.findall(r"[a-z0-9]+", label.lower()))[:80]
         return Job(label, spec, game, self.folder / "runs" / f"{stem}.seed{spec.seed}.{key[:10]}.db")
+
+    def _fingerprint(self, name: str, llm: LLMSettings) -> str | None:
+        """A hash of what a teacher's or an agent's name stands for, if that can change under the same name."""
+        if name == "llm":
+            if llm.model not in self._models:  # this also downloads it, once and with a progress bar
+                self._models[llm.model] = obtain(llm.model, paths.models(), self._progress).sha256
+            return self._models[llm.model] + templates_sha256()
+        if names_code(name):
+            return name + hashlib.sha256(source_of(name)).hexdigest()
+        if Path(name).is_absolute():
+            saved = find_checkpoint(name)
+            return saved.run.weights(saved.episodes)[1]
+        return None
 
     def run(self, jobs: Sequence[Job]) -> None:
         """A run that fails is noted in `failures`, and the rest go on."""
@@ -104,11 +119,10 @@ class Workshop:
         while waiting or running:
             while waiting and idle:
                 worker, job = idle.pop(), waiting.pop(0)
-                running[self._pools[worker].submit(_execute, job.label, job.spec, job.path)] = worker, job
+                running[self._submit(worker, job)] = worker, job
             for ended in wait(running, return_when=FIRST_COMPLETED).done:
                 worker, job = running.pop(ended)
-                if isinstance(error := ended.exception(), BrokenExecutor):
-                    self._pools[worker] = _pool()
+                error = ended.exception()
                 reason = (
                     "Its process died."
                     if isinstance(error, BrokenExecutor)
@@ -120,6 +134,13 @@ class Workshop:
                     self.failures[job.path] = Failure(job.label, job.spec.seed, reason)
                 idle.append(worker)
                 self._watcher([job], None)
+
+    def _submit(self, worker: int, job: Job) -> Future[str | None]:
+        try:
+            return self._pools[worker].submit(_execute, job.label, job.spec, job.path)
+        except BrokenExecutor:
+            self._pools[worker] = _pool()
+            return self._submit(worker, job)
 
 
 def _pool() -> ProcessPoolExecutor:

@@ -7,19 +7,20 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct, structs
 
+from ..curve import FINAL, MEASURES, SMOOTHING, Array, Curve, running_mean
 from ..errors import InputError
 from ..spec import LogSettings, RunSpec
-from ..store.reader import Curve, RunReader
+from ..store.reader import RunReader
 from . import statistics
 from .definition import Experiment, resolve
 from .jobs import Failure, Job, Workshop
-from .statistics import Array, Estimate
+from .statistics import Estimate
 
 TEACHER_EPISODES = 500
 
 
 class Row(Struct, frozen=True):
-    """One variant's figures. `gain` is its final return less that of the first variant on its network, seed by seed."""
+    """One variant's figures. `gain` is its final return less that of the first of its game and length, by seed."""
 
     variant: str
     seeds: int
@@ -47,7 +48,7 @@ class Trace(NamedTuple):
 class Panel(NamedTuple):
     title: str
     traces: list[Trace]
-    teacher_level: float | None
+    teacher_levels: dict[int, float]  # each distinct level, by the first trace that was taught at it
 
 
 class Report(NamedTuple):
@@ -60,9 +61,8 @@ class Report(NamedTuple):
 
 
 def returns_of(job: Job) -> tuple[Array, Curve]:
-    """Normalised under the thesis's rules, and otherwise raw."""
     curve = RunReader(job.path).curve(limit=job.spec.episodes)
-    return curve.normalised_return if job.game.rules == "thesis" else curve.raw_return, curve
+    return curve.returns(job.game.rules), curve
 
 
 def run_experiment(experiment: Experiment, workshop: Workshop) -> Report:
@@ -92,11 +92,12 @@ def run_experiment(experiment: Experiment, workshop: Workshop) -> Report:
             peers = [other for other, spec in specs.items() if spec.game == specs[label].game]
             level = next((levels[other] for other in (label, *peers) if other in levels), None)
             row, trace, finals[label] = _measure(label, done, level)
-            reference = finals.get(peers[0], {}) if peers[0] != label else {}
+            base = next(other for other in peers if specs[other].episodes == specs[label].episodes)
+            reference = finals.get(base, {}) if base != label else {}
             gains = [final - reference[seed] for seed, final in finals[label].items() if seed in reference]
             rows.append(structs.replace(row, gain=statistics.mean_of(np.array(gains)) if gains else None))
             traces.append(trace)
-    measure = "normalised return" if next(iter(specs.values())).game.rules == "thesis" else "raw return"
+    measure = f"{MEASURES[next(iter(specs.values())).game.rules]} return"
     return Report(
         experiment.name, measure, rows, traces, _panels(rows, traces, specs), list(workshop.failures.values())
     )
@@ -116,7 +117,7 @@ def _measure(label: str, jobs: list[Job], level: float | None) -> tuple[Row, Tra
     seconds = np.mean([curve.seconds for _, curve in loaded], axis=0)
     seeds, episodes = returns.shape
     fade_starts, alone_from = int((weights == 1).sum()), int(np.count_nonzero(weights))
-    finals = returns[:, -statistics.FINAL :].mean(axis=1)
+    finals = returns[:, -FINAL:].mean(axis=1)
     row = Row(
         *(label, seeds, episodes, float(seconds[-1]), level),
         early=statistics.mean_of(returns[:, : statistics.EARLY].mean(axis=1)),
@@ -126,26 +127,29 @@ def _measure(label: str, jobs: list[Job], level: float | None) -> tuple[Row, Tra
         final=statistics.mean_of(finals),
         gain=None,
     )
-    smooth = statistics.running_mean(returns, max(statistics.SMOOTHING, episodes // 100))
+    smooth = running_mean(returns, max(SMOOTHING, episodes // 100))
     error = smooth.std(axis=0, ddof=1) / seeds**0.5 if seeds > 1 else np.zeros(episodes)
-    trace = Trace(label, smooth.mean(axis=0), error, seconds, alone_from if 0 < alone_from < episodes else None)
+    trace = Trace(label, smooth.mean(axis=0), error, seconds, loaded[0][1].handover)
     return row, trace, {job.spec.seed: float(final) for job, final in zip(jobs, finals, strict=True)}
 
 
 def _panels(rows: list[Row], traces: list[Trace], specs: Mapping[str, RunSpec]) -> list[Panel]:
-    """A variant named `panel/name` stands in that panel. One with no panel stands in every panel of its game."""
+    """A variant named `panel/name` stands in that panel. One with none stands in all those of its game and length."""
+
+    def alike(one: str, other: str) -> bool:
+        return (specs[one].game, specs[one].episodes) == (specs[other].game, specs[other].episodes)
+
     titles = {row.variant: row.variant.rpartition("/")[0] for row in rows}
     members: dict[str, list[str]] = {title: [] for title in titles.values() if title}
     for label, title in titles.items():
-        homes = [title] if title else [titles[o] for o in titles if titles[o] and specs[o].game == specs[label].game]
+        homes = [title] if title else [titles[o] for o in titles if titles[o] and alike(o, label)]
         for home in dict.fromkeys(homes or [""]):
             members.setdefault(home, []).append(label)
-    by_label = {row.variant: (row, trace) for row, trace in zip(rows, traces, strict=True)}
-    return [
-        Panel(
-            title,
-            [by_label[label][1]._replace(label=label.rpartition("/")[2]) for label in labels],
-            by_label[labels[-1]][0].teacher_level,
-        )
-        for title, labels in members.items()
-    ]
+    by_label = {trace.label: trace._replace(label=trace.label.rpartition("/")[2]) for trace in traces}
+    level_of = {row.variant: row.teacher_level for row in rows if specs[row.variant].techniques}
+    panels = []
+    for title, labels in members.items():
+        firsts = {level_of.get(label): place for place, label in reversed(list(enumerate(labels)))}
+        levels = {place: level for level, place in firsts.items() if level is not None}
+        panels.append(Panel(title, [by_label[label] for label in labels], levels))
+    return panels

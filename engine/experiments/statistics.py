@@ -4,13 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-Array = NDArray[np.float64]
+from ..curve import SMOOTHING, Array, running_mean
 
-SMOOTHING = 10
-EARLY, FINAL, WINDOW = 50, 30, 50
+EARLY, WINDOW = 50, 50
 # A running mean this close to the teacher's return has reached its level.
 LEVEL_MARGIN = 1.0
 # A dip counts until this many episodes after the teacher has gone.
@@ -24,13 +22,6 @@ class Estimate(Struct, frozen=True):
     value: float | None
     low: float | None = None
     high: float | None = None
-
-
-def running_mean(values: Array, window: int = SMOOTHING) -> Array:
-    """Along the last axis, over as many as there are at the start."""
-    totals = values.cumsum(axis=-1)
-    totals[..., window:] -= totals[..., :-window].copy()
-    return np.asarray(totals / np.minimum(np.arange(1, values.shape[-1] + 1), window))
 
 
 def mean_of(samples: Array) -> Estimate:

@@ -11,6 +11,7 @@ import optuna
 from msgspec import Struct, structs
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
+from ..curve import FINAL
 from ..errors import InputError
 from ..spec import RunSpec, change_spec, parse_value
 from . import statistics
@@ -44,15 +45,14 @@ class Trial(Struct, frozen=True):
     final: Estimate | None  # none if a run failed
 
 
-def parse_dimension(text: str) -> Dimension:
+def parse_dimension(text: str, spec: RunSpec) -> Dimension:
     """`key=a,b,c`, `key=low..high`, or `key=low..high:log`."""
     key, _, values = (part.strip() for part in text.partition("="))
     if not key or not values:
         raise InputError(f"--vary {text}: write key=a,b,c or key=low..high or key=low..high:log.")
     if span := re.fullmatch(r"([-+\d.eE]+?)\s*\.\.\s*([-+\d.eE]+)(:log)?", values):
         try:
-            whole = all(re.fullmatch(r"[-+]?\d+", end) for end in span.groups()[:2])
-            if whole:
+            if not _takes(spec, key, float(span[2])) and all(end.lstrip("+-").isdigit() for end in span.groups()[:2]):
                 return Dimension(key, IntDistribution(int(span[1]), int(span[2]), log=bool(span[3])), None)
             return Dimension(key, FloatDistribution(float(span[1]), float(span[2]), log=bool(span[3])), None)
         except ValueError as error:
@@ -61,6 +61,14 @@ def parse_dimension(text: str) -> Dimension:
     if not isinstance(choices, list):
         choices = [parse_value(choice.strip()) for choice in values.split(",")]
     return Dimension(key, CategoricalDistribution(range(len(choices))), choices)
+
+
+def _takes(spec: RunSpec, key: str, value: float) -> bool:
+    try:
+        change_spec(spec, {key: value}, "--vary", Path.cwd())
+    except InputError:
+        return False
+    return True
 
 
 class Search:
@@ -117,6 +125,6 @@ class Search:
         trials = []
         for number, (point, runs) in enumerate(zip(points, jobs, strict=True), done + 1):
             whole = not any(job.path in workshop.failures for job in runs)
-            finals = [returns_of(job)[0][-statistics.FINAL :].mean() for job in runs if whole]
+            finals = [returns_of(job)[0][-FINAL:].mean() for job in runs if whole]
             trials.append(Trial(number, point, statistics.mean_of(np.array(finals)) if whole else None))
         return trials

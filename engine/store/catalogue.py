@@ -41,7 +41,7 @@ def unused_name() -> str:
 
 def find_run(name: str, also: tuple[str, ...] = (), what: str = "run") -> RunReader:
     """`also` are other names that the user may have meant."""
-    for file in (Path(name).expanduser(), paths.home() / f"{name}.db", paths.home() / f"{name.lower()}.db"):
+    for file in (paths.absolute(name), paths.home() / f"{name}.db", paths.home() / f"{name.lower()}.db"):
         if file.is_file():
             return RunReader(file)
     if "/" in name or name.lower().endswith(".db"):
@@ -70,6 +70,10 @@ def find_checkpoint(
         raise InputError(f"{run.path}: this run holds no trained agent. Give one made by `watchfloor train`.")
     if wanted and int(wanted[2]) not in kept:
         raise InputError(f"{name}: this run has checkpoints only after episodes {', '.join(map(str, kept))}.")
+    if not wanted and run.status().live:  # its latest will soon be replaced
+        kept = [episodes for episodes in kept if episodes in run.header.spec.log.checkpoints]
+    if not kept:
+        raise InputError(f"{name} is still running, and has no lasting checkpoint yet. Stop it first.")
     trained_on = run.header.game
     if game and (trained_on.rules, trained_on.action_names) != (game.rules, game.action_names):
         raise InputError(

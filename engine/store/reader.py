@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from .. import paths
 from ..channel import Channel
+from ..curve import FINAL, Curve
 from ..errors import InputError
 from ..records import Decision, Frame, Outcome, Position, Rationale, RunHeader, Sighting, Status, Truth
 from ..sim.game import Game
@@ -22,16 +22,6 @@ from .format import APPLICATION_ID, DIGITS, FORMAT_VERSION, PROBABILITY
 
 HISTORY = 64
 QUERY_SECONDS = 1.5
-
-
-class Curve(NamedTuple):
-    """A column for each of the `episodes` table's, in order. `followed_teacher` is NaN where it was not asked."""
-
-    raw_return: NDArray[np.float64]
-    normalised_return: NDArray[np.float64]
-    teacher_weight: NDArray[np.float64]
-    followed_teacher: NDArray[np.float64]
-    seconds: NDArray[np.float64]
 
 
 class RunReader:
@@ -121,12 +111,12 @@ class RunReader:
             return Curve(*np.array(db.execute(sql, (after, limit)).fetchall(), float).reshape(-1, len(Curve._fields)).T)
 
     def recent(self) -> tuple[float | None, float | None, float | None]:
-        """The seconds taken so far, and the mean raw and normalised return of the last 30 episodes."""
+        """The seconds taken so far, and the mean raw and normalised return of the final episodes."""
         sql = """SELECT max(coalesce((SELECT seconds FROM updates ORDER BY id DESC), 0), max(seconds)) + 0.0,
                         avg(raw_return), avg(normalised_return)
-                 FROM (SELECT * FROM episodes ORDER BY episode DESC LIMIT 30)"""
+                 FROM (SELECT * FROM episodes ORDER BY episode DESC LIMIT ?)"""
         with self._open() as db:
-            seconds, raw, normalised = db.execute(sql).fetchone()
+            seconds, raw, normalised = db.execute(sql, [FINAL]).fetchone()
             return seconds, raw, normalised
 
     def verdicts(self, sender: int, after: int) -> list[tuple[int, str | None]]:
@@ -180,9 +170,9 @@ def _hosts(game: Game, row: sqlite3.Row) -> tuple[tuple[Sighting, ...], tuple[Tr
 
     return (
         tuple(
-            Sighting(Activity(activity), Belief(belief), bool(isolated), patch / PATCH_UNIT, decoys)
-            for _, activity, belief, isolated, patch, decoys in digits(
-                "activity", "belief", "isolated", "patch", "decoys"
+            Sighting(Activity(activity), Belief(belief), bool(isolated), patch / PATCH_UNIT, decoys, blocks)
+            for _, activity, belief, isolated, patch, decoys, blocks in digits(
+                "activity", "belief", "isolated", "patch", "decoys", "blocks"
             )
         ),
         tuple(Truth(Access(access), bool(down)) for _, access, down in digits("access", "down")),

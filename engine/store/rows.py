@@ -40,7 +40,8 @@ def frame_rows(rollout: Rollout, agent: Agent, games: Array, first: int, pending
 def _hosts(rollout: Rollout, steps: Array, games: Array) -> dict[str, Any]:
     sight, hosts = rollout.sight[steps, games], rollout.hosts[steps, games]
     by_host = {name: sight[name] for name in ("activity", "belief", "isolated", "patch")}
-    by_host |= {"decoys": hosts["decoy_count"], "access": access(hosts), "down": hosts["down"]}
+    by_host |= {"decoys": hosts["decoy_count"], "blocks": hosts["blocks"]}
+    by_host |= {"access": access(hosts), "down": hosts["down"]}
     digits = {
         name: _CODES.take(values, mode="clip").view(f"U{hosts.shape[1]}")[:, 0] for name, values in by_host.items()
     }

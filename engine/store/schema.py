@@ -10,7 +10,8 @@ migrations = Migrations("watchfloor")
 FRAME_COLUMNS: dict[str, type] = {
     "episode": int, "step": int,
     # One character a host, as things stood when blue chose.
-    "activity": str, "belief": str, "isolated": str, "patch": str, "decoys": str, "access": str, "down": str,
+    "activity": str, "belief": str, "isolated": str, "patch": str, "decoys": str, "blocks": str,
+    "access": str, "down": str,
     # The decision. The frame at an episode's end has none.
     "agent_probs": bytes, "masked_probs": bytes, "teacher_probs": bytes, "value": float, "teacher_weight": float,
     "proposed": int, "advised": int,
@@ -59,7 +60,7 @@ STEPS = """
 SELECT episode, step, played.name AS action, chosen_by, reward, shaped_reward, costs, steered,
        proposed.name AS proposed, advised.name AS advised, teacher_weight, value,
        red_move, red_target, red_success, red_exploit, trace, green_target, decoy_placed, files_found,
-       activity, belief, isolated, patch, decoys, access, down, agent_probs, masked_probs, teacher_probs
+       activity, belief, isolated, patch, decoys, blocks, access, down, agent_probs, masked_probs, teacher_probs
 FROM frames
 JOIN actions AS played ON played.id = frames.action
 LEFT JOIN actions AS proposed ON proposed.id = frames.proposed

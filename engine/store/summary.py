@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from ..curve import MEASURES
 from ..errors import InputError
 from .reader import RunReader
 
@@ -25,6 +26,11 @@ class Summary(Struct, frozen=True):
     seconds: float | None = None
     raw_return: float | None = None
     normalised_return: float | None = None
+
+    @property
+    def score(self) -> float | None:
+        measured: float | None = getattr(self, f"{MEASURES[self.rules]}_return")
+        return measured
 
 
 def summarise(path: Path) -> Summary:

@@ -27,7 +27,7 @@ SITUATIONS = (len(TIERS), len(Activity), len(Belief), 2)
 class LLMTeacher(Teacher):
     def __init__(self, game: Game, settings: LLMSettings, progress: Progress) -> None:
         super().__init__(game)
-        file = obtain(settings.model, paths.cache() / "models", progress)
+        file = obtain(settings.model, paths.models(), progress)
         cache = AnswerCache(paths.cache() / "answers" if settings.cache else None)
         self.llm = LanguageModel(file, cache, lambda: progress(f"Asking {file.name}", None), settings.threads)
         self.model = file.name, file.sha256

@@ -1,8 +1,10 @@
 """Teachers that are not built in: a trained agent, and a user's own code."""
 
 import importlib
+import inspect
 import sys
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,10 @@ class PolicyTeacher(Teacher):
     def __init__(self, game: Game, name: str, source: Any) -> None:
         super().__init__(game)
         self._name, self._source = name, source
+
+    def reset(self, seed: int) -> None:
+        if hasattr(self._source, "reset"):
+            self._source.reset(seed)
 
     def advise(self, view: BlueView) -> Advice:
         games, actions = len(view.observations), len(self.game.actions)
@@ -44,17 +50,34 @@ class PolicyTeacher(Teacher):
         self._reason = Reason("This teacher gives advice, but no reasons.", done=True)
 
 
-def import_teacher(name: str, game: Game) -> Teacher:
-    """`module:attribute` names a teacher, or a class or function that makes one from the `Game`."""
+def _import(name: str) -> tuple[ModuleType, Any]:
     module, _, attribute = name.partition(":")
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)
     try:
-        source = getattr(importlib.import_module(module), attribute)
+        imported = importlib.import_module(module)
+        return imported, getattr(imported, attribute)
     except (ImportError, AttributeError, SyntaxError) as error:
         raise InputError(f"The teacher {name} cannot be imported: {error}.") from error
+
+
+def source_of(name: str) -> bytes:
+    """The file of the module that `module:attribute` names."""
+    file = _import(name)[0].__file__
+    return Path(file).read_bytes() if file else b""
+
+
+def import_teacher(name: str, game: Game) -> Teacher:
+    """`module:attribute` names a teacher, or a class or function that makes one, from the `Game` if it takes it."""
+    _, source = _import(name)
     if isinstance(source, type) or (callable(source) and not _teaches(source)):
-        source = source(game)
+        try:
+            source = source(game) if inspect.signature(source).parameters else source()
+        except Exception as error:
+            raise InputError(
+                f"The teacher {name} could not be made from the game: {error!r}. It must be, or return, an object "
+                "with advise(view) or act(observation)."
+            ) from error
     if not _teaches(source):
         raise InputError(f"The teacher {name} has neither advise(view) nor act(observation). Add one.")
     return source if isinstance(source, Teacher) else PolicyTeacher(game, name, source)

@@ -39,6 +39,9 @@ class Teacher(ABC):
         self.calls: list[LLMCall] = []  # the log empties this
         self._reason: Reason | None = None
 
+    def reset(self, seed: int) -> None:  # noqa: B027 - most teachers draw nothing at random
+        """Called once, before a run."""
+
     @abstractmethod
     def advise(self, view: BlueView) -> Advice: ...
 

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from .techniques import Actions, Features, Floats, Mask, Rehearsal, Technique
+from .techniques import Actions, Floats, Policy, Rehearsal, Technique
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+_NO_ADVICE = np.zeros(0, np.int64)
 
 
 class Guidance:
@@ -20,14 +22,14 @@ class Guidance:
         self.hosts = hosts
         weights = [(technique, technique.weight(played)) for technique in techniques]
         self._active = [(technique, weight) for technique, weight in weights if weight]
-        self._features = [(technique, weight) for technique, weight in weights if isinstance(technique, Features)]
+        self._features = [(t, weight) for t, weight in weights if t.observe(_NO_ADVICE, weight, len(hosts)).shape[1]]
         self.rehearsals = [(technique, w) for technique, w in self._active if isinstance(technique, Rehearsal)]
         self.entropy_bonus = sum(technique.entropy_bonus(played) for technique in techniques)
         self.needs_teacher = bool(self._active)
         self.shows_advice = any(weight for _, weight in self._features)
         # Features that never fade take no part in the handover, unless they are all that there is.
-        fading = [weight for technique, weight in weights if technique.fade] or [weight for _, weight in weights]
-        self.weight = max(fading, default=0.0)
+        fading = [weight for t, weight in weights if t.fade or (t, weight) not in self._features]
+        self.weight = max(fading or [weight for _, weight in weights], default=0.0)
 
     @property
     def phase(self) -> Literal["guided", "fading", "alone"]:
@@ -40,18 +42,17 @@ class Guidance:
         return np.hstack([observations, *features], dtype=np.float32)
 
     def inputs(self, observation_size: int) -> int:
-        return int(self.observe(np.zeros((0, observation_size)), np.zeros(0, np.int64)).shape[1])
+        return int(self.observe(np.zeros((0, observation_size)), _NO_ADVICE).shape[1])
 
-    def penalties(self, advised: Actions, modes: tuple[str, ...] = ("sampling", "new", "both")) -> Floats | None:
-        """What the masks of these modes add to the logits, together."""
-        masks = [
-            t.mask(advised, weight, self.hosts) for t, weight in self._active if isinstance(t, Mask) and t.mode in modes
-        ]
-        return np.sum(masks, axis=0) if masks else None
+    def penalties(self, advised: Actions, policy: Policy) -> Floats | None:
+        """What the masks, together, add to the logits of one policy."""
+        masks = (technique.mask(advised, weight, self.hosts, policy) for technique, weight in self._active)
+        present = [mask for mask in masks if mask is not None]
+        return np.sum(present, axis=0) if present else None
 
     def mask(self, probabilities: Floats, advised: Actions) -> Floats | None:
         """The distribution that actions are drawn from, if there is a mask."""
-        if (penalties := self.penalties(advised)) is None:
+        if (penalties := self.penalties(advised, "sampling")) is None:
             return None
         # The floor lets a hard mask pick an action whose probability has underflowed.
         masked: Floats = np.maximum(probabilities, np.float32(1e-30)) * np.exp(penalties)

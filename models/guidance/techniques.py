@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 Floats = NDArray[np.float32]
 Actions = NDArray[np.int64]
+# The policy that actions are drawn from, and the two of PPO's ratio.
+Policy = Literal["sampling", "new", "old"]
+MASKED_POLICIES = {"sampling": ("sampling",), "new": ("sampling", "new"), "both": ("sampling", "new", "old")}
 
 # Added to a logit, this rules its action out.
 FORBIDDEN = -500.0
@@ -29,7 +32,7 @@ class Technique(Schedule, frozen=True, tag_field="kind"):
         """Features to append to the observation."""
         return np.zeros((len(advised), 0), np.float32)
 
-    def mask(self, advised: Actions, weight: float, hosts: Actions) -> Floats | None:
+    def mask(self, advised: Actions, weight: float, hosts: Actions, policy: Policy) -> Floats | None:
         """What to add to the logits. Adding log(c) scales a probability by c."""
         return None
 
@@ -55,7 +58,9 @@ class Mask(Technique, frozen=True, tag="mask"):
     def penalty(self, weight: float) -> float:
         return math.log1p(-weight) if weight < 1 else FORBIDDEN
 
-    def mask(self, advised: Actions, weight: float, hosts: Actions) -> Floats:
+    def mask(self, advised: Actions, weight: float, hosts: Actions, policy: Policy) -> Floats | None:
+        if policy not in MASKED_POLICIES[self.mode]:
+            return None
         groups = hosts if self.by == "host" else np.arange(len(hosts))
         masked: Floats = (groups != groups[advised, None]) * np.float32(self.penalty(weight))
         return masked
@@ -112,6 +117,8 @@ class AuxiliaryLoss(Technique, frozen=True, tag="auxiliary_loss"):
         return (1 - weight) * loss + weight * teachers
 
     def entropy_bonus(self, played: int) -> float:
+        if math.isinf(self.last_fade):
+            return 0.0
         falls = max(0, self.fades(played) - self.last_fade)
         # An abrupt schedule has no fades to rise with, so it rises in each interval that it holds.
         rises = min(played, self.hold) // self.every if self.fade == 1 else self.fades(played) - falls

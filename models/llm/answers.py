@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -24,14 +25,15 @@ class AnswerCache:
         if file := self._file(model, request):
             try:
                 known: Chosen | Written = msgspec.json.decode(file.read_bytes(), type=Chosen | Written)
-            except (FileNotFoundError, msgspec.DecodeError):
+            except (OSError, msgspec.DecodeError):
                 return None  # the model is asked again
             return known
         return None
 
     def put(self, model: str, request: Request, reply: Chosen | Written) -> None:
         if file := self._file(model, request):
-            file.parent.mkdir(parents=True, exist_ok=True)
-            draft = file.with_suffix(f".{os.getpid()}")
-            draft.write_bytes(msgspec.json.encode(reply))
-            draft.replace(file)
+            with suppress(OSError):  # an answer that cannot be kept is just as good, and the log marks it uncached
+                file.parent.mkdir(parents=True, exist_ok=True)
+                draft = file.with_suffix(f".{os.getpid()}")
+                draft.write_bytes(msgspec.json.encode(reply))
+                draft.replace(file)

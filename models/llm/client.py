@@ -36,6 +36,7 @@ class LanguageModel:
         self._cache, self._waiting = cache, waiting
         self._writing: tuple[Write, float] | None = None
         self._written: Answer | None = None
+        self._reply: Ready | Chosen | None = None
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the worker
         self._connection, theirs = multiprocessing.Pipe()
         with theirs:
@@ -53,8 +54,8 @@ class LanguageModel:
         assert isinstance(ready, Ready)
         self.ready = ready
 
-    def frame(self, turns: Sequence[tuple[str, str]], question: str, opening: str = "") -> Prompt:
-        """A conversation and then a question, in the model's own chat format. `opening` starts its answer for it."""
+    def frame(self, turns: Sequence[tuple[str, str]], question: str) -> Prompt:
+        """A conversation and then a question, in the model's own chat format."""
         slot = "\0"
         try:
             template = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True).from_string(
@@ -69,7 +70,7 @@ class LanguageModel:
         except TemplateError as error:
             raise ModelError(f"The chat template of {self.file.name} fails: {error}.") from error
         head, _, tail = text.partition(slot)
-        return Prompt(head, question, tail + opening)
+        return Prompt(head, question, tail)
 
     def choose(self, request: Choose) -> Answer:
         start = time.perf_counter()
@@ -102,7 +103,8 @@ class LanguageModel:
         except ConnectionError as error:
             raise self._death() from error
 
-    def _receive(self) -> Reply:
+    def _receive(self) -> None:
+        """Read one message and file it: a rationale and an answer can be awaited at the same time."""
         try:
             reply: Reply = msgspec.json.decode(self._connection.recv_bytes(), type=Reply)
         except (EOFError, ConnectionError) as error:
@@ -115,14 +117,18 @@ class LanguageModel:
             if reply.done:
                 self._cache.put(self.file.sha256, request, reply)
                 self._writing = None
-        return reply
+        elif not isinstance(reply, Written):
+            self._reply = reply
 
     def _await_reply(self) -> Reply:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline:
-            if not self._connection.poll(0.01):
+            if self._connection.poll(0.01):
+                self._receive()
+            else:
                 self._waiting()
-            elif not isinstance(reply := self._receive(), Written):
+            if self._reply is not None:
+                reply, self._reply = self._reply, None
                 return reply
         raise ModelError(f"The model {self.file.name} gave no answer in {PATIENCE_SECONDS} s.")
 

@@ -27,7 +27,7 @@ def obtain(model: str, folder: Path, progress: Progress) -> ModelFile:
     """`model` is the path of a GGUF file or the name of a repository. `folder` holds converted models."""
     try:
         if model.lower().endswith(".gguf"):
-            path = Path(model).expanduser()
+            path = Path(model)
             return ModelFile(path.stem, path, _sha256(path))
         name = model.rpartition("/")[2]
         path = folder / f"{model.replace('/', '--')}.q8_0.gguf"

@@ -14,10 +14,6 @@ class Prompt(Struct, frozen=True):
     body: str
     tail: str
 
-    @property
-    def text(self) -> str:
-        return self.head + self.body + self.tail
-
 
 class Field(Struct, frozen=True):
     """A blank in the model's answer: `lead` is written for it, and then one of `words` must follow."""

@@ -3,16 +3,11 @@ import subprocess
 import sys
 
 import pytest
-from click.testing import CliRunner
-from support import SMALL, detached_run, query, wait_for
+from support import SMALL, cli, detached_run, finished_run, query, wait_for
 
-from watchfloor.console.cli import main
+from watchfloor.engine.sim.scenarios import load_scenario
 
 QUICK = "--headless", "--teacher", "rules", "--set", "ppo.epochs=1", "--episodes", "8"
-
-
-def cli(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
 def test_train_then_list_then_play_the_trained_agent(tmp_path):
@@ -23,9 +18,17 @@ def test_train_then_list_then_play_the_trained_agent(tmp_path):
     assert f"{trained['name']}  finished" in cli("runs").stdout
     played = json.loads(cli("play", *QUICK, "--scenario", SMALL, "--agent", trained["name"], "--json").stdout)
     assert query(played["path"], "SELECT count(advised), (SELECT count(*) FROM updates) FROM steps") == [(256, 0)]
+    assert "from checkpoint 8" in cli("explain", played["name"], "--step", "2:3").stdout
     refused = cli("play", *QUICK, "--agent", out)
     assert refused.exit_code == 2
     assert "was trained for the thesis rules on 'small'" in refused.stderr
+
+
+def test_a_deleted_runs_name_does_not_pass_to_a_new_run_in_its_place(tmp_path):
+    for _ in range(2):
+        (tmp_path / "run.db").unlink(missing_ok=True)
+        name = json.loads(cli("train", "thesis-llm", *QUICK, "--out", tmp_path / "run.db", "--json").stdout)["name"]
+    assert [run["name"] for run in json.loads(cli("runs", "--json").stdout)] == [name]
 
 
 def test_out_never_overwrites(tmp_path):
@@ -50,8 +53,14 @@ def test_out_never_overwrites(tmp_path):
         ("train --set ppo.games=65536 --set game.steps=50000", "past the limit"),
         ("train", "needs a terminal"),
         ("play --agent radnom", "Did you mean 'random'"),
+        ("train --set game.rules=official --set game.block=true", "needs the thesis rules"),
+        ("tune --vary ppo.gamma=0.5..2", "ppo.gamma: Expected `float` <= 1"),
+        ("tune --vary ppo.clip=0..1:log", "this is not a range"),
+        ("tune --vary game.rules=thesis,official", "cannot be compared"),
+        ("scenario generate --hosts 3", "from 4 to 4,096"),
+        ("explain nobody --step 5", "as in 41:12"),
         ("attach nobody", "no run named 'nobody'"),
-        ("replay typo.db", "no such file"),
+        ("replay ~typo/x.db", "no such file"),
         (f"stop {SMALL}", "cannot be read as a Watchfloor run"),
     ],
 )
@@ -60,6 +69,22 @@ def test_bad_input_exits_with_2_names_the_cause_and_makes_nothing(arguments, mes
     assert result.exit_code == 2
     assert message in result.stderr
     assert not home.exists()
+
+
+def test_a_generated_file_is_the_network_of_that_name_and_differs_by_seed(tmp_path):
+    out = tmp_path / "big.yaml"
+    assert cli("scenario", "generate", "--hosts", 1000, "--seed", 7, "--out", out).exit_code == 0
+    assert load_scenario(str(out)) == load_scenario("generated-1000-7")
+    assert load_scenario(str(out)).hosts != load_scenario("generated-1000-8").hosts
+    assert cli("scenario", "generate", "--hosts", 5, "--out", out).exit_code == 2
+
+
+def test_explain_prints_the_thesis_table_and_a_steps_features():
+    run = finished_run(changes={"guidance": [{"kind": "features", "encoding": "float"}]})
+    assert "Teacher's weight  Ranking  Direction  Max weight  Reco in top 4" in cli("explain", run.name).stdout
+    shown = cli("explain", f"{run.name}@8", "--step", "3:4", "--action", "patch user1").stdout
+    assert "why Patch User1" in shown
+    assert "from checkpoint 8" in shown
 
 
 def test_stop_ends_a_live_run_and_says_so_of_one_that_is_over():

@@ -80,6 +80,10 @@ def test_settings_change_by_dotted_key():
     assert [technique.hold for technique in spec.guidance] == [32, 5]
 
 
+def test_a_table_changes_only_the_settings_that_it_names():
+    assert load_spec("guided", {"ppo": {"epochs": 4}}) == load_spec("guided", {"ppo.epochs": 4})
+
+
 def test_a_spec_finds_its_scenario_beside_itself(tmp_path):
     (tmp_path / "mine.toml").write_text('game.scenario = "net.yaml"')
     assert load_spec(str(tmp_path / "mine.toml")).game.scenario == str(tmp_path / "net.yaml")

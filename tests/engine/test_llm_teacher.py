@@ -62,6 +62,19 @@ def test_the_rationale_streams_and_gives_way_to_advice(teacher):
     assert "Restore" in parts[-1].text
 
 
+def test_an_answer_is_not_lost_to_whoever_reads_the_rationale_meanwhile():
+    def read_rationale_late(*_):
+        if made and not made[0].llm._connection.poll(60):
+            pytest.fail("the answer was read and dropped")
+        return made and made[0].reason()
+
+    made = []
+    with closing(make_teacher("llm", GAME, LLMSettings(cache=False), read_rationale_late)) as teacher:
+        made.append(teacher)
+        teacher.explain(GAME.action_names.index("Restore Enterprise1"), EXPLOITED)
+        assert teacher.advise(QUIET).sum() == pytest.approx(1)
+
+
 def test_a_worker_that_dies_is_reported(teacher):
     next(child for child in psutil.Process().children() if "worker" in " ".join(child.cmdline())).kill()
     with pytest.raises(ModelError, match="ended with status -9"):

@@ -11,7 +11,7 @@ from watchfloor.engine.sim.game import Game, normalise
 from watchfloor.engine.sim.scenarios import load_scenario
 from watchfloor.engine.sim.simulator import Simulator, access, name_costs
 from watchfloor.engine.sim.terms import EXPLOITS, NOTHING, Activity, Attacker, Move, Trace
-from watchfloor.engine.sim.view import BlueView
+from watchfloor.engine.sim.view import BlueView, by_host, from_hosts
 
 CAGE2 = load_scenario()
 HOST = CAGE2.number
@@ -204,6 +204,7 @@ def test_costs_add_up_to_the_reward_and_the_view_is_all_of_blues_sight(game, see
         rewards, _ = sim.step(rng.integers(len(sim.game.actions), size=16))
         assert (sim.itemise(*sim.state[:3]).sum(axis=(1, 2)) / -10 == rewards).all()
         view = BlueView.read(sim.game, sim.observe())
+        assert (from_hosts(sim.game, by_host(sim.game, view.observations)) == view.observations).all()
         for name in ("activity", "belief", "isolated", "patch"):
             assert (getattr(view, name) == sim.state.sight[name]).all()
     episodes = sim.state.episodes
@@ -222,3 +223,50 @@ def test_an_episode_depends_only_on_its_seed_and_moves(game, seed):
     for row in moves:
         assert used.step(row)[0][3] == fresh.step(row[3:4])[0][0]
         assert (used.observe()[3] == fresh.observe()[0]).all()
+
+
+def start_blocking():
+    sim = Simulator(Game(CAGE2, "thesis", block=True), 1, "b_line", 200, green=False)
+    sim.reset([0])
+    sim.force(HOST["User1"], detection=1)
+    return sim
+
+
+@pytest.mark.parametrize(
+    ("host", "cost"), [("User2", 0.1), ("Enterprise0", 0.2), ("Op_Host0", 0.2), ("Op_Server0", 0.3)]
+)
+def test_each_block_is_paid_every_step_by_its_destination(host, cost):
+    sim = start_blocking()
+    assert len(sim.game.actions) == 78 + 2 * 13 * 12
+    assert play(sim, f"Block Defender {host}", f"Block Defender {host}") == pytest.approx([-cost, -cost])
+    assert name_costs(CAGE2.host_names, sim.itemise(*sim.state[:3])[0]) == {host: {"block": cost}}
+    sim.reset([0])
+    moves = f"Block Defender {host}", f"Unblock Defender {host}"
+    assert play(sim, *moves) == pytest.approx([-cost, 0])
+
+
+@pytest.mark.parametrize(("source", "gets_in"), [("User0", False), ("User2", True)])
+def test_a_block_from_the_foothold_stops_new_connections(source, gets_in):
+    sim = start_blocking()
+    play(sim, IDLE, IDLE, f"Block {source} User1")
+    assert (sim.state.episodes["move"], sim.state.episodes["success"]) == (Move.EXPLOIT, gets_in)
+    play(sim, f"Unblock {source} User1")
+    assert sim.state.episodes["success"]
+
+
+def test_a_block_hides_a_host_from_a_sweep_but_leaves_sessions_alone():
+    sim = start_blocking()
+    play(sim, "Block User0 User1", "Unblock User0 User1")
+    assert (sim.state.episodes["move"], sim.state.episodes["success"]) == (Move.SCAN, False)
+    sim = start_blocking()
+    play(sim, IDLE, IDLE, IDLE, "Block User0 User1")
+    assert (sim.state.episodes["move"], sim.state.episodes["success"]) == (Move.ESCALATE, True)
+
+
+@given(st.integers(4, 14) | st.just(1000), SEEDS)
+def test_b_line_brings_down_every_generated_network(hosts, seed):
+    scenario = load_scenario(f"generated-{hosts}-{seed}")
+    assert (len(scenario.hosts), list(scenario.subnets)) == (hosts, ["User", "Enterprise", "Operational"])
+    sim = start("official", 8, scenario=scenario)
+    play(sim, *["Sleep"] * 60)
+    assert sim.state.hosts["down"][:, scenario.number["Op_Server0"]].all()

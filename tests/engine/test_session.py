@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from watchfloor.engine.preflight import check
 from watchfloor.engine.rollout import AGENT, TEACHER
@@ -78,6 +80,75 @@ def test_teacher_and_agent_see_only_what_blue_can_know():
     )
     truth = rollout.hosts["priv"][:-1].reshape(len(same), -1)
     assert (truth != truth[first][same]).any()
-    for given in (np.array(views), rollout.advice[:-1], rollout.probabilities):
-        flat = given.reshape(len(same), -1)
+    for handed in (np.array(views), rollout.advice[:-1], rollout.probabilities):
+        flat = handed.reshape(len(same), -1)
         assert np.allclose(flat, flat[first][same], atol=1e-6)
+
+
+def test_guided_does_not_drop_when_its_teacher_leaves_and_then_passes_it():
+    keeper = run("guided", {"episodes": 1000})
+    returns = keeper.returns()
+    teacher = returns[:64].mean()
+    assert [rollout.first_episode for rollout in keeper.rollouts if (rollout.advised >= 0).any()] == list(
+        range(1, 64, 8)
+    )
+    assert returns[64:164].mean() > teacher - 1.5
+    assert returns[-200:].mean() > teacher + 0.5
+
+
+def test_a_mask_that_never_fades_is_never_reported_as_a_handover():
+    keeper = run("thesis-llm", {"guidance.0.fade": 0, "episodes": 80, "ppo.epochs": 1})
+    assert {rollout.teacher_weight for rollout in keeper.rollouts} == {1}
+
+
+def test_shaping_changes_what_the_learner_gets_and_not_the_raw_reward():
+    guidance = [{"kind": "mask"}, {"kind": "reward_shaping"}]
+    [rollout] = run("thesis-llm", {"guidance": guidance, "episodes": 8, "ppo.epochs": 1}).rollouts
+    assert rollout.shaped_rewards == pytest.approx(normalise(rollout.rewards) + 2.5)
+
+
+def test_features_show_the_agent_the_advice_for_the_state_that_it_is_in():
+    [rollout] = run("thesis-llm", {"guidance": [{"kind": "features"}], "episodes": 8, "ppo.epochs": 1}).rollouts
+    assert (rollout.inputs[..., :54] == rollout.observations).all()
+    assert (rollout.inputs[..., 54:] == rollout.advice).all()
+    assert rollout.inputs[-1, :, 54:].sum() == 8
+
+
+def test_sampled_advice_follows_the_teachers_distribution():
+    class Torn(RulesTeacher):
+        def advise(self, view):
+            return np.tile(np.float32([0.7, 0.3] + [0] * 76), (len(view.belief), 1))
+
+    changes = {"episodes": 32, "ppo.games": 32, "ppo.epochs": 1}
+    assert not run("thesis-llm", changes, teacher=Torn).rollouts[0].actions.any()
+    sampled = run("thesis-llm", changes | {"advice": "sampled"}, teacher=Torn).rollouts[0].actions
+    assert sampled.mean() == pytest.approx(0.3, abs=0.06)
+
+
+TECHNIQUES = st.fixed_dictionaries(
+    {
+        "kind": st.sampled_from(["mask", "logit_mask", "reward_shaping", "features", "auxiliary_loss", "rehearsal"]),
+        "hold": st.integers(0, 6),
+        "every": st.just(2),
+        "fade": st.sampled_from([0, 0.5, 1]),
+        "decay": st.sampled_from(["linear", "factor"]),
+    }
+)
+
+
+@given(
+    st.lists(TECHNIQUES, max_size=4),
+    st.sampled_from(["official", "thesis"]),
+    st.sampled_from(["sampling", "new", "both"]),
+)
+def test_any_techniques_train_together(techniques, rules, mode):
+    extras = {"mask": {"mode": mode, "by": "host"}, "rehearsal": {"steps": 2, "imagined": 4}}
+    changes = {"guidance": [technique | extras.get(technique["kind"], {}) for technique in techniques]}
+    changes |= {
+        "episodes": 8,
+        "game": {"rules": rules, "steps": 5},
+        "ppo": {"games": 2, "epochs": 2, "hidden": [8], "minibatches": 2},
+    }
+    rollouts = run("thesis-llm", changes).rollouts
+    assert rollouts[-1].probabilities.sum(axis=2) == pytest.approx(1)
+    assert len(rollouts) == 4
