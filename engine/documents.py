@@ -112,7 +112,9 @@ def _convert(data: Any, kind: type[T], field: str) -> T:
         problem, _, inner = str(error).partition(" - at `$")
         problem = re.sub(r"^Object missing required field (.*)", r"The field \1 is missing; add it", problem)
         place = (field + inner[:-1]).lstrip(".")
-        raise InputError(f"{place}{': ' if place else ''}{problem.rstrip('.')}.") from error
+        raise InputError(
+            f"{place}{': ' if place else ''}{problem}{'' if problem.endswith(('.', '?')) else '.'}"
+        ) from error
 
 
 def _tidy(data: Any, info: inspect.Type, field: str) -> Any:

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -95,8 +95,18 @@ def load_spec(name: str, changes: Mapping[str, Any] | None = None) -> RunSpec:
     """A preset by name or a TOML file by path, with the command line's `changes`."""
     path = documents.locate(name, PRESETS, (".toml",), "preset")
     source = name if path.parent == PRESETS else path
-    spec = _anchor(documents.convert(documents.read_toml(path), RunSpec, source), path.parent)
-    return change_spec(spec, changes or {}, "The command line", Path.cwd())
+    if not (data := documents.read_toml(path)):
+        raise InputError(f"{path}: the file holds no settings. Add some, or name a preset.")
+    written = _anchor(documents.convert(data, RunSpec, source), path.parent)
+    spec = change_spec(written, changes or {}, "The command line", Path.cwd())
+    require_teacher(spec, [*(changes or ()), *(data if written.guidance else ())], source)
+    return spec
+
+
+def require_teacher(spec: RunSpec, keys: Iterable[str], source: object) -> None:
+    """Guidance is left out only if the `keys` that came with it, or after it, ask for no teacher."""
+    if spec.guidance and spec.teacher == "none" and "teacher" not in map(str.lower, keys):
+        raise InputError(f"{source}: there is guidance but no teacher. Set teacher, to llm or rules for example.")
 
 
 def change_spec(spec: RunSpec, changes: Mapping[str, Any], source: str, folder: Path) -> RunSpec:

@@ -2,18 +2,25 @@
 
 import re
 from collections.abc import Iterable
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
+from rich.cells import set_cell_size
+from rich.segment import Segment
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
 from textual.content import Content
+from textual.geometry import Region
 from textual.screen import ModalScreen
+from textual.strip import Strip
 from textual.widgets import Input, Static
 
 from ...engine.records import Position
-from ..text import inert_lines
+from ..text import FAINT, inert, inert_lines
+from ..widgets.panel import Lines
+
+Result = TypeVar("Result")
 
 LEGEND = """
 Map       ○ clean  ◌ unsure  ◐ user  ● root  ✖ service down  ★ critical
@@ -27,7 +34,20 @@ def _keys(keys: Iterable[tuple[str, str]], gap: str, width: int = 0) -> Content:
     return Content(gap).join(Content.assemble((key.ljust(width), "bold ansi_blue"), f" {does}") for key, does in keys)
 
 
-class Help(ModalScreen[None]):
+class Dialog(ModalScreen[Result]):
+    """It shows the screen behind it as faint text. Textual's own see-through background takes 20 ms to draw."""
+
+    def render_line(self, y: int) -> Strip:
+        lines = (widget.lines[y - top] for widget, top in self._behind if 0 <= y - top < len(widget.lines))
+        row = (text for line in lines for text, _ in line)
+        return Strip([Segment(set_cell_size(inert("".join(row)), self.size.width), FAINT)], self.size.width)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._behind = [(widget, widget.region.y) for widget in self.app.screen_stack[1].walk_children(Lines)]
+        return super().render_lines(crop)
+
+
+class Help(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,question_mark,q", "dismiss")]
 
     def __init__(self, bindings: Iterable[BindingType], legend: bool) -> None:
@@ -43,7 +63,7 @@ class Help(ModalScreen[None]):
                 yield Static(Content(LEGEND))
 
 
-class Question(ModalScreen[str | None]):
+class Question(Dialog[str | None]):
     """Says something and takes one of a few keys. Esc gives none."""
 
     def __init__(self, title: str, text: str, answers: dict[str, str]) -> None:
@@ -62,7 +82,7 @@ class Question(ModalScreen[str | None]):
             self.dismiss(None if event.key == "escape" else event.key)
 
 
-class Jump(ModalScreen[Position | None]):
+class Jump(Dialog[Position | None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss")]
 
     def __init__(self, episode: int) -> None:

@@ -8,13 +8,13 @@ from rich.style import Style
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
-from textual.screen import ModalScreen
 from textual.widgets import Input
 
 from ...engine.records import Frame
 from ...engine.sim.game import Game
 from ..text import AGENT, PLAIN, TEACHER, Line, percent, spread
 from ..widgets.panel import Lines
+from .dialogs import Dialog
 
 CURSOR = Style(reverse=True)
 
@@ -32,7 +32,7 @@ def search(names: tuple[str, ...], order: list[int], query: str) -> list[int]:
     return [action for _, action in sorted(found, key=lambda match: match[0])]
 
 
-class Picker(ModalScreen[int | None]):
+class Picker(Dialog[int | None]):
     """It draws only the rows in sight, so it is as quick with thousands of actions as with 78."""
 
     BINDINGS: ClassVar[list[BindingType]] = [

@@ -88,6 +88,9 @@ class AgentPanel(Panel):
         lines: list[Line] = [[(" " * margin + "".join(CODES[verb].rjust(cell) for verb in self._verbs), FAINT)]]
         for host in hosts:
             shades = np.searchsorted(SHADE_FLOORS, grid[host]).tolist()
-            cells = [((SHADES[shade] * (2 if shade else 1)).rjust(cell), AGENT if shade else FAINT) for shade in shades]
+            cells = [
+                ((SHADES[shade] * (2 if shade and cell > 2 else 1)).rjust(cell), AGENT if shade else FAINT)
+                for shade in shades
+            ]
             lines.append([(names[host].ljust(margin), FAINT), *cells])
         return lines

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct, structs
 from .. import documents
 from ..errors import InputError, suggest
 from ..preflight import game_of
-from ..spec import RunSpec, change_spec, load_spec
+from ..spec import RunSpec, change_spec, load_spec, require_teacher
 
 BUILT_IN = Path(__file__).parent / "built_in"
 MAX_SEEDS = 10_000
@@ -53,7 +53,9 @@ def load_experiment(name: str, seeds: int | None = None, changes: Mapping[str, A
             preset = str(own.pop("preset", file.preset))
             spec = load_spec(str(path.parent / preset) if preset.lower().endswith(".toml") else preset)
             spec = change_spec(spec, file.set, f"{path}: set", path.parent)
-            yield label, change_spec(spec, own, f"{path}: {section}.{label}", path.parent)
+            spec = change_spec(spec, own, source := f"{path}: {section}.{label}", path.parent)
+            require_teacher(spec, [*file.set, *own, *(changes or ())], source)
+            yield label, spec
 
     # The runs that the variants lean on must play the same game, but keep their own length and seed.
     of_game = {key: value for key, value in (changes or {}).items() if key.lower().partition(".")[0] == "game"}

@@ -49,6 +49,8 @@ class RunWriter:
 
     def create(self, header: RunHeader, status: Status) -> None:
         game = header.game
+        # Waiting for the disk would hold up the first paint, and the engine's first sync covers this too.
+        self._db.execute("PRAGMA synchronous = OFF")
         with self.atomic():
             migrations.apply(self._db)
             self.header(header)

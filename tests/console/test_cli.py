@@ -49,6 +49,7 @@ def test_out_never_overwrites(tmp_path):
         ("train --set ppo.epoch=3", "ppo.epoch: there is no such field. Did you mean 'epochs'"),
         ("train --set ppo.gamma=high", "ppo.gamma: Expected `float`, got `str`"),
         ("train --set guidance.7.hold=1", "Lists count from 0"),
+        ('train thesis-baseline --set guidance=[{kind="mask"}]', "guidance but no teacher"),
         ("train --set epochs", "dotted.key=value"),
         ("train --set ppo.games=65536 --set game.steps=50000", "past the limit"),
         ("train", "needs a terminal"),

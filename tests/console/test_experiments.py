@@ -107,6 +107,7 @@ def test_ctrl_c_stops_the_workers_and_keeps_the_folder_usable(file, tmp_path):
         ("[variants.other]\nppo.gama = 1", "variants.other: ppo.gama: there is no such field. Did you mean 'gamma'"),
         ('[variants.other]\nteacher = "@odl"', "Did you mean 'old'"),
         ('[variants.other]\nteacher = "rulez"', "Did you mean 'rules'"),
+        ('[variants.other]\nguidance = [{ kind = "mask" }]', "guidance but no teacher"),
         ("[variants.other]\nseed = 4", "paired"),
         ('[variants."=cmd()"]', "is not a name"),
     ],

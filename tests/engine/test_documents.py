@@ -84,6 +84,13 @@ def test_a_table_changes_only_the_settings_that_it_names():
     assert load_spec("guided", {"ppo": {"epochs": 4}}) == load_spec("guided", {"ppo.epochs": 4})
 
 
+@pytest.mark.parametrize(("text", "message"), [("\n", "no settings"), ('[[guidance]]\nkind = "mask"', "no teacher")])
+def test_a_spec_that_would_silently_train_the_baseline_is_refused(tmp_path, text, message):
+    (tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_spec(str(tmp_path / "mine.toml"))
+
+
 def test_a_spec_finds_its_scenario_beside_itself(tmp_path):
     (tmp_path / "mine.toml").write_text('game.scenario = "net.yaml"')
     assert load_spec(str(tmp_path / "mine.toml")).game.scenario == str(tmp_path / "net.yaml")

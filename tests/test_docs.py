@@ -1,0 +1,61 @@
+"""The manual's examples work as they are written."""
+
+import re
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from support import finished_run
+
+from watchfloor.engine.experiments.definition import load_experiment
+from watchfloor.engine.preflight import check
+from watchfloor.engine.sim.scenarios import load_scenario
+from watchfloor.engine.spec import load_spec
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language, pages=PAGES):
+    return [block for page in pages for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
+
+
+@pytest.mark.parametrize("code", [code for code in blocks("python") if "print(" in code], ids=lambda _: "example")
+def test_python_examples_run_and_print(code, capsys):
+    exec(code, {})
+    assert capsys.readouterr().out
+
+
+def test_the_example_teacher_teaches(tmp_path, monkeypatch):
+    [code] = [code for code in blocks("python") if "isolator.py" in code]
+    (tmp_path / "isolator.py").write_text(code)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert finished_run(changes={"teacher": "isolator:Isolator"}).curve().normalised_return.mean() > 60
+
+
+def test_example_files_load(tmp_path):
+    def saved(language, page):
+        [text] = blocks(language, [ROOT / "docs" / page])
+        (file := tmp_path / f"{page}.{language}").write_text(text)
+        return str(file)
+
+    assert len(load_scenario(saved("yaml", "rules.md")).hosts) == 5
+    assert len(check(load_spec(saved("toml", "training.md"), {"guidance.0.hold": 16}))[0].techniques) == 2
+    assert len(load_experiment(saved("toml", "experiments.md")).variants) == 3
+
+
+def test_example_queries_return_rows():
+    [queries] = blocks("sql")
+    with closing(sqlite3.connect(finished_run().path)) as db:
+        assert [bool(db.execute(query).fetchall()) for query in queries.split(";")[:-1]] == [True] * 3
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)(.+?)\)", page.read_text())):
+        file = page.parent / target if target else page
+        assert file.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", file.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
