@@ -71,7 +71,7 @@ def main() -> None:
 
     best = {}
     for red in ("b_line", "meander", "sleep"):
-        best[red], games = max((minicage(peers.minicage, games, red), games) for games in (250, 500, 1000, 2000, 4096))
+        best[red], games = max((minicage(peers.minicage, games, red), games) for games in (250, 500, 1000, 2000))
         print(f"MiniCAGE {red}: {best[red]:,.0f} steps/s at its best batch, {games}")
     best["mixed"] = max(best["b_line"], best["meander"])
     for name in ("watchfloor/Cage2-v0", "watchfloor/Cage2Thesis-v0"):

@@ -1,6 +1,7 @@
 """The engine's handle on the model: starts its worker, frames prompts for it and caches its answers."""
 
 import multiprocessing
+import os
 import subprocess
 import sys
 import tempfile
@@ -44,6 +45,8 @@ class LanguageModel:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", f"{__package__}.worker", *arguments],
                 pass_fds=[theirs.fileno()],
+                # On a busy machine, threads that spin for as long as OpenMP likes starve the one that they wait for.
+                env={"GOMP_SPINCOUNT": "3000", **os.environ},
                 stdin=subprocess.DEVNULL,
                 stdout=self._errors,
                 stderr=self._errors,
