@@ -28,7 +28,7 @@ def write_figures(report: Report, folder: Path) -> None:
         _draw(by_time, panel, timed=True)
         by_episode.set_title(panel.title or report.name, loc="left", fontweight="bold", parse_math=False)
         by_episode.set(xlabel="episode", ylabel=f"{report.measure} ± standard error")
-        by_episode.legend(fontsize="small", loc="lower right", ncols=1 + (len(panel.traces) > 5))
+        by_episode.legend(fontsize="small", ncols=1 + (len(panel.traces) > 5))
         by_time.set_xlabel("wall time (s)")
     for extension in FORMATS:
         figure.savefig(folder / f"curves.{extension}", dpi=90)
