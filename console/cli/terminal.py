@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import sys
 from typing import TYPE_CHECKING
@@ -20,6 +21,8 @@ def require_terminal(otherwise: str = "") -> None:
 
 
 def open_console(reader: RunReader | None, replay: bool = False) -> None:
+    # A dialog takes two or three frames to appear. Only changes are drawn, so a higher rate sends no more.
+    os.environ.setdefault("TEXTUAL_FPS", "240")
     from ..app import Console
     from ..text import inert
 

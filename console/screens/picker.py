@@ -59,6 +59,7 @@ class Picker(Dialog[int | None]):
         if frame.position != self._frame.position:
             self._frame = frame
             self._search()
+            self.refresh()
 
     def on_input_changed(self) -> None:
         if self._query.value != self._searched:

@@ -24,7 +24,7 @@ from ..widgets.panel import Lines
 from ..widgets.teacher import TeacherPanel
 from ..widgets.timeline import Timeline
 from . import run_keys
-from .dialogs import Dialog, Help, Jump, Question
+from .dialogs import Help, Jump, Question
 from .picker import Picker
 
 TICK_SECONDS = 0.005
@@ -98,9 +98,7 @@ class RunScreen(Screen[None]):
         self._teacher.update(self.reader.header, frame, playhead.status, playhead.awaits_rationale)
         self._timeline.update(frame)
         self._draw_bars()
-        if isinstance(above := self.app.screen, Dialog):
-            above.refresh()
-        if frame and isinstance(above, Picker):
+        if frame and isinstance(above := self.app.screen, Picker):
             above.show(frame)
         if frame and playhead.awaits_rationale and self._explained != frame.position:
             self._explained = frame.position
