@@ -28,9 +28,9 @@ class Console(App[None]):
 
     async def on_mount(self) -> None:
         await self.push_screen(RunScreen(self.reader, self._replay) if self.reader else RunsScreen())
-        # A full collection over all that start-up made would hold up a key, and so do many small ones.
+        # A full collection over all that start-up made would hold up a key.
         gc.freeze()
-        gc.set_threshold(20_000)
+        gc.enable()
 
     async def _go(self, screen: Screen[None]) -> None:
         self.reader = screen.reader if isinstance(screen, RunScreen) else None

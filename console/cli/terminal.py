@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import shlex
 import sys
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 def require_terminal(otherwise: str = "") -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise InputError(f"The console needs a terminal (over SSH, use ssh -t). {otherwise}".strip())
+    gc.disable()  # start-up makes no garbage worth the wait; the console turns this back on once it is up
 
 
 def open_console(reader: RunReader | None, replay: bool = False) -> None:

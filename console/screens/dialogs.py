@@ -37,6 +37,9 @@ def _keys(keys: Iterable[tuple[str, str]], gap: str, width: int = 0) -> Content:
 class Dialog(ModalScreen[Result]):
     """It shows the screen behind it as faint text. Textual's own see-through background takes 20 ms to draw."""
 
+    def on_screen_resume(self) -> None:
+        self.refresh()
+
     def render_line(self, y: int) -> Strip:
         lines = (widget.lines[y - top] for widget, top in self._behind if 0 <= y - top < len(widget.lines))
         row = (text for line in lines for text, _ in line)

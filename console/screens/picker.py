@@ -54,6 +54,10 @@ class Picker(Dialog[int | None]):
     def compose(self) -> ComposeResult:
         yield self._dialog
 
+    def reopen(self, frame: Frame) -> None:
+        self._frame, self._query.value = frame, ""
+        self._search()
+
     def show(self, frame: Frame) -> None:
         """The engine may play a step more before its pause takes hold."""
         if frame.position != self._frame.position:

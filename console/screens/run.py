@@ -1,7 +1,7 @@
 """The main screen: one run, live or replayed."""
 
 import time
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 from rich.style import Style
 from textual.app import ComposeResult
@@ -33,6 +33,8 @@ FLAT_OUT_POLL_SECONDS = 0.25
 CURVE_SECONDS = 1.0
 NOTICE_SECONDS = 4.0
 
+Kept = TypeVar("Kept", Help, Picker)
+
 
 class RunScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = run_keys.BINDINGS
@@ -50,6 +52,8 @@ class RunScreen(Screen[None]):
         self._notice_timer: Timer | None = None
         self._explained: Position | None = None
         self._told = ""
+        self._help: Help | None = None
+        self._picker: Picker | None = None
         self._curve_drawn = 0.0
         header = reader.header
         self._top, self._keys = Lines("status"), Lines("keys")
@@ -195,7 +199,11 @@ class RunScreen(Screen[None]):
         if frame := self._waiting_frame():
             if not self._remote.paused:
                 self._send(commands.Pause())
-            await self.app.push_screen(Picker(self.reader.header.game, frame), chosen)
+            if self._picker is None:
+                self._picker = self._keep(Picker(self.reader.header.game, frame))
+            else:
+                self._picker.reopen(frame)
+            await self.app.push_screen(self._picker, chosen)
 
     def action_run_or_pause(self) -> None:
         if self.playhead.at_the_controls:
@@ -294,4 +302,10 @@ class RunScreen(Screen[None]):
             await self.app.push_screen(Question("Stop the run?", text, {"y": "stop", "n": "carry on"}), answered)
 
     async def action_help(self) -> None:
-        await self.app.push_screen(Help(self.BINDINGS, legend=True))
+        self._help = self._help or self._keep(Help(self.BINDINGS, legend=True))
+        await self.app.push_screen(self._help)
+
+    def _keep(self, dialog: Kept) -> Kept:
+        """An installed screen is mounted once, not at every key."""
+        self.app.install_screen(dialog, str(id(dialog)))
+        return dialog
