@@ -38,11 +38,22 @@ class Terminal:
         self.process.expect(shows, timeout=120)
         return 1000 * (time.perf_counter() - start)
 
+    def close(self, run: Path) -> None:
+        self.process.close(force=True)
+        subprocess.run([sys.executable, "-m", "watchfloor", "stop", run], check=True, capture_output=True)
+
+
+def first_paint(run: Path) -> float:
+    terminal = Terminal(160, 48, "train", "thesis-llm", "--out", run)
+    terminal.process.expect("Timeline")
+    seconds = time.perf_counter() - terminal.started
+    terminal.close(run)
+    return seconds
+
 
 def measure(columns: int, rows: int, run: Path) -> None:
     terminal = Terminal(columns, rows, "train", "thesis-llm", "--episodes", 10**6, "--out", run)
-    terminal.process.expect("Timeline")
-    print(f"{columns}x{rows}: first paint {time.perf_counter() - terminal.started:.2f} s")
+    print(f"{columns}x{rows}")
     try:
         terminal.process.expect(r"FLAT OUT \d", timeout=300)
         pairs = {
@@ -64,13 +75,14 @@ def measure(columns: int, rows: int, run: Path) -> None:
             print(f"  {name}: median {np.median(samples):.0f} ms, p95 {np.percentile(samples, 95):.0f} ms")
         print(f"  memory: {psutil.Process(terminal.process.pid).memory_info().rss / 1e6:.0f} MB")
     finally:
-        terminal.process.close(force=True)
-        subprocess.run([sys.executable, "-m", "watchfloor", "stop", run], check=True, capture_output=True)
+        terminal.close(run)
 
 
 def main() -> None:
     use_cores(2)
     with tempfile.TemporaryDirectory() as os.environ["WATCHFLOOR_HOME"]:
+        paints = [first_paint(Path(os.environ["WATCHFLOOR_HOME"], f"start{start}.db")) for start in range(5)]
+        print(f"first paint: median {np.median(paints):.2f} s, slowest {max(paints):.2f} s")
         for columns, rows in ((80, 24), (160, 48)):
             measure(columns, rows, Path(os.environ["WATCHFLOOR_HOME"], f"{columns}.db"))
 

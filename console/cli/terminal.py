@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import importlib
 import os
 import shlex
 import sys
@@ -17,14 +18,17 @@ if TYPE_CHECKING:
 
 
 def require_terminal(otherwise: str = "") -> None:
+    """Refuse to go on without a terminal; with one, get the console ready."""
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise InputError(f"The console needs a terminal (over SSH, use ssh -t). {otherwise}".strip())
     gc.disable()  # start-up makes no garbage worth the wait; the console turns this back on once it is up
+    # A dialog takes two or three frames to appear. Only changes are drawn, so a higher rate sends no more.
+    os.environ.setdefault("TEXTUAL_FPS", "240")
+    # Before any engine is started, whose own imports would slow these down.
+    importlib.import_module("..app", __package__)
 
 
 def open_console(reader: RunReader | None, replay: bool = False) -> None:
-    # A dialog takes two or three frames to appear. Only changes are drawn, so a higher rate sends no more.
-    os.environ.setdefault("TEXTUAL_FPS", "240")
     from ..app import Console
     from ..text import inert
 
