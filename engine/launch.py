@@ -1,4 +1,4 @@
-"""Checks a spec, makes its run file, and starts an engine on it."""
+"""Makes a run file, and starts an engine on it."""
 
 import os
 import sqlite3

@@ -122,15 +122,7 @@ class Workshop:
                 running[self._submit(worker, job)] = worker, job
             for ended in wait(running, return_when=FIRST_COMPLETED).done:
                 worker, job = running.pop(ended)
-                error = ended.exception()
-                reason = (
-                    "Its process died."
-                    if isinstance(error, BrokenExecutor)
-                    else str(error)
-                    if error
-                    else ended.result()
-                )
-                if reason:
+                if reason := _why_it_failed(ended):
                     self.failures[job.path] = Failure(job.label, job.spec.seed, reason)
                 idle.append(worker)
                 self._watcher([job], None)
@@ -141,6 +133,13 @@ class Workshop:
         except BrokenExecutor:
             self._pools[worker] = _pool()
             return self._submit(worker, job)
+
+
+def _why_it_failed(ended: Future[str | None]) -> str | None:
+    error = ended.exception()
+    if isinstance(error, BrokenExecutor):
+        return "Its process died."
+    return str(error) if error else ended.result()
 
 
 def _pool() -> ProcessPoolExecutor:
