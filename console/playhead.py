@@ -1,8 +1,5 @@
 """Where in a run the console is looking. The live view is a replay with the playhead on the newest frame."""
 
-import numpy as np
-
-from ..engine.curve import Curve
 from ..engine.records import Frame, Position
 from ..engine.store.reader import RunReader
 
@@ -15,7 +12,6 @@ class Playhead:
         self.following = following
         self.status = reader.status()
         self.frame: Frame | None = None
-        self.curve = reader.curve()
         self.refresh()
 
     @property
@@ -47,13 +43,6 @@ class Playhead:
         flashing_by = self.following and self.status.state == "running" and self.status.speed is None
         done = frame.rationale and frame.rationale.done and frame.rationale.step == frame.position.step
         return not flashing_by and not done
-
-    def extend_curve(self) -> bool:
-        known = len(self.curve.raw_return)
-        if known >= self.status.episodes_done:
-            return False
-        self.curve = Curve(*map(np.concatenate, zip(self.curve, self.reader.curve(known), strict=True)))
-        return True
 
     def follow(self) -> None:
         self.following = True

@@ -1,8 +1,9 @@
 """The console's styles, and the one place where text is made safe for a terminal."""
 
+import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from rich.cells import cell_len
@@ -21,6 +22,8 @@ GOOD = Style(color="green")
 WARNING = Style(color="yellow")
 DANGER = Style(color="red")
 KEY = Style(color="blue", bold=True)
+
+SERIES = (PLAIN, *(Style(color=colour) for colour in ("blue", "red", "green", "yellow", "cyan", "magenta")))
 
 # Lines are lists of (text, style). No text is ever parsed as markup.
 Line = list[tuple[str, Style]]
@@ -60,6 +63,23 @@ def percent(share: float) -> str:
     return f"{share:4.0%}" if share >= 0.005 or share == 0 else " <1%"
 
 
+def series_style(place: int) -> Style:
+    return SERIES[place % len(SERIES)]
+
+
+def sparkline(values: Sequence[float]) -> str:
+    low, high = min(values, default=0), max(values, default=0)
+    return "".join("▁▂▃▄▅▆▇█"[round(7 * (value - low) / (high - low)) if high > low else 3] for value in values)
+
+
+def duration(seconds: float, suffix: str = "") -> str:
+    """Nothing, if it is not known."""
+    if not math.isfinite(seconds):
+        return ""
+    size, unit = (3600, "h") if seconds >= 5400 else (60, "min") if seconds >= 90 else (1, "s")
+    return f"{seconds / size:.{1 if unit == 'h' else 0}f} {unit}{suffix}"
+
+
 @lru_cache(maxsize=8)
 def short_names(names: tuple[str, ...]) -> tuple[str, ...]:
     """Enterprise1 becomes Ent1 and Op_Server0 OpS0. Names that would then clash are kept whole."""
@@ -89,4 +109,4 @@ def action_labels(game: Game, actions: Iterable[int], width: int) -> list[str]:
 
 def player_name(name: str) -> str:
     """An agent's or a teacher's name; of a checkpoint, just the run and the episode."""
-    return re.sub(r"\.db(@\d+)?$", r"\1", name.rpartition("/")[2])
+    return re.sub(r"\.(?:db|safetensors|tree)(@\d+)?$", r"\1", name.rpartition("/")[2])

@@ -1,24 +1,29 @@
-"""Agents: whatever turns an observation into an action."""
+"""Agents: whatever turns what blue has seen into an action."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..models.llm.hub import Progress
+from ..models.settings import LLMSettings
 from .errors import InputError
+from .records import misread
 from .sim.game import Game
+from .sim.kernel.chance import draw_rows
+from .sim.memory import Memory
 from .sim.scenarios import load_scenario
 from .sim.view import BlueView
-from .spec import AGENTS, LLMSettings, names_code
-from .store.catalogue import find_checkpoint
+from .spec import AGENTS, is_saved
+from .store.saved import find_saved
 from .teachers import Teacher, make_teacher
 
 if TYPE_CHECKING:
-    from ..models.learning import Model
     from .trained import Trained
 
 Probabilities = NDArray[np.float32]
@@ -28,6 +33,8 @@ class Agent(ABC):
     """It plays its likeliest action, unless it `explores`; then it draws from its probabilities."""
 
     explores = False
+    most_games = Teacher.most_games
+    needs_past = False
 
     def __init__(self, game: Game) -> None:
         self.game = game
@@ -35,94 +42,122 @@ class Agent(ABC):
 
     def reset(self, seed: int | None = None) -> None:
         """Call before each episode."""
-        self._rng = np.random.default_rng(seed)
+        self.rng = np.random.default_rng(seed)
+        self._so_far: tuple[Memory, NDArray[np.intp]] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:  # noqa: B027 - most agents hold nothing
+        """Release a language model, if it has one."""
+
+    @property
+    def misread(self) -> str:
+        """If it is a language model, the answers that did not have the form asked for, in words."""
+        return ""
 
     def act(self, observation: ArrayLike) -> int:
         return int(self.act_batch(np.asarray(observation)[None])[0])
 
     def act_batch(self, observations: ArrayLike) -> NDArray[np.intp]:
-        batch = np.asarray(observations)
-        if batch.shape[1:] != (self.game.observation_size,):
-            size = self.game.observation_size
-            raise InputError(
-                f"This agent plays {self.game.describe()}: it takes {size} numbers, not {batch.shape[1:]}."
-            )
-        return self.choose(self.probabilities(batch))
+        """It takes it that its last actions were played. Another number of games starts new episodes."""
+        batch = self._checked(np.asarray(observations))
+        if self._so_far and len(self._so_far[1]) == len(batch):
+            memory, moves = self._so_far
+            memory.see(moves, batch)
+        else:
+            memory = Memory(self.game, batch, self.needs_past)
+        self._so_far = memory, self.choose(self.assess(memory.view)[0])
+        return self._so_far[1].copy()
+
+    def _checked(self, batch: NDArray[Any]) -> NDArray[Any]:
+        game, size = self.game, self.game.observation_size
+        if batch.shape[1:] != (size,):
+            raise InputError(f"This agent plays {game.describe()}: it takes {size} numbers, not {batch.shape[1:]}.")
+        if batch.dtype.kind not in "biuf" or not (batch.min(initial=0) >= 0 and batch.max(initial=0) <= 1):
+            raise InputError("An observation holds only numbers from 0 to 1.")
+        return batch
 
     def choose(self, probabilities: Probabilities) -> NDArray[np.intp]:
-        return draw(probabilities, self._rng) if self.explores else np.argmax(probabilities, axis=1)
+        return draw(probabilities, self.rng) if self.explores else np.argmax(probabilities, axis=1)
 
     @abstractmethod
-    def probabilities(self, observations: NDArray[Any]) -> Probabilities: ...
-
-    def values(self, observations: NDArray[Any]) -> NDArray[np.float32] | None:
-        return None
+    def assess(self, view: BlueView) -> tuple[Probabilities, NDArray[np.float32] | None]:
+        """For each game a distribution over actions and, if it has a critic, the value."""
 
 
 def draw(weights: Probabilities, rng: np.random.Generator) -> NDArray[np.intp]:
     """One index from each row, in proportion to its weights."""
-    totals = weights.cumsum(axis=1, dtype=np.float64)
-    drawn: NDArray[np.intp] = (totals > rng.random((len(totals), 1)) * totals[:, -1:]).argmax(axis=1)
+    drawn = np.zeros(len(weights), np.intp)
+    draw_rows(np.ascontiguousarray(weights, np.float32), rng.random(len(weights)), drawn)
     return drawn
 
 
 class SleepAgent(Agent):
     """The thesis's game has no Sleep, so there it unisolates a host that is not isolated."""
 
-    def probabilities(self, observations: NDArray[Any]) -> Probabilities:
-        certain = np.zeros((len(observations), len(self.game.actions)), np.float32)
+    def assess(self, view: BlueView) -> tuple[Probabilities, None]:
+        certain = np.zeros((len(view), len(self.game.actions)), np.float32)
         certain[:, self.game.first_actions.get("Unisolate", 0)] = 1
-        return certain
+        return certain, None
 
 
 class RandomAgent(Agent):
     explores = True
 
-    def probabilities(self, observations: NDArray[Any]) -> Probabilities:
+    def assess(self, view: BlueView) -> tuple[Probabilities, None]:
         count = len(self.game.actions)
-        return np.full((len(observations), count), 1 / count, np.float32)
+        return np.full((len(view), count), 1 / count, np.float32), None
 
 
 class TeacherAgent(Agent):
+    needs_past = True
+
     def __init__(self, teacher: Teacher, explores: bool = False) -> None:
+        self.teacher, self.explores, self.most_games = teacher, explores, teacher.most_games
         super().__init__(teacher.game)
-        self.teacher, self.explores = teacher, explores
 
-    def probabilities(self, observations: NDArray[Any]) -> Probabilities:
-        return self.teacher.advise(BlueView.read(self.game, observations))
+    def reset(self, seed: int | None = None) -> None:
+        super().reset(seed)
+        self.teacher.reset(int(np.random.default_rng(seed).integers(1 << 31)))
+
+    def __exit__(self, *_: object) -> None:
+        self.teacher.close()
+
+    @property
+    def misread(self) -> str:
+        return misread(Counter(call.read_by for call in self.teacher.calls if call.read_by))
+
+    def assess(self, view: BlueView) -> tuple[Probabilities, None]:
+        return self.teacher.advise(view), None
 
 
-class NetworkAgent(Agent):
-    def __init__(self, game: Game, model: Model | Trained, explores: bool = False) -> None:
+class TrainedAgent(Agent):
+    def __init__(self, game: Game, trained: Trained) -> None:
         super().__init__(game)
-        self.model, self.explores = model, explores
+        self.trained, self.needs_past = trained, trained.guidance.shows_advice
 
-    def probabilities(self, observations: NDArray[Any]) -> Probabilities:
-        return self.model.probabilities(observations)
-
-    def values(self, observations: NDArray[Any]) -> NDArray[np.float32]:
-        return self.model.values(observations)
+    def assess(self, view: BlueView) -> tuple[Probabilities, NDArray[np.float32]]:
+        return self.trained.assess(view)
 
 
-def make_agent(name: str, game: Game, llm: LLMSettings) -> Agent:
+def make_agent(
+    name: str, game: Game, llm: LLMSettings, device: str = "cpu", progress: Progress = lambda *_: None
+) -> Agent:
     if name == "sleep":
         return SleepAgent(game)
     if name == "random":
         return RandomAgent(game)
-    if name in AGENTS or names_code(name):
-        return TeacherAgent(make_teacher(name, game, llm))
-    from .trained import load_trained
+    if not is_saved(name):
+        return TeacherAgent(make_teacher(name, game, llm, progress))
+    from .trained import Trained
 
-    return NetworkAgent(game, load_trained(name, game))
+    return TrainedAgent(game, Trained(find_saved(name, game), device=device))
 
 
 def load_agent(name: str, rules: str | None, scenario: str | None) -> Agent:
     name = str(name).lower() if str(name).lower() in AGENTS else str(name)
-    game = (
-        Game(load_scenario(), "official")
-        if name in AGENTS or names_code(name)
-        else find_checkpoint(name).run.header.game
-    )
+    game = find_saved(name).header.game if is_saved(name) else Game(load_scenario(), "official")
     game = replace(
         game, scenario=load_scenario(str(scenario)) if scenario else game.scenario, rules=rules or game.rules
     )

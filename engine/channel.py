@@ -6,13 +6,24 @@ Only the run's owner can enter it, and no port is opened.
 import fcntl
 import os
 import shutil
+import stat
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from .commands import Command
+
+# A reader holds the lock for microseconds, to see whether anyone else does.
+LOCK_TRIES, LOCK_PAUSE = 20, 0.01
+# Room that is taken at the start, so that an engine can still say why it stopped when the disk is full.
+LAST_WORDS_BYTES = 1024
+
+
+class Taken(Exception):
+    """Another engine holds the run."""
 
 
 class Channel:
@@ -24,21 +35,54 @@ class Channel:
         self._spool = self.folder / "commands"
 
     def open(self) -> int:
-        """Make the folder and take its lock. The engine lives for as long as some process holds this descriptor."""
-        self.folder.mkdir(mode=0o700)
-        self._spool.mkdir()
-        lock = os.open(self._lock, os.O_CREAT | os.O_RDWR, 0o600)
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        return lock
+        """Take the run's lock. The engine lives for as long as some process holds this descriptor.
+
+        The kernel frees a lock when its process dies, so a folder that was left behind is simply taken over.
+        """
+        for _ in range(LOCK_TRIES):
+            with suppress(FileNotFoundError):  # an engine that ends removes the folder
+                self._make_folder()
+                lock = os.open(self._lock, os.O_CREAT | os.O_RDWR | os.O_NOFOLLOW, 0o600)
+                with suppress(BlockingIOError, FileNotFoundError):
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    if os.path.samestat(os.fstat(lock), self._lock.stat()):
+                        os.pwrite(lock, b" " * LAST_WORDS_BYTES, 0)
+                        shutil.rmtree(self._spool, ignore_errors=True)  # those commands were for the last engine
+                        self._spool.mkdir()
+                        return lock
+                os.close(lock)
+            time.sleep(LOCK_PAUSE)
+        raise Taken
+
+    def _make_folder(self) -> None:
+        with suppress(FileExistsError):
+            self.folder.mkdir(mode=0o700)
+        status = self.folder.lstat()
+        if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o077:
+            raise PermissionError(f"{self.folder} is not a folder that only you can enter. Remove it")
 
     def remove(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        """Only for whoever holds the lock. It goes last, so that no new engine's files go with it."""
+        shutil.rmtree(self._spool, ignore_errors=True)
+        with suppress(OSError):
+            for file in sorted(self.folder.iterdir(), key=self._lock.__eq__):
+                file.unlink()
+            self.folder.rmdir()
+
+    def leave_last_words(self, words: str) -> None:
+        with suppress(OSError), self._lock.open("r+b") as lock:
+            lock.write(words.encode()[:LAST_WORDS_BYTES])
+
+    def last_words(self) -> str:
+        with suppress(OSError), self._lock.open("rb") as lock:
+            return lock.read(LAST_WORDS_BYTES).decode(errors="replace").strip()
+        return ""
 
     def engine_lives(self) -> bool:
         try:
             with self._lock.open("rb") as lock:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return False
         except (BlockingIOError, PermissionError):  # another user's run can only be taken at its word
             return True

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from .records import Position
+from .records import Breakpoints, Position
 
 
 class _Command(Struct, frozen=True, tag_field="kind"):
@@ -48,6 +48,27 @@ class Explain(_Command, frozen=True, tag="explain"):
     position: Position
 
 
+class HoldWeight(_Command, frozen=True, tag="hold_weight"):
+    """Set the teacher's weight from the next batch on, or with none give it back to its schedule."""
+
+    weight: Annotated[float, Meta(ge=0, le=1)] | None
+
+
+class SaveCheckpoint(_Command, frozen=True, tag="save_checkpoint"):
+    """Keep the agent as it stands when the batch under way has been learned from."""
+
+
+class SetBreakpoints(_Command, frozen=True, tag="set_breakpoints"):
+    breakpoints: Breakpoints
+
+
+class Bookmark(_Command, frozen=True, tag="bookmark"):
+    """With no note, the bookmark is removed."""
+
+    position: Position
+    note: Annotated[str, Meta(max_length=500)] | None
+
+
 class UseRules(_Command, frozen=True, tag="use_rules"):
     """Go on with the `rules` teacher, when the model cannot be had."""
 
@@ -57,4 +78,5 @@ class Stop(_Command, frozen=True, tag="stop"):
 
 
 Ruling = Accept | TakeAgent | Override
-Command = Pause | Run | Step | SetSpeed | Ruling | Explain | UseRules | Stop
+Adjustment = HoldWeight | SaveCheckpoint | SetBreakpoints | Bookmark
+Command = Pause | Run | Step | SetSpeed | Ruling | Adjustment | Explain | UseRules | Stop

@@ -7,7 +7,25 @@ from typing import Any
 from msgspec import structs
 
 from .channel import Channel
-from .commands import Accept, Command, Explain, Override, Pause, Ruling, Run, SetSpeed, Step, Stop, TakeAgent, UseRules
+from .commands import (
+    Accept,
+    Adjustment,
+    Bookmark,
+    Command,
+    Explain,
+    HoldWeight,
+    Override,
+    Pause,
+    Ruling,
+    Run,
+    SaveCheckpoint,
+    SetBreakpoints,
+    SetSpeed,
+    Step,
+    Stop,
+    TakeAgent,
+    UseRules,
+)
 from .narrator import Narrator
 from .records import Position, Status
 from .store.reader import RunReader
@@ -26,7 +44,7 @@ class Desk:
         self._reader, self._writer, self._on_status = reader, writer, on_status
         self.status: Status = reader.status()
         self.narrator: Narrator | None = None
-        self.stopping = False
+        self.stopping = self.wants_checkpoint = False
         self._wants_rules = False
         self._steps_allowed = 0
         self._open_step: Position | None = None
@@ -41,6 +59,9 @@ class Desk:
 
     def begin(self) -> None:
         self.publish(state="paused" if self.status.paused else "running", message="", progress=None)
+
+    def break_off(self, reason: str) -> None:
+        self.publish(paused=True, state="paused", stopped_by=reason)
 
     def busy(self, message: str, progress: float | None) -> None:
         """Say what the engine is waiting for, and stay open to commands meanwhile."""
@@ -58,7 +79,7 @@ class Desk:
         while True:
             self._poll()
             if self._open_step is None:
-                return self._ruling
+                break
             speed = self.status.speed
             if self.status.paused and self._steps_allowed:
                 self._steps_allowed -= 1
@@ -69,7 +90,8 @@ class Desk:
                 break
             time.sleep(POLL_SECONDS)
         self._open_step = None
-        return None
+        self.publish(stopped_by=None)
+        return self._ruling
 
     def offer_rules(self, why: str) -> None:
         """Returns if the operator takes the `rules` teacher in place of a model that cannot be had."""
@@ -105,6 +127,8 @@ class Desk:
                 self.publish(speed=speed)
             case Accept() | TakeAgent() | Override():
                 return self._rule(command)
+            case HoldWeight() | SaveCheckpoint() | SetBreakpoints() | Bookmark():
+                return self._adjust(command)
             case Explain(position) if self.narrator:
                 self.narrator.request(position)
             case Explain():
@@ -115,6 +139,29 @@ class Desk:
                 return "The teacher can be changed only when its model cannot be had."
             case Stop():
                 self.stopping = True
+        return None
+
+    def _adjust(self, command: Adjustment) -> str | None:
+        header = self._reader.header
+        match command:
+            case HoldWeight() if not any(technique.fade for technique in header.spec.techniques):
+                return "This run has no guidance whose weight could be set."
+            case HoldWeight(weight):
+                self.publish(held_weight=weight)
+            case SaveCheckpoint() if not header.spec.learns:
+                return "This run trains nothing, so it has no agent to save."
+            case SaveCheckpoint():
+                self.wants_checkpoint = True
+            case SetBreakpoints(wanted) if max(wanted.hosts, default=0) >= header.game.hosts:
+                return f"There is no host {max(wanted.hosts)}."
+            case SetBreakpoints(wanted) if wanted.disagreement and header.spec.teacher == "none":
+                return "This run has no teacher to disagree with."
+            case SetBreakpoints(wanted) if wanted.unfamiliar and self._reader.read_header().threshold is None:
+                return "This run has no monitor. Start one with --monitor."
+            case SetBreakpoints(wanted):
+                self.publish(breakpoints=wanted)
+            case Bookmark(position, note):
+                self._writer.bookmark(position, note)
         return None
 
     def _rule(self, ruling: Ruling) -> str | None:

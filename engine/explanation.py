@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,25 +9,26 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from ..models.explain import lime
-from .errors import InputError, suggest
+from .errors import InputError
 from .rebuild import gives, rewind
+from .recollection import view_at, views_up_to
 from .records import Position, Sighting
 from .sim.game import Game
+from .sim.senses import Senses
 from .sim.simulator import encode
 from .sim.state import SIGHT
 from .sim.terms import PATCH_UNIT, Activity, Belief
 from .sim.view import BlueView
-from .spec import names_code
-from .store.catalogue import Checkpoint, find_checkpoint, find_run
+from .spec import is_saved
+from .store.catalogue import find_run
+from .store.saved import Saved, find_saved
 from .trained import Trained
+from .trust import needs_naming
 
 BACKGROUND_STEPS = 2000
+BACKGROUND_EPISODES = 64  # where a step's features take its whole past
 # LIME holds a few thousand copies of the input in memory.
 MAX_FEATURES = 8192
-HOST_FEATURES = {
-    "thesis": ("activity", "belief", "isolated", "patch"),
-    "official": ("activity bit 1", "activity bit 2", "belief bit 1", "belief bit 2"),
-}
 
 
 class Influence(Struct, frozen=True):
@@ -56,80 +56,78 @@ class Explainer:
         self._run, self._teacher = find_run(re.sub(r"@\d+$", "", name)), teacher
         # A run that only played is explained by the checkpoint that played it.
         agent = self._run.header.spec.agent
-        name = agent if Path(agent).is_absolute() else name
-        self._saved = find_checkpoint(name)
-        self._pinned = name.endswith(f"@{self._saved.episodes}")
-        self._spec, self._game = self._saved.run.header.spec, self._run.header.game
-        names = {name.casefold(): number for number, name in enumerate(self._game.action_names)}
-        if action and action.casefold() not in names:
-            raise InputError(f"There is no action '{action}'. {suggest(action, self._game.action_names)}")
-        self._action = names[action.casefold()] if action else None
-        if self._spec.guidance_after(0, self._game).inputs(self._game.observation_size) > MAX_FEATURES:
+        self._saved = find_saved(agent if is_saved(agent) else name, self._run.header.game)
+        self._pinned = is_saved(agent) or name.endswith(f"@{self._saved.episodes}")
+        self._spec, self._game = self._saved.header.spec, self._run.header.game
+        self._senses = Senses(self._saved.header.game, self._spec.policy.memory, self._spec.policy.actions)
+        self._action = self._game.action_named(action) if action else None
+        if self._spec.guidance_after(0, self._game).inputs(len(self._senses.names)) > MAX_FEATURES:
             raise InputError(f"{self._run.path}: this agent has more inputs than LIME's limit of {MAX_FEATURES:,}.")
         steps = self._run.sample_steps(min(BACKGROUND_STEPS, 100_000 // self._game.hosts))
         if not steps:
             raise InputError(f"{self._run.path}: no steps were logged, so there is nothing to perturb with.")
-        self._background = _observe(self._game, [sightings for sightings, _ in steps])
-        self._background_advice = np.array([advised or 0 for _, advised in steps])
+        if self._senses.remembers:
+            views = (view for position, *_ in steps[:BACKGROUND_EPISODES] for view in views_up_to(self._run, position))
+            self._background = np.vstack([self._senses.read(view) for view in views])
+        else:
+            self._background = _observe(self._game, [sightings for _, sightings, _ in steps])
+        self._background_advice = np.resize([advised or 0 for *_, advised in steps], len(self._background))
 
     def checkpoints(self) -> list[Explanation]:
         """The thesis's critical state, under the named checkpoint or else under each."""
-        observation = _observe(self._game, [_critical_state(self._game)])
+        view = BlueView(self._game, _observe(self._game, [_critical_state(self._game)]))
         latest, advised = Trained(self._saved, self._teacher), None
-        usable = self._teacher or not names_code(self._spec.teacher) or latest.guidance.shows_advice
+        usable = self._teacher or not needs_naming(self._spec.teacher, self._spec) or latest.guidance.shows_advice
         if usable and (self._teacher or self._spec.teacher) != "none":
-            advised = int(latest.teacher.advise(BlueView.read(self._game, observation)).argmax())
-        return [
-            self._explain(
-                Trained(Checkpoint(self._saved.run, episodes)), episodes, "checkpoint", observation, advised, None
-            )
-            for episodes in ([self._saved.episodes] if self._pinned else self._run.checkpoints())
-        ]
+            advised = int(latest.teacher.advise(view).argmax())
+        kept = [self._saved] if self._pinned else [Saved.in_run(self._run, n) for n in self._run.checkpoints()]
+        return [self._explain(Trained(saved), saved.episodes, "checkpoint", view, advised, None) for saved in kept]
 
     def step(self, position: Position) -> Explanation:
         """A logged step, under the named checkpoint or else under the policy that played it."""
         frame = self._run.frame(position)
         if frame is None or (decision := frame.decision) is None:
             raise InputError("{}: episode {}, step {} was not logged.".format(self._run.path, *position))
-        observation, episode = _observe(self._game, [frame.sightings]), position.episode
-        nearest = min(self._saved.run.checkpoints(), key=lambda episodes: abs(episodes - episode))
-        trained = Trained(self._saved if self._pinned else Checkpoint(self._run, nearest), self._teacher)
+        view, episode = view_at(self._run, position), position.episode
+        nearest = min(self._run.checkpoints(), key=lambda episodes: abs(episodes - episode), default=0)
+        trained = Trained(self._saved if self._pinned else Saved.in_run(self._run, nearest), self._teacher)
         policy = f"checkpoint {trained.saved.episodes}"
         if not self._pinned:
-            trained.guidance = self._spec.guidance_after(self._run.batch_start(episode), self._game)
-            [inputs] = trained.guidance.observe(observation, np.array([decision.advised or 0]))
+            done = self._run.batch_start(episode)
+            trained.guidance = self._spec.guidance_after(done, self._game, self._run.script().weight_after(done))
+            [inputs] = trained.guidance.observe(self._senses.read(view), np.array([decision.advised or 0]))
             if not gives(trained, inputs, decision):
-                rewind(trained, episode)
+                rewind(trained, self._run, episode)
                 policy = "the run, repeated up to this step"
             if not gives(trained, inputs, decision):
                 raise InputError(
                     f"{self._run.path}: no checkpoint holds this step's policy, and the run does not repeat exactly on "
                     f"this machine. Name a checkpoint to explain the step under, as in RUN@{nearest}."
                 )
-        return self._explain(trained, episode, policy, observation, decision.advised, decision.proposed)
+        return self._explain(trained, episode, policy, view, decision.advised, decision.proposed)
 
     def _explain(
         self,
         trained: Trained,
         episode: int,
         policy: str,
-        observation: NDArray[Any],
+        view: BlueView,
         advised: int | None,
         pick: int | None,
     ) -> Explanation:
         game, model = self._game, trained.model
-        [inputs] = trained.guidance.observe(observation, np.array([advised or 0]))
-        [probabilities] = model.probabilities(inputs[None])
+        [inputs] = trained.guidance.observe(self._senses.read(view), np.array([advised or 0]))
+        [probabilities] = model.assess(inputs[None])[0]
         action = next(int(choice) for choice in (self._action, pick, probabilities.argmax()) if choice is not None)
         background = trained.guidance.observe(self._background, self._background_advice)
-        weights = lime(lambda perturbed: model.probabilities(perturbed)[:, action], inputs, background)
+        weights = lime(lambda perturbed: model.assess(perturbed)[0][:, action], inputs, background)
         order = np.argsort(-abs(weights), kind="stable")
-        names = _feature_names(game, len(inputs))
+        added = range(len(self._senses.names), len(inputs))
+        names = [*self._senses.names, *(f"teacher {place}" for place in range(len(added)))]
         influences = {
             int(feature): Influence(names[feature], round(float(inputs[feature]), 4), float(weights[feature]), rank)
             for rank, feature in enumerate(order, 1)
         }
-        added = range(game.observation_size, len(inputs))
         one_hot = len(added) >= len(game.actions)
         return Explanation(
             *(episode, policy, game.action_names[action], float(probabilities[action]), list(influences.values())),
@@ -157,9 +155,3 @@ def _critical_state(game: Game) -> list[Sighting]:
         )
         for host in range(game.hosts)
     ]
-
-
-def _feature_names(game: Game, count: int) -> list[str]:
-    names = [f"{host} {feature}" for host in game.scenario.hosts for feature in HOST_FEATURES[game.rules]]
-    names += ["isolated share", "compromised share"][: game.observation_size - len(names)]
-    return names + [f"teacher {place}" for place in range(count - len(names))]

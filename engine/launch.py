@@ -1,32 +1,46 @@
 """Makes a run file, and starts an engine on it."""
 
+import errno
 import os
 import sqlite3
 import subprocess
 import sys
 import threading
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from msgspec import structs
 
 from . import paths
-from .channel import Channel
+from .channel import Channel, Taken
 from .errors import InputError
-from .preflight import check
-from .records import RunHeader, Status
+from .preflight import check, require_fit
+from .records import Parent, RunHeader, Status
 from .sim.game import Game
 from .spec import RunSpec, load_spec
 from .store import catalogue
+from .store.reader import RunReader
 from .store.writer import RunWriter
+from .trust import require_named
 
 
 class NewRun(NamedTuple):
     path: Path
     lock: int  # whoever holds this descriptor is the run's engine
+    new: bool = True
 
 
 def create_run(
-    spec: RunSpec, game: Game, preset: str, status: Status, out: Path | None = None, link: bool = True
+    spec: RunSpec,
+    game: Game,
+    preset: str,
+    status: Status,
+    out: Path | None = None,
+    link: bool = True,
+    parent: Parent | None = None,
 ) -> NewRun:
     """Make the file of a run whose spec has been checked. One made elsewhere gets a `link` in the home folder."""
     name = catalogue.unused_name()
@@ -40,19 +54,78 @@ def create_run(
         raise InputError(f"{path}: {error.strerror}. {cure}") from error
     try:
         _unlist(path)
-        channel = Channel(path)
-        channel.remove()  # left by an engine that was killed, whose run has since been deleted
-        lock = channel.open()
+        lock = Channel(path).open()
         writer = RunWriter(path)
-        writer.create(RunHeader(name, datetime.now(UTC), preset, spec, game.scenario, {}), status)
+        writer.create(RunHeader(name, datetime.now(UTC), preset, spec, game.scenario, {}, parent=parent), status)
         writer.close()
         if link and (path.suffix != ".db" or path.parent.resolve() != listed.parent.resolve()):
             listed.parent.mkdir(parents=True, exist_ok=True)
             listed.symlink_to(path)
+    except Taken:
+        path.unlink()
+        raise InputError(f"{path}: the engine of a run that had this name is still going. Choose another.") from None
     except (OSError, sqlite3.Error) as error:
         discard(path)
         raise InputError(f"{path}: the run cannot be made: {error}.") from error
     return NewRun(path, lock)
+
+
+@contextmanager
+def held(run: RunReader) -> Iterator[tuple[RunWriter, int]]:
+    """Become the one writer of a run that has no engine, in today's format. The lock is the caller's to close."""
+    try:
+        if not os.access(run.path, os.W_OK):
+            raise PermissionError(errno.EACCES, "the file is read-only")
+        lock = run.channel.open()
+    except Taken:
+        raise InputError(f"{run.name} is running. To watch it: watchfloor attach {run.name}") from None
+    except OSError as error:
+        raise InputError(
+            f"{run.path} cannot be written: {error.strerror or error}. Copy it to your own folder."
+        ) from error
+    try:
+        with run.open() as db:
+            if db.execute("SELECT 1 FROM sqlite_schema WHERE type = 'trigger'").fetchone():
+                raise ValueError("it has triggers, which Watchfloor never makes")
+        header, writer = run.read_header(), RunWriter(run.path)
+        with closing(writer):
+            with writer.atomic():
+                writer.upgrade()
+                writer.header(header)
+            yield writer, lock
+    except BaseException as error:
+        run.channel.remove()
+        os.close(lock)
+        if isinstance(error, sqlite3.Error):
+            raise InputError(f"{run.path} cannot be written: {error}.") from error
+        raise
+
+
+@contextmanager
+def amending(run: RunReader) -> Iterator[RunWriter]:
+    """Change a run that has no engine."""
+    status = run.status()
+    with held(run) as (writer, lock):
+        if status.state != run.status().state:  # with the lock taken, it would seem to live
+            writer.status(status)
+        yield writer
+        writer.seal()
+    run.channel.remove()
+    os.close(lock)
+
+
+def reopen(run: RunReader, named: Collection[str] = (), **pace: Any) -> NewRun:
+    """Ready a run for a new engine. Code and servers in its spec must be among the `named`."""
+    spec = run.header.spec
+    require_named(spec, named, run.name)
+    if run.status().state == "finished":
+        raise InputError(f"{run.name} is finished, so there is nothing to resume.")
+    require_fit(spec, run.header.game)
+    with held(run) as (writer, lock):
+        if (status := run.status()).state == "finished":
+            raise InputError(f"{run.name} has just finished.")
+        writer.status(structs.replace(status, state="starting", message="", progress=None, **pace))
+    return NewRun(run.path, lock, new=False)
 
 
 def discard(path: Path) -> None:

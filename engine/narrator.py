@@ -1,6 +1,7 @@
 """Gets the teacher's rationale for the step on screen into the log as it is written, without ever waiting for it."""
 
 from ..models.llm.protocol import ModelError
+from .errors import InputError
 from .records import Position
 from .store.reader import RunReader
 from .store.writer import RunWriter
@@ -24,19 +25,23 @@ class Narrator:
                 position, self._wanted = self._wanted, None
                 self._start(position)
             reason = self._teacher.reason() if self._writing else None
-        except ModelError as error:
+        except (ModelError, InputError) as error:
             reason = Reason(f"No rationale: {error}", done=True)
         if reason and self._writing:
             with self._writer.atomic():
                 self._writer.rationale(self._writing, reason)
-                self._writer.llm_calls(self._writing.episode, self._teacher)
+                written = [call for call in self._teacher.calls if call.purpose == "rationale"]
+                self._teacher.calls[:] = [call for call in self._teacher.calls if call.purpose != "rationale"]
+                self._writer.llm_calls(self._writing.episode, written)
             if reason.done:
                 self._writing = None
 
     def _start(self, position: Position) -> None:
+        from .recollection import view_at
+
         frame = self._reader.frame(position)
         if frame is None or frame.decision is None or (advised := frame.decision.advised) is None:
             return
-        if not (frame.rationale and frame.rationale.step == position.step):
+        if not (frame.rationale and frame.rationale.step == position.step and frame.rationale.done):
             self._writing = position
-            self._teacher.explain(advised, frame.sightings[self._teacher.game.actions[advised].host])
+            self._teacher.explain(advised, view_at(self._reader, position))

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..models.dqn import QNetwork
-from .commands import Override, Ruling
-from .records import Decision, Position
+from .records import Decision
 from .rollout import Rollout
-from .session import WATCHED, Observer, Session
+from .session import Observer, Session
+from .store.reader import RunReader
 from .trained import Trained
 
 
@@ -17,18 +17,11 @@ class _Reached(Exception):
     pass
 
 
-class _Repeat(Observer):
-    """Makes the operator's moves again, and stops before the agent learns from the wanted episode."""
+class _Until(Observer):
+    """Stops before the agent learns from the wanted episode."""
 
-    def __init__(self, steered: dict[Position, int], episode: int) -> None:
-        self._steered, self._episode = steered, episode
-
-    def attending(self) -> bool:
-        return bool(self._steered)
-
-    def review(self, rollout: Rollout) -> Ruling | None:
-        position = Position(rollout.first_episode + WATCHED, rollout.played + 1)
-        return Override(position, self._steered[position]) if position in self._steered else None
+    def __init__(self, episode: int) -> None:
+        self._episode = episode
 
     def played(self, rollout: Rollout) -> None:
         if rollout.played == rollout.steps and self._episode < rollout.first_episode + rollout.games:
@@ -37,18 +30,19 @@ class _Repeat(Observer):
 
 def gives(trained: Trained, inputs: NDArray[np.float32], logged: Decision) -> bool:
     """Whether this is the policy that made the logged decision."""
-    if isinstance(trained.model, QNetwork):
-        trained.model.epsilon = float(logged.agent.min()) * len(logged.agent)
-    ours = np.append(trained.model.probabilities(inputs[None]), trained.model.values(inputs[None]))
+    model = trained.model
+    if isinstance(model, QNetwork):
+        model.epsilon = float(logged.agent[model.repertoire.actions].min()) * model.repertoire.size
+    ours = np.append(model.assess(inputs[None])[0], model.values(inputs[None]))
     return bool(np.allclose(ours, np.append(logged.agent, logged.value or 0), rtol=1e-3, atol=1e-6))
 
 
-def rewind(trained: Trained, episode: int) -> None:
+def rewind(trained: Trained, run: RunReader, episode: int) -> None:
     """Give `trained` the weights that its run had in `episode`, by training again from the run's seed."""
-    run = trained.saved.run
     spec = run.header.spec
     session = Session(spec, trained.game, {spec.teacher: trained.teacher} if spec.techniques else {})
+    session.script = run.script()
     with suppress(_Reached):
-        session.run(_Repeat(run.steered(), episode))
+        session.run(_Until(episode))
     assert session.trainer
     trained.model = session.trainer.model

@@ -1,12 +1,13 @@
 """What a run file holds, as the console and users' code read it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct, field
 from numpy.typing import NDArray
 
 from .sim.game import Game
@@ -19,6 +20,19 @@ State = Literal["starting", "no_model", "paused", "running", "finished", "stoppe
 LIVE_STATES = ("starting", "no_model", "paused", "running")
 
 
+# The depth and text of each of a tree's nodes.
+Outline = tuple[tuple[int, str], ...]
+
+
+class Parent(Struct, frozen=True):
+    """The run, and the step of it, from which a branch took another action."""
+
+    name: str
+    path: str
+    episode: int
+    step: int
+
+
 class RunHeader(Struct, frozen=True, dict=True):
     name: str
     created: datetime
@@ -28,10 +42,13 @@ class RunHeader(Struct, frozen=True, dict=True):
     versions: dict[str, str]
     model: str | None = None
     model_sha256: str | None = None
+    parent: Parent | None = None
+    tree: Outline | None = None  # if a tree plays, or else if one advises
+    threshold: float | None = None  # the monitor's, if there is one: a step no more familiar than this is flagged
 
     @cached_property
     def game(self) -> Game:
-        return Game(self.scenario, self.spec.game.rules, self.spec.game.block)
+        return Game(self.scenario, self.spec.game.rules, self.spec.game.block, self.spec.game.green)
 
 
 class Position(NamedTuple):
@@ -39,6 +56,41 @@ class Position(NamedTuple):
 
     episode: int
     step: int
+
+
+class Scripted(NamedTuple):
+    action: int
+    chosen_by: str
+    steered: bool
+
+
+class Script(NamedTuple):
+    """What the operator decided, so that a run can be played again the same way."""
+
+    moves: dict[Position, Scripted]
+    weights: dict[int, float | None]  # the teacher's, from so many episodes on; none gives it back to its schedule
+
+    def weight_after(self, episodes: int) -> float | None:
+        return self.weights.get(max((start for start in self.weights if start <= episodes), default=-1))
+
+
+class Breakpoints(Struct, frozen=True):
+    """When a run waits for the operator."""
+
+    disagreement: bool = False  # the agent's likeliest action is not the teacher's
+    unsure: Annotated[float, Meta(ge=0, le=1)] = 0.0  # no action is this likely
+    unfamiliar: bool = False
+    hosts: tuple[Annotated[int, Meta(ge=0)], ...] = ()  # blue has just seen an intruder on one of these
+
+    def __bool__(self) -> bool:
+        return bool(self.disagreement or self.unsure or self.unfamiliar or self.hosts)
+
+
+def misread(answers: Mapping[str, int]) -> str:
+    """Of the LLM's answers, counted by how they were read, those that did not have the form asked for, in words."""
+    guessed, lost = answers.get("meaning", 0), answers.get("failed", 0)
+    words = f"{guessed + lost} of {sum(answers.values())} unparsed ({guessed} read by meaning, {lost} lost)"
+    return words if guessed + lost else ""
 
 
 class Status(Struct, frozen=True):
@@ -51,6 +103,10 @@ class Status(Struct, frozen=True):
     steps_per_second: float | None = None
     message: str = ""
     progress: float | None = None
+    held_weight: float | None = None  # the teacher's, if the operator has set it
+    breakpoints: Breakpoints = field(default_factory=Breakpoints)
+    stopped_by: str | None = None  # the breakpoint at which it waits
+    answers: dict[str, int] = {}  # how many of the LLM's were read in each way
 
     @property
     def live(self) -> bool:
@@ -88,6 +144,7 @@ class Decision:
     teacher_weight: float
     proposed: int
     advised: int | None
+    tree_path: str | None = None  # a digit for each node: 0 not ticked, 1 failed, 2 succeeded
 
 
 class Outcome(NamedTuple):
@@ -104,12 +161,41 @@ class Outcome(NamedTuple):
     red_exploit: str | None
     trace: str | None
     green_target: str | None
+    familiarity: float | None  # the monitor's probability of what blue then saw
 
 
 class Rationale(NamedTuple):
     step: int
     text: str
     done: bool
+
+
+# The steps that the planner looks ahead.
+HORIZON = 20
+
+
+class Forecast(NamedTuple):
+    """The expected cost of an action and of the steps after it, with the half-width of its 95% interval."""
+
+    action: int
+    cost: float
+    margin: float
+
+
+class Exchange(Struct, frozen=True):
+    """A call to the LLM, as it was logged."""
+
+    purpose: str
+    episode: int
+    prompt: str
+    raw: str
+    answer: str
+    read_by: str | None
+    seconds: float
+    cached: bool
+    model_seconds: float
+    prompt_tokens: int
+    answer_tokens: int
 
 
 class Frame(NamedTuple):

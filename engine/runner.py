@@ -1,4 +1,6 @@
-"""The engine: takes one run from its spec to its end, and records why if it ends early."""
+"""The engine: takes one run from its spec, or its latest checkpoint, to its end, and records why if it ends early."""
+
+from __future__ import annotations
 
 import platform
 import signal
@@ -6,9 +8,10 @@ import sqlite3
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
@@ -17,11 +20,17 @@ from .desk import Desk, Stopped
 from .errors import InputError
 from .narrator import Narrator
 from .records import Status
+from .spec import is_teacher
 from .store.reader import RunReader
 from .store.writer import RunWriter
 from .teachers import Teacher, make_teacher
 
+if TYPE_CHECKING:
+    from .recorder import Recorder
+    from .session import Session
+
 PACKAGES = ("watchfloor", "numpy", "numba", "torch", "llama-cpp-python", "sqlite-utils")
+DISK_ERRORS = ("SQLITE_FULL", "SQLITE_IOERR")
 
 
 class Engine:
@@ -57,12 +66,17 @@ class Engine:
             state = "stopped"
         except (InputError, ModelError, FloatingPointError, OSError, sqlite3.OperationalError) as error:
             state, message, self.error = "failed", str(error), error
+            if getattr(error, "sqlite_errorname", "").startswith(DISK_ERRORS):
+                message = f"The disk is full or cannot be written ({error}). Make room, then: watchfloor resume RUN"
         except Exception as error:
             state, message, self.error = "failed", traceback.format_exc(), error
         try:
+            # What a failed transaction published was never written.
+            self.desk.status = self._reader.status()
             self.desk.publish(state=state, message=message, progress=None)
-        except sqlite3.OperationalError as error:  # as on a full disk; the error log stays, and says so
-            print(f"{self._reader.path}: the run's end could not be recorded: {error}. {message}", file=sys.stderr)
+        except (sqlite3.OperationalError, InputError):  # as on a full disk
+            self.desk.status = structs.replace(self.desk.status, state=state, message=message)
+            self._reader.channel.leave_last_words(message)
             self._writer.close()
         else:
             self._writer.seal()
@@ -73,38 +87,63 @@ class Engine:
         versions = {"python": platform.python_version(), "sqlite": sqlite3.sqlite_version}
         self._amend(versions=versions | {name: metadata.version(name) for name in PACKAGES})
         teachers = self._hire_teachers(cleanup)
+        if self._attended and (teacher := teachers.get(self._header.spec.teacher)):
+            teacher.get_ready()
         self.desk.busy("Loading the simulator and the agent", None)
         # These take seconds to import, so the status and the model's download come first.
         from .recorder import Recorder
         from .session import Session
 
         session = Session(self._header.spec, self._header.game, teachers)
-        recorder = Recorder(session, self._writer, self.desk)
+        self._amend(
+            tree=session.drawn and session.drawn.outline,
+            threshold=session.monitor.threshold if session.monitor else None,
+        )
+        recorder = Recorder(session, self._writer, self.desk, self._take_up(session))
         if session.teacher:
             self.desk.narrator = Narrator(session.teacher, self._reader, self._writer)
         self.desk.begin()
         try:
             session.run(recorder)
-        finally:
-            cleanup.close()
-            recorder.llm_calls(self.desk.status.episode)
-            if not isinstance(sys.exception(), FloatingPointError):
-                recorder.checkpoint(session.episodes_done)
+        except BaseException:
+            with suppress(sqlite3.OperationalError):  # the first error is the one to report
+                self._wind_up(cleanup, recorder)
+            raise
+        self._wind_up(cleanup, recorder)
+
+    def _wind_up(self, cleanup: ExitStack, recorder: Recorder) -> None:
+        cleanup.close()
+        recorder.llm_calls(self.desk.status.episode)
+        recorder.checkpoint()
+
+    def _take_up(self, session: Session) -> float:
+        """Bring the session to the run's latest checkpoint, if it has one. Returns the seconds up to there."""
+        decided = self._reader.script()
+        session.script.moves.update(decided.moves)
+        session.script.weights.update(decided.weights)
+        if (point := self._reader.resume_point()) is None:
+            return 0
+        episodes, seconds, state = point
+        try:
+            session.restore(episodes, state)
+        except (ValueError, LookupError, RuntimeError) as error:
+            raise InputError(f"{self._reader.path}: its checkpoint does not fit its spec: {error}.") from error
+        return seconds
 
     def _hire_teachers(self, cleanup: ExitStack) -> dict[str, Teacher]:
         """The run's teacher, and its agent if that is a teacher too, by name."""
-        spec = self._header.spec
+        spec, played = self._header.spec, self.desk.status.position is not None
         teachers = {}
         try:
-            for name in ({spec.teacher} - {"none"}) | ({spec.agent} & {"llm", "rules"}):
-                teacher = cleanup.enter_context(
-                    closing(make_teacher(name, self._header.game, spec.llm, self.desk.busy))
-                )
-                teachers[name] = teacher
+            for name in ({spec.teacher} - {"none"}) | set(filter(is_teacher, [spec.agent])):
+                teacher = make_teacher(name, self._header.game, spec.llm, self.desk.busy)
+                teachers[name] = cleanup.enter_context(closing(teacher))
+                if teacher.model and played and teacher.model[1] != self._header.model_sha256:
+                    raise InputError(f"The model {teacher.model[0]} is no longer the one that this run started with.")
                 if teacher.model:
                     self._amend(model=teacher.model[0], model_sha256=teacher.model[1])
         except ModelError as error:
-            if not self._attended or spec.agent == "llm":
+            if not self._attended or spec.agent == "llm" or played:
                 raise
             self.desk.offer_rules(str(error))
             self._amend(spec=structs.replace(spec, teacher="rules"))

@@ -1,20 +1,26 @@
-"""The one loop that serves training and play alike."""
+"""The one loop that serves training, play and evaluation alike."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..models.guidance import Guidance
-from .agents import Agent, NetworkAgent, Probabilities, TeacherAgent, draw, make_agent
+from ..models.random_state import generator_state, set_generator_state
+from .agents import Agent, Probabilities, TeacherAgent, draw, make_agent
 from .commands import Accept, Override, Ruling
-from .rollout import AGENT, OPERATOR, TEACHER, Rollout
+from .monitor import load_monitor
+from .records import Position, Script, Scripted
+from .rollout import AGENT, CHOOSERS, OPERATOR, TEACHER, Rollout
 from .sim.game import Game, normalise
 from .sim.simulator import Simulator
 from .sim.terms import NOTHING
-from .sim.view import BlueView
 from .spec import RunSpec
 from .teachers import Teacher
 
@@ -40,6 +46,9 @@ class Observer:
         """Show the next step, wait, and return the operator's decision if there is one."""
         return None
 
+    def starting(self) -> None:
+        """A batch is about to start, so this is the moment to add to the script."""
+
     def played(self, rollout: Rollout) -> None:
         """A batch of episodes is over, or has been cut short."""
 
@@ -48,94 +57,189 @@ class Observer:
 
 
 class Session:
-    def __init__(self, spec: RunSpec, game: Game, teachers: Mapping[str, Teacher]) -> None:
-        """`teachers` holds, by name, the spec's teacher and its agent if that is a teacher too."""
-        self.spec, self.game, self.teachers = spec, game, teachers
+    def __init__(
+        self, spec: RunSpec, game: Game, teachers: Mapping[str, Teacher], agent: Agent | None = None, games: int = 1
+    ) -> None:
+        """`teachers` holds, by name, the spec's teacher and its agent if that is a teacher too.
+
+        An agent that does not learn plays `games` episodes side by side.
+        """
+        self.spec, self.game, self.teachers, self._games = spec, game, teachers, games
         self.teacher = teachers.get(spec.teacher)
+        own = (teachers[name].monitor for name in (spec.agent, spec.teacher) if name in teachers)
+        self.monitor = load_monitor(spec.monitor, game) if spec.monitor else next(filter(None, own), None)
+        # One tree is drawn and logged: the agent's, or else the teacher's.
+        self.drawn = next(
+            (teachers[n] for n in (spec.agent, spec.teacher) if n in teachers and teachers[n].outline), None
+        )
+        self.script = Script({}, {})
+        if opening := spec.opening:
+            moves = enumerate(opening.moves, 1)
+            self.script.moves.update({Position(1, step): Scripted(*move) for step, move in moves})
         self.episodes_done = 0
+        self.seconds = defaultdict[str, float](float)  # by phase, since someone last cleared it
         self.trainer: Trainer | None = None
-        self.agent = self._make_agent()
+        self.agent = agent or self._make_agent()
         self.agent.reset(self._seed(AGENT_STREAM))
-        if self.teacher:
-            self.teacher.reset(self._seed(TEACHER_STREAM))
         self._episode_seeds, self._mask_rng, self._advice_rng = (
             np.random.default_rng(self._seed(stream)) for stream in (GAMES_STREAM, MASK_STREAM, ADVICE_STREAM)
         )
+        self._streams = self._episode_seeds, self._mask_rng, self._advice_rng, self.agent.rng
+        self._settle()
         self._simulator = self._make_simulator(1)
         self._simulator.warm_up()
 
-    def _seed(self, stream: int) -> int:
-        return int(np.random.default_rng([stream, self.spec.seed]).integers(1 << 63))
+    def _seed(self, *stream: int) -> int:
+        return int(np.random.default_rng([*stream, self.spec.seed]).integers(1 << 63))
 
     def _make_simulator(self, games: int) -> Simulator:
-        settings = self.spec.game
-        return Simulator(self.game, games, settings.red, settings.steps, settings.green)
+        return Simulator(self.game, games, self.spec.game.red, self.spec.game.steps)
 
     def _make_agent(self) -> Agent:
         spec = self.spec
         if spec.agent in self.teachers:
             return TeacherAgent(self.teachers[spec.agent], explores=spec.advice == "sampled")
         if not spec.learns:
-            return make_agent(spec.agent, self.game, spec.llm)
+            return make_agent(spec.agent, self.game, spec.llm, spec.device)
         from .training import Trainer
 
         seeds = self._seed(WEIGHTS_STREAM), self._seed(LEARNER_STREAM), self._seed(REHEARSAL_STREAM)
         self.trainer = Trainer(spec, self.game, self.teacher, seeds)
-        return NetworkAgent(self.game, self.trainer.model, explores=True)
+        return self.trainer
+
+    def _settle(self) -> None:
+        self._settled: NDArray[np.uint8] | None = np.stack([generator_state(rng) for rng in self._streams])
+
+    def state(self) -> dict[str, NDArray[Any]] | None:
+        """All that it takes to go on after `episodes_done`. There is none in the middle of an update."""
+        if self._settled is None:
+            return None
+        return {"streams": self._settled} | (self.trainer.state() if self.trainer else {})
+
+    def restore(self, episodes: int, state: dict[str, NDArray[Any]]) -> None:
+        self.episodes_done = episodes
+        for rng, saved in zip(self._streams, state["streams"], strict=True):
+            set_generator_state(rng, saved)
+        if self.trainer:
+            self.trainer.restore(state)
+        self._settle()
+
+    @contextmanager
+    def _timed(self, phase: str) -> Iterator[None]:
+        """Phases that run inside this one are not counted twice."""
+        start, others = time.perf_counter(), sum(self.seconds.values())
+        yield
+        self.seconds[phase] += time.perf_counter() - start - (sum(self.seconds.values()) - others)
 
     def run(self, observer: Observer) -> None:
         while self.episodes_done < self.spec.episodes:
-            guidance = self.spec.guidance_after(self.episodes_done, self.game)
+            observer.starting()
+            done = self.episodes_done
+            guidance = self.spec.guidance_after(done, self.game, self.script.weight_after(done))
             rollout = self._start(guidance)
             try:
-                self._look(rollout, guidance)
-                while rollout.played < rollout.steps:
-                    self._step(rollout, guidance, observer)
+                with self._timed("play"):
                     self._look(rollout, guidance)
+                    while rollout.played < rollout.steps:
+                        self._step(rollout, guidance, observer)
+                        self._look(rollout, guidance)
             finally:
-                self.episodes_done += rollout.games * (rollout.played == rollout.steps)
-                observer.played(rollout)
-            if self.trainer:
-                observer.updated(guidance.weight, self.trainer.learn(rollout, guidance))
+                if rollout.played == rollout.steps:
+                    self.episodes_done, self._settled = done + rollout.games, None
+                with self._timed("log"):
+                    observer.played(rollout)
+            with self._timed("learn"):
+                report = self.trainer.learn(rollout, guidance, done / self.spec.episodes) if self.trainer else None
+            self._settle()
+            observer.updated(guidance.weight, report)
 
     def _start(self, guidance: Guidance) -> Rollout:
-        games = min(
-            self.trainer.learner.games(guidance) if self.trainer else 1, self.spec.episodes - self.episodes_done
-        )
+        wanted = self.trainer.learner.games(guidance) if self.trainer else self._games
+        games = min(wanted, self.spec.episodes - self.episodes_done)
         if games != self._simulator.games:
             self._simulator = self._make_simulator(games)
-        self._simulator.reset(self._episode_seeds.integers(1 << 63, size=games))
-        return Rollout(self._simulator, self.spec.game.steps, self.episodes_done + 1, guidance)
+        seeds = self._episode_seeds.integers(1 << 63, size=games)
+        if self.spec.opening and not self.episodes_done:
+            seeds[WATCHED] = self.spec.opening.seed
+        self._simulator.reset(seeds)
+        for teacher in self.teachers.values():
+            teacher.reset(self._seed(TEACHER_STREAM, self.episodes_done) >> 32)
+        return Rollout(self._simulator, self.spec.game.steps, self.episodes_done + 1, guidance.weight)
 
     def _look(self, rollout: Rollout, guidance: Guidance) -> None:
-        """Show the new state to the teacher, if it is needed, and put together what the agent sees."""
+        """Show the new state to the teacher, if it is needed, and put together what a learner sees."""
         step = rollout.played
         if guidance.shows_advice or (step < rollout.steps and (guidance.needs_teacher or not self.trainer)):
             self._advise(rollout, slice(None), sampled=self.spec.advice == "sampled")
-        rollout.inputs[step] = guidance.observe(rollout.observations[step], rollout.advised[step])
+        if self.trainer:
+            inputs = guidance.observe(self.trainer.senses.read(rollout.view), rollout.advised[step])
+            if not step:
+                rollout.inputs = rollout.states_like(inputs)
+            rollout.inputs[step] = inputs
+
+    def _assess(self, rollout: Rollout) -> tuple[Probabilities, NDArray[np.float32] | None]:
+        if self.trainer:
+            return self.trainer.model.assess(rollout.inputs[rollout.played])
+        if not isinstance(self.agent, TeacherAgent):
+            return self.agent.assess(rollout.view)
+        if self.agent.teacher is self.teacher:
+            return rollout.advice[rollout.played], None
+        return self._consult(self.agent.teacher, rollout, slice(None)), None
 
     def _step(self, rollout: Rollout, guidance: Guidance, observer: Observer) -> None:
         step = rollout.played
-        probabilities = rollout.probabilities[step] = self.agent.probabilities(rollout.inputs[step])
+        probabilities, values = self._assess(rollout)
+        rollout.probabilities[step] = probabilities
+        if values is not None:
+            rollout.values = np.zeros(rollout.actions.shape, np.float32) if rollout.values is None else rollout.values
+            rollout.values[step] = values
         rollout.actions[step] = rollout.proposed[step] = self.agent.choose(probabilities)
         if (masked := guidance.mask(probabilities, rollout.advised[step])) is not None:
             self._redraw(rollout, masked)
-        if observer.attending():
-            # Once the teacher has handed over, it is asked only about steps that someone is looking at.
-            if rollout.advised[step, WATCHED] == NOTHING:
-                self._advise(rollout, slice(WATCHED, WATCHED + 1), sampled=False)
-            if ruling := observer.review(rollout):
+        place = step, WATCHED
+        if self.script.moves and (move := self.script.moves.get(Position(rollout.first_episode + WATCHED, step + 1))):
+            rollout.actions[place], rollout.chosen_by[place] = move.action, CHOOSERS.index(move.chosen_by)
+            rollout.steered[place] = move.steered
+            self._advise_watched(rollout)
+        elif observer.attending():
+            self._advise_watched(rollout)
+            with self._timed("wait"):
+                ruling = observer.review(rollout)
+            if ruling:
                 self._obey(rollout, ruling)
         rollout.play()
+        if self.monitor:
+            rollout.familiarity = (
+                np.zeros(rollout.actions.shape) if rollout.familiarity is None else rollout.familiarity
+            )
+            transition = rollout.observations[step], rollout.actions[step], rollout.observations[step + 1]
+            rollout.familiarity[step] = self.monitor.familiarity(*transition)
         reward, raw = self.spec.reward, rollout.rewards[step]
+        raw = raw if reward.floor is None else np.maximum(raw, reward.floor)
         base = reward.scale * (normalise(raw) if reward.base == "normalised" else raw)
         rollout.shaped_rewards[step] = guidance.reward(base, rollout.actions[step], rollout.advised[step])
+
+    def _advise_watched(self, rollout: Rollout) -> None:
+        """Once the teacher has handed over, it is asked only about steps that someone is looking at."""
+        if rollout.advised[rollout.played, WATCHED] == NOTHING:
+            self._advise(rollout, slice(WATCHED, WATCHED + 1), sampled=False)
 
     def _advise(self, rollout: Rollout, games: slice, sampled: bool) -> None:
         if self.teacher:
             place = rollout.played, games
-            advice = rollout.advice[place] = self.teacher.advise(BlueView.read(self.game, rollout.observations[place]))
+            advice = rollout.advice[place] = self._consult(self.teacher, rollout, games)
             rollout.advised[place] = draw(advice, self._advice_rng) if sampled else advice.argmax(axis=1)
+
+    def _consult(self, teacher: Teacher, rollout: Rollout, games: slice) -> Probabilities:
+        with self._timed("teacher"):
+            advice = teacher.advise(rollout.view if games == slice(None) else rollout.view.only(games))
+        if teacher.questions is not None:
+            rollout.questions[rollout.played, games] = teacher.questions
+        if teacher is self.drawn and teacher.paths is not None:
+            shape = rollout.steps + 1, rollout.games, len(teacher.outline)
+            rollout.paths = np.zeros(shape, np.uint8) if rollout.paths is None else rollout.paths
+            rollout.paths[rollout.played, games] = teacher.paths
+        return advice
 
     def _redraw(self, rollout: Rollout, masked: Probabilities) -> None:
         """Draw from the masked distribution while keeping the agent's own pick as often as that allows."""

@@ -1,5 +1,6 @@
 """The run spec: all that is needed to repeat a run. A preset is one, in TOML."""
 
+import os
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,15 +12,21 @@ from msgspec import Meta, Struct, field, structs
 
 from ..models.guidance import Guidance
 from ..models.guidance.techniques import AnyTechnique
-from ..models.settings import Count, DQNSettings, Handover, Positive, PPOSettings
+from ..models.settings import CorrectionSettings, Count, DQNSettings, Handover, LLMSettings, Positive, PPOSettings
 from . import documents, paths
 from .errors import InputError
 from .sim.game import MAX_STEPS, Game, Red, Rules
 
 PRESETS = Path(__file__).parent / "presets"
 LEARNERS = ("ppo", "dqn")
-AGENTS = ("sleep", "random", "rules", "llm")
-TEACHERS = ("llm", "rules", "none")
+# Built in, and both agents and teachers.
+TREES = ("tree", "tree-guarded", "tree-no-switch")
+OPERATOR = "operator"
+ADVISERS = ("champion", "llm", "planner", "rules", *TREES, OPERATOR)
+AGENTS = ("sleep", "random", *ADVISERS)
+TEACHERS = (*ADVISERS, "none")
+
+Seed = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
 
 
 class GameSettings(Struct, frozen=True):
@@ -36,13 +43,15 @@ class RewardSettings(Struct, frozen=True):
 
     base: Literal["normalised", "raw"] = "normalised"
     scale: Positive = 1.0
+    floor: float | None = None  # a raw reward below this counts as this
 
 
-class LLMSettings(Struct, frozen=True):
-    model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
-    temperature: Annotated[float, Meta(ge=0.001)] = 0.5
-    threads: Annotated[int, Meta(ge=0, le=512)] = 0
-    cache: bool = True
+class PolicySettings(Struct, frozen=True):
+    """What a learner sees and may do."""
+
+    memory: bool = False  # features of blue's memory, in place of the bare observation
+    actions: Literal["all", "no_decoys", "useful"] = "all"
+    start_from: str | None = None  # a trained agent whose weights it starts with
 
 
 class LogSettings(Struct, frozen=True):
@@ -51,21 +60,33 @@ class LogSettings(Struct, frozen=True):
     checkpoints: tuple[Count, ...] = (1, 8, 16, 50, 100, 200, 300, 500)
 
 
+class Opening(Struct, frozen=True):
+    """How a branch's episode starts: from its parent's seed, with moves of (action, who chose it, whether steered)."""
+
+    seed: Seed
+    moves: tuple[tuple[Annotated[int, Meta(ge=0)], Literal["agent", "teacher", "operator"], bool], ...]
+
+
 class RunSpec(Struct, frozen=True):
-    seed: Annotated[int, Meta(ge=0, le=(1 << 63) - 1)] = 0
+    seed: Seed = 0
     episodes: Count = 500
     agent: str = "ppo"
     teacher: str = "none"
     advice: Literal["top", "sampled"] = "top"  # how the teacher's one action is taken from its distribution
+    monitor: str | None = None  # a file from `watchfloor fit monitor`, or a shipped monitor's name
     threads: Annotated[int, Meta(ge=1, le=512)] = 1
+    device: Literal["cpu", "cuda"] = "cpu"
     guidance: tuple[AnyTechnique, ...] = ()
     game: GameSettings = field(default_factory=GameSettings)
+    policy: PolicySettings = field(default_factory=PolicySettings)
     reward: RewardSettings = field(default_factory=RewardSettings)
     ppo: PPOSettings = field(default_factory=PPOSettings)
     handover: Handover = field(default_factory=Handover)
+    corrections: CorrectionSettings = field(default_factory=CorrectionSettings)
     dqn: DQNSettings = field(default_factory=DQNSettings)
     llm: LLMSettings = field(default_factory=LLMSettings)
     log: LogSettings = field(default_factory=LogSettings)
+    opening: Opening | None = None
 
     @property
     def learns(self) -> bool:
@@ -76,8 +97,8 @@ class RunSpec(Struct, frozen=True):
         """The guidance in force: there is none without a learner and a teacher."""
         return self.guidance if self.learns and self.teacher != "none" else ()
 
-    def guidance_after(self, episodes: int, game: Game) -> Guidance:
-        return Guidance(self.techniques, episodes, game.action_hosts)
+    def guidance_after(self, episodes: int, game: Game, held: float | None = None) -> Guidance:
+        return Guidance(self.techniques, episodes, game.action_hosts, held)
 
     @property
     def most_games(self) -> int:
@@ -89,6 +110,26 @@ class RunSpec(Struct, frozen=True):
 def names_code(name: str) -> bool:
     """Whether a teacher's name has the form `module:attribute`."""
     return re.fullmatch(r"\w[\w.]*:\w+", name) is not None
+
+
+def is_teacher(agent: str) -> bool:
+    """Whether an agent is a teacher that plays its own advice."""
+    return not (agent in (*LEARNERS, "sleep", "random") or is_saved(agent))
+
+
+def is_saved(name: str) -> bool:
+    """Whether an agent's or a teacher's name is that of a trained agent."""
+    return name == "champion" or not (
+        name in (*LEARNERS, *AGENTS, *TEACHERS) or names_code(name) or is_tree(name) or is_operator(name)
+    )
+
+
+def is_tree(name: str) -> bool:
+    return name in TREES or name.lower().endswith(".tree")
+
+
+def is_operator(name: str) -> bool:
+    return name.partition("@")[0] == OPERATOR
 
 
 def load_spec(name: str, changes: Mapping[str, Any] | None = None) -> RunSpec:
@@ -162,14 +203,30 @@ def _anchor(spec: RunSpec, folder: Path) -> RunSpec:
     def anchored(name: str, built_in: tuple[str, ...] = ()) -> str:
         if name.lower() in built_in:
             return name.lower()
-        is_file = re.search(r"\.(ya?ml|gguf|db(@\d+)?)$", name, re.IGNORECASE)
+        if is_operator(name):
+            return f"{OPERATOR}@{anchored(name.partition('@')[2])}"
+        is_file = re.search(r"\.(ya?ml|jinja|tree|safetensors|db(@\d+)?)$", name, re.IGNORECASE)
         return str(paths.absolute(name, folder)) if is_file else name
 
     return structs.replace(
         spec,
         agent=anchored(spec.agent, (*LEARNERS, *AGENTS)),
         teacher=anchored(spec.teacher, TEACHERS),
+        monitor=spec.monitor and anchored(spec.monitor),
         game=structs.replace(spec.game, scenario=anchored(spec.game.scenario)),
+        policy=structs.replace(spec.policy, start_from=spec.policy.start_from and anchored(spec.policy.start_from)),
         ppo=structs.replace(spec.ppo, critic_from=spec.ppo.critic_from and anchored(spec.ppo.critic_from)),
-        llm=structs.replace(spec.llm, model=anchored(spec.llm.model)),
+        llm=structs.replace(
+            spec.llm,
+            model=_anchor_model(spec.llm, folder),
+            prompt=anchored(spec.llm.prompt),
+            rationale=anchored(spec.llm.rationale),
+        ),
     )
+
+
+def _anchor_model(llm: LLMSettings, folder: Path) -> str:
+    """A model is a path if it exists, or could be no name on the hub."""
+    path = paths.absolute(llm.model, folder)
+    on_hub = re.fullmatch(r"\w[\w.-]*/(\w[\w.-]*(?<!\.gguf))(:\w+|/.+\.gguf)?", llm.model, re.IGNORECASE)
+    return llm.model if llm.is_server or (on_hub and not os.path.exists(path)) else str(path)  # noqa: PTH110

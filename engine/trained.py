@@ -1,71 +1,77 @@
-"""The networks that a spec trains, and the agents that a run's checkpoints hold."""
+"""The networks that a spec trains, and the agents that checkpoints and agent files hold."""
 
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from ..models import checkpoint
+from ..models.actor_critic import ActorCritic
 from ..models.dqn import QNetwork
-from ..models.ppo import ActorCritic
+from ..models.repertoire import Repertoire
 from .errors import InputError
 from .sim.game import Game
+from .sim.senses import Senses
 from .sim.view import BlueView
-from .spec import RunSpec, names_code
-from .store.catalogue import Checkpoint, find_checkpoint
+from .spec import RunSpec
+from .store.saved import Saved
 from .teachers import Teacher, make_teacher
+from .trust import needs_naming
+
+MOST_WEIGHTS = 1 << 28
 
 
-def new_model(spec: RunSpec, game: Game, seed: int = 0) -> ActorCritic | QNetwork:
-    inputs, actions = spec.guidance_after(0, game).inputs(game.observation_size), len(game.actions)
+def new_model(spec: RunSpec, game: Game, seed: int, device: str) -> tuple[Senses, ActorCritic | QNetwork]:
+    if device == "cuda" and not torch.cuda.is_available():
+        raise InputError("device: this torch finds no CUDA device. Leave --device out to use the CPU.")
+    senses = Senses(game, spec.policy.memory, spec.policy.actions)
+    inputs = spec.guidance_after(0, game).inputs(len(senses.names))
+    repertoire = Repertoire(len(game.actions), senses.repertoire, senses.flags)
+    sizes = np.array([inputs, *(spec.dqn if spec.agent == "dqn" else spec.ppo).hidden, repertoire.size])
+    if sizes[1:] @ sizes[:-1] > MOST_WEIGHTS:
+        raise InputError(f"hidden: the network would have more than the limit of {MOST_WEIGHTS:,} weights.")
     if spec.agent == "dqn":
-        return QNetwork(inputs, actions, spec.dqn.hidden, seed)
-    return ActorCritic(inputs, actions, spec.ppo.hidden, seed)
+        return senses, QNetwork(inputs, repertoire, spec.dqn, seed, device)
+    return senses, ActorCritic(inputs, repertoire, spec.ppo, seed, device)
 
 
 class Trained:
-    """A checkpoint at play. One that was shown its teacher's advice as a feature goes on needing that teacher."""
+    """A saved agent at play. One that was shown its teacher's advice as a feature goes on needing that teacher."""
 
-    def __init__(self, saved: Checkpoint, teacher: str | None = None) -> None:
-        """A teacher that is code is imported only if `teacher` names it again: a run file never runs code."""
-        self.saved, self.game = saved, saved.run.header.game
-        spec = saved.run.header.spec
-        self.model = new_model(spec, self.game)
+    def __init__(self, saved: Saved, teacher: str | None = None, device: str = "cpu") -> None:
+        """A teacher that is code, or a server, is used only if `teacher` names it again."""
+        self.saved, self.game, spec = saved, saved.header.game, saved.header.spec
+        weights = saved.weights()
+        self.senses, self.model = new_model(spec, self.game, 0, device)
         try:
-            checkpoint.load(self.model.networks, *saved.run.weights(saved.episodes))
-        except InputError:
-            raise
+            checkpoint.load(self.model.networks, *weights)
         except ValueError as error:
-            raise InputError(f"{saved.run.path}: the agent is damaged: {error}.") from error
+            raise InputError(f"{saved.path}: the agent is damaged: {error}.") from error
         self.guidance = spec.guidance_after(saved.episodes, self.game)
-        self._teacher_name = teacher or spec.teacher
-        self._trusted = teacher is not None or not names_code(spec.teacher)
+        self.remembers = self.senses.remembers
+        self._teacher_name = teacher
 
     @cached_property
     def teacher(self) -> Teacher:
-        if not self._trusted:
+        spec = self.saved.header.spec
+        if self._teacher_name is None and (what := needs_naming(spec.teacher, spec)):
             raise InputError(
-                f"{self.saved.run.path}: this needs the run's teacher, which is the code {self._teacher_name}. "
-                "A run file never runs code: `explain` imports it if you name it again with --teacher."
+                f"{self.saved.path}: this needs the run's teacher, {what}. A file never runs code or calls "
+                "a server: `explain` uses it if you name it again with --teacher."
             )
-        return make_teacher(self._teacher_name, self.game, self.saved.run.header.spec.llm)
+        return make_teacher(self._teacher_name or spec.teacher, self.game, spec.llm)
 
-    def inputs(self, observations: NDArray[Any]) -> NDArray[Any]:
-        advised = np.zeros(len(observations), np.int64)
-        if self.guidance.shows_advice:
-            advised = self.teacher.advise(BlueView.read(self.game, observations)).argmax(axis=1)
-        return self.guidance.observe(observations, advised)
+    def inputs(self, view: BlueView) -> NDArray[Any]:
+        shown = self.guidance.shows_advice
+        advised = self.teacher.advise(view).argmax(axis=1) if shown else np.zeros(len(view), np.int64)
+        return self.guidance.observe(self.senses.read(view), advised)
 
-    def probabilities(self, observations: NDArray[Any]) -> NDArray[np.float32]:
-        return self.model.probabilities(self.inputs(observations))
-
-    def values(self, observations: NDArray[Any]) -> NDArray[np.float32]:
-        return self.model.values(self.inputs(observations))
+    def assess(self, view: BlueView) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        inputs = self.inputs(view)
+        probabilities, values = self.model.assess(inputs)
+        return probabilities, self.model.values(inputs) if values is None else values
 
     def advise(self, view: BlueView) -> NDArray[np.float32]:
-        return self.probabilities(view.observations)
-
-
-def load_trained(name: str, game: Game) -> Trained:
-    return Trained(find_checkpoint(name, game))
+        return self.model.assess(self.inputs(view))[0]

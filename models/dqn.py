@@ -1,4 +1,4 @@
-"""Deep Q-learning with a replay buffer, a target network and epsilon-greedy play (thesis, 4.3.1)."""
+"""Deep Q-learning with a replay buffer, a target network and epsilon-greedy play; and Double DQN."""
 
 import math
 from typing import Any
@@ -6,38 +6,49 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from .guidance import Guidance
-from .learning import Experience, Floats, UpdateReport, as_tensor
-from .networks import Network, Optimiser
+from .learning import Experience, Floats, UpdateReport, prefixed
+from .networks import Network
+from .optimisers import Adam
+from .random_state import generator_state, set_generator_state
+from .repertoire import Repertoire
 from .settings import DQNSettings
 
 
 class QNetwork:
-    def __init__(self, inputs: int, actions: int, hidden: tuple[int, ...], seed: int = 0) -> None:
-        self.q = Network((inputs, *hidden, actions), torch.Generator().manual_seed(seed))
+    def __init__(
+        self, inputs: int, repertoire: Repertoire, settings: DQNSettings, seed: int = 0, device: str = "cpu"
+    ) -> None:
+        sizes = inputs - repertoire.flags, *settings.hidden, repertoire.size
+        self.q, self.repertoire = Network(sizes, torch.Generator().manual_seed(seed), device), repertoire
         self.networks = {"q": self.q}
         self.epsilon = 0.0
 
-    def probabilities(self, observations: NDArray[Any]) -> Floats:
-        values = self.q(as_tensor(observations)).numpy()
+    def action_values(self, inputs: Tensor, network: Network | None = None) -> Tensor:
+        return self.repertoire.gate((network or self.q)(self.repertoire.shown(inputs)), inputs)
+
+    def assess(self, inputs: NDArray[Any]) -> tuple[Floats, Floats]:
+        values = self.action_values(self.q.tensor(inputs)).numpy(force=True)
         probabilities = np.full_like(values, self.epsilon / values.shape[1])
         probabilities[np.arange(len(values)), values.argmax(axis=1)] += 1 - self.epsilon
-        return probabilities
+        return self.repertoire.widen(probabilities), values.max(axis=1)
 
-    def values(self, observations: NDArray[Any]) -> Floats:
-        return self.q(as_tensor(observations)).amax(dim=1).numpy()
+    def values(self, inputs: NDArray[Any]) -> Floats:
+        return self.assess(inputs)[1]
 
 
 class DQN:
     def __init__(self, model: QNetwork, settings: DQNSettings, seed: int) -> None:
         self.model, self._settings = model, settings
         model.epsilon = settings.epsilon
-        self.target = Network(model.q.sizes, torch.Generator())
+        self.target = Network(model.q.sizes, torch.Generator(), model.q.device)
         self.target.weights.copy_(model.q.weights)
-        self._optimiser = Optimiser(model.q, settings.max_norm or math.inf)
+        self._optimiser = Adam(model.q, settings.max_norm or math.inf)
         self._rng = np.random.default_rng(seed)
-        self._states, self._next_states = np.zeros((2, settings.buffer, model.q.sizes[0]), np.float32)
+        inputs = model.q.sizes[0] + model.repertoire.flags
+        self._states, self._next_states = np.zeros((2, settings.buffer, inputs), np.float32)
         self._actions, self._rewards = np.zeros(settings.buffer, np.int64), np.zeros(settings.buffer, np.float32)
         self._stored = self._batches = 0
 
@@ -47,31 +58,52 @@ class DQN:
     def update(self, experience: Experience, guidance: Guidance) -> UpdateReport | None:
         """One batch for every few steps that were played."""
         settings, sampled = self._settings, experience.sampled
-        count = int(sampled.sum())
+        count, seen = int(sampled.sum()), experience.of_samples(experience.observations)
         places = (self._stored + np.arange(count)) % settings.buffer
-        self._states[places] = experience.observations[:-1][sampled]
-        self._next_states[places] = experience.observations[1:][sampled]
-        self._actions[places], self._rewards[places] = experience.actions[sampled], experience.rewards[sampled]
+        self._states[places], self._next_states[places] = seen, experience.observations[1:][sampled]
+        self._actions[places] = self.model.repertoire.columns(experience.actions[sampled], seen)
+        self._rewards[places] = experience.rewards[sampled]
         self._stored += count
         losses = [self._train() for _ in range(self._stored // settings.steps_per_batch - self._batches)]
+        self._explore_less(self.model.epsilon - settings.epsilon_step * sampled.shape[1])
         return UpdateReport(count, critic_loss=float(np.mean(losses)), epsilon=self.model.epsilon) if losses else None
 
+    def _explore_less(self, epsilon: float) -> None:
+        self.model.epsilon = max(epsilon, min(self._settings.epsilon_floor, self._settings.epsilon))
+
     def _train(self) -> float:
-        settings = self._settings
+        model, settings, tensor = self.model, self._settings, self.model.q.tensor
         chosen = self._rng.integers(min(self._stored, settings.buffer), size=settings.batch)
-        best_next = self.target(as_tensor(self._next_states[chosen])).amax(dim=1)
-        targets = as_tensor(self._rewards[chosen]) + settings.gamma * best_next
+        following = tensor(self._next_states[chosen])
+        next_values = model.action_values(following, self.target)
+        picks = (model.action_values(following) if settings.double else next_values).argmax(dim=1, keepdim=True)
+        targets = tensor(self._rewards[chosen, None]) + settings.gamma * next_values.gather(1, picks)
         values, actions = (
-            self.model.q(as_tensor(self._states[chosen])),
-            torch.from_numpy(self._actions[chosen])[:, None],
+            model.action_values(tensor(self._states[chosen])),
+            tensor(self._actions[chosen, None], np.int64),
         )
-        errors = values.gather(1, actions) - targets[:, None]
+        errors = values.gather(1, actions) - targets
+        slopes = errors.clamp(-1, 1) if settings.huber else 2 * errors
         self._optimiser.step(
-            torch.zeros_like(values).scatter_(1, actions, 2 * errors / len(errors)), settings.learning_rate
+            torch.zeros_like(values).scatter_(1, actions, slopes / len(errors)), settings.learning_rate
         )
         self._batches += 1
         if self._batches % settings.target_every == 0:
-            self.target.weights.copy_(self.model.q.weights)
-        floor = min(settings.epsilon_floor, settings.epsilon)
-        self.model.epsilon = max(self.model.epsilon * settings.epsilon_decay, floor)
+            self.target.weights.lerp_(model.q.weights, settings.tau)
+        self._explore_less(model.epsilon * settings.epsilon_decay)
         return errors.square().mean().item()
+
+    def state(self) -> dict[str, Tensor]:
+        buffer = self._states, self._next_states, self._actions, self._rewards
+        return {
+            **prefixed("optimiser", self._optimiser.state()),
+            **{f"buffer.{place}": torch.from_numpy(part) for place, part in enumerate(buffer)},
+            "target": self.target.weights,
+            "counts": torch.tensor([self._stored, self._batches, self.model.epsilon], dtype=torch.float64),
+            "rng": torch.from_numpy(generator_state(self._rng)),
+        }
+
+    def restored(self, state: dict[str, Tensor]) -> None:
+        stored, batches, self.model.epsilon = state["counts"].tolist()
+        self._stored, self._batches = int(stored), int(batches)
+        set_generator_state(self._rng, state["rng"].numpy())

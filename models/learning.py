@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from .guidance import Guidance
 from .networks import Network
@@ -22,6 +22,15 @@ class Experience(NamedTuple):
     # Meaningful while the guidance needs the teacher.
     advice: Floats
     advised: NDArray[np.int64]
+    # What the model gave in play: its probability of each action played and, if it came with them, its values.
+    chances: Floats
+    values: Floats | None = None
+    progress: float = 0.0  # the share of the run that went before
+
+    def of_samples(self, array: NDArray[Any]) -> NDArray[Any]:
+        """The rows of the steps that were sampled; usually all, and then with no copy."""
+        steps = array[: len(self.sampled)]
+        return steps.reshape(self.sampled.size, -1) if self.sampled.all() else steps[self.sampled]
 
 
 class UpdateReport(NamedTuple):
@@ -41,12 +50,21 @@ class UpdateReport(NamedTuple):
 class Model(Protocol):
     networks: dict[str, Network]
 
-    def probabilities(self, observations: NDArray[Any]) -> Floats: ...
+    def assess(self, inputs: NDArray[Any]) -> tuple[Floats, Floats | None]:
+        """Probabilities of the game's actions, and the values if they cost nothing more."""
 
-    def values(self, observations: NDArray[Any]) -> Floats: ...
+    def values(self, inputs: NDArray[Any]) -> Floats: ...
 
 
-class Learner(Protocol):
+class Stateful(Protocol):
+    def state(self) -> dict[str, Tensor]:
+        """All that a resumed run needs, the weights aside. To resume, these tensors are filled in place."""
+
+    def restored(self, state: dict[str, Tensor]) -> None:
+        """Take over whatever `state` gave only a copy of."""
+
+
+class Learner(Stateful, Protocol):
     def games(self, guidance: Guidance) -> int:
         """How many episodes it wants for its next update."""
 
@@ -54,12 +72,12 @@ class Learner(Protocol):
         """Learn from one batch of episodes. There is nothing to report if nothing was learned."""
 
 
-def as_tensor(array: NDArray[Any]) -> torch.Tensor:
-    return torch.from_numpy(np.ascontiguousarray(array, np.float32))
-
-
 def distinct(observations: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """The distinct vectors along the last axis, and the row of each among them."""
     flat = np.ascontiguousarray(observations).reshape(-1, observations.shape[-1])
     _, first, rows = np.unique(flat.view(f"V{flat[0].nbytes}"), return_index=True, return_inverse=True)
     return flat[first], rows.reshape(observations.shape[:-1])
+
+
+def prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}

@@ -1,4 +1,4 @@
-"""A ReLU network with its own backward pass and optimiser.
+"""A ReLU network with its own backward pass.
 
 These networks are so small that autograd's bookkeeping and a step per tensor cost a third of an update. All the
 weights stand in one flat tensor, so clipping and Adam are one call each.
@@ -6,30 +6,47 @@ weights stand in one flat tensor, so clipping and Adam are one call each.
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
-from torch.optim.adam import adam
+
+
+def prepare_torch(threads: int) -> None:
+    """For training. An optimiser's moments for idle units decay into denormal numbers, which are many times slower."""
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)
 
 
 class Network:
-    def __init__(self, sizes: Sequence[int], generator: torch.Generator | None = None) -> None:
-        """`sizes` runs from the input to the output. Weights start as in `torch.nn.Linear`."""
-        self.sizes = tuple(sizes)
-        self.weights = torch.empty(sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes)))
+    def __init__(self, sizes: Sequence[int], generator: torch.Generator | None = None, device: str = "cpu") -> None:
+        """`sizes` runs from the input to the output. Weights start as in `torch.nn.Linear`, the same on any device."""
+        self.sizes, self.device = tuple(sizes), device
+        start = torch.empty(sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes)))
+        for weight, bias in self._split(start):
+            bound = len(weight) ** -0.5
+            weight.uniform_(-bound, bound, generator=generator)
+            bias.uniform_(-bound, bound, generator=generator)
+        self.weights = start.to(device)
         self.gradient = torch.zeros_like(self.weights)
         self.layers = self._split(self.weights)
         self._layer_gradients = self._split(self.gradient)
         self._inputs: list[Tensor] = []
-        for weight, bias in self.layers:
-            bound = len(weight) ** -0.5
-            weight.uniform_(-bound, bound, generator=generator)
-            bias.uniform_(-bound, bound, generator=generator)
+
+    def blocks(self, flat: Tensor) -> list[Tensor]:
+        """A view for each layer, as `[inputs + 1, outputs]` with the biases last."""
+        shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(self.sizes)]
+        parts = torch.split(flat, [rows * columns for rows, columns in shapes])
+        return [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
 
     def _split(self, flat: Tensor) -> list[tuple[Tensor, Tensor]]:
-        shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(self.sizes)]
-        blocks = torch.split(flat, [rows * columns for rows, columns in shapes])
-        return [(block.view(shape)[:-1], block.view(shape)[-1]) for block, shape in zip(blocks, shapes, strict=True)]
+        return [(block[:-1], block[-1]) for block in self.blocks(flat)]
+
+    def tensor(self, array: NDArray[Any], dtype: type[np.generic] = np.float32) -> Tensor:
+        """The array, on this network's device."""
+        return torch.from_numpy(np.ascontiguousarray(array, dtype)).to(self.device)
 
     def __call__(self, inputs: Tensor) -> Tensor:
         self._inputs = [inputs]
@@ -46,24 +63,3 @@ class Network:
             torch.sum(gradient, dim=0, out=of_bias)
             if layer:
                 gradient = torch.ops.aten.threshold_backward.default(gradient @ self.layers[layer][0].T, inputs, 0)
-
-
-class Optimiser:
-    """Adam with a clipped gradient. torch's class would import its compiler, which takes longer than a short run."""
-
-    def __init__(self, network: Network, max_norm: float) -> None:
-        self.network, self._max_norm = network, max_norm
-        self._mean, self._variance = torch.zeros_like(network.weights), torch.zeros_like(network.weights)
-        self._steps = torch.zeros(())
-
-    def step(self, output_gradient: Tensor, learning_rate: float) -> None:
-        network = self.network
-        network.backward(output_gradient)
-        norm = float(network.gradient @ network.gradient) ** 0.5
-        if norm > self._max_norm:
-            network.gradient.mul_(self._max_norm / norm)
-        adam(
-            [network.weights], [network.gradient], [self._mean], [self._variance], [], [self._steps],
-            fused=True, amsgrad=False, maximize=False,
-            lr=learning_rate, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0.0,
-        )  # fmt: skip

@@ -1,40 +1,30 @@
-"""Proximal policy optimisation, with a separate actor and critic."""
+"""Proximal policy optimisation."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from msgspec import structs
 from numpy.typing import NDArray
 from torch import Tensor
 
+from .actor_critic import ActorCritic
 from .guidance import Guidance
-from .learning import Experience, Floats, UpdateReport, as_tensor, distinct
-from .networks import Network, Optimiser
+from .learning import Experience, Floats, UpdateReport, distinct, prefixed
+from .optimisers import OPTIMISERS
 from .settings import Handover, Phase, PPOSettings
 
 MAX_LOG_RATIO = 20.0
-
-
-class ActorCritic:
-    def __init__(self, inputs: int, actions: int, hidden: tuple[int, ...], seed: int = 0) -> None:
-        generator = torch.Generator().manual_seed(seed)
-        self.actor = Network((inputs, *hidden, actions), generator)
-        self.critic = Network((inputs, *hidden, 1), generator)
-        self.networks = {"actor": self.actor, "critic": self.critic}
-
-    def probabilities(self, observations: NDArray[Any]) -> Floats:
-        return self.actor(as_tensor(observations)).softmax(dim=1).numpy()
-
-    def values(self, observations: NDArray[Any]) -> Floats:
-        return self.critic(as_tensor(observations)).numpy()[:, 0]
+# exp is many times slower where it underflows.
+LEAST_LOG = -80.0
 
 
 class _Samples(NamedTuple):
-    """Observations repeat often, so the networks see each distinct one once and `rows` leads to it."""
+    """Bare observations repeat often, so the networks see each distinct one once and `rows` leads to it."""
 
     inputs: Tensor
-    rows: Tensor
+    rows: Tensor | None
     actions: Tensor
     old_log_probabilities: Tensor
     advantages: Tensor
@@ -45,17 +35,21 @@ class _Samples(NamedTuple):
     penalties: Tensor | None  # of the masks on the new policy
 
     def take(self, chosen: Tensor) -> "_Samples":
-        used, rows = torch.unique(self.rows[chosen], return_inverse=True)
-        penalties = None if self.penalties is None else self.penalties[chosen]
-        return _Samples._make((self.inputs[used], rows, *(part[chosen] for part in self[2:-1]), penalties))
+        used, rows = (chosen, None) if self.rows is None else torch.unique(self.rows[chosen], return_inverse=True)
+        parts = (None if part is None else part.index_select(0, chosen) for part in self[2:])
+        return _Samples._make((self.inputs.index_select(0, used), rows, *parts))
+
+    def spread(self, outputs: Tensor) -> Tensor:
+        return outputs if self.rows is None else outputs.index_select(0, self.rows)
 
 
 class PPO:
     def __init__(self, model: ActorCritic, settings: PPOSettings, handover: Handover, seed: int) -> None:
         self.model, self._settings, self._handover = model, settings, handover
-        self._updates = 0
-        self._actor = Optimiser(model.actor, settings.actor_max_norm)
-        self._critic = Optimiser(model.critic, settings.critic_max_norm)
+        self._updates = torch.zeros((), dtype=torch.int64)
+        optimiser = OPTIMISERS[settings.optimiser]
+        self._actor = optimiser(model.actor, settings.actor_max_norm)
+        self._critic = model.critic and optimiser(model.critic, settings.critic_max_norm)
         self._shuffle = torch.Generator().manual_seed(seed)
 
     def _settings_for(self, guidance: Guidance) -> PPOSettings:
@@ -68,19 +62,25 @@ class PPO:
     def update(self, experience: Experience, guidance: Guidance) -> UpdateReport | None:
         settings = self._settings_for(guidance)
         critic_epochs = settings.epochs if settings.critic_epochs is None else settings.critic_epochs
+        critic_epochs *= self._critic is not None
         if not experience.sampled.any() or not (settings.epochs or critic_epochs):
             return None
+        if settings.final_gamma is not None:
+            way = min(1, 2 * experience.progress)
+            gamma = 1 - (1 - settings.gamma) ** (1 - way) * (1 - settings.final_gamma) ** way
+            settings = structs.replace(settings, gamma=gamma)
         samples, report = self._prepare(experience, guidance, settings)
-        coefficient = settings.entropy * settings.entropy_decay**self._updates + guidance.entropy_bonus
+        pace = 1 - settings.anneal * experience.progress
+        coefficient = pace * settings.entropy * settings.entropy_decay ** int(self._updates) + guidance.entropy_bonus
         self._updates += 1
         # One network after the other, so that each stays in the processor's cache.
-        if critic_epochs:
-            for batch in self._batches(samples, critic_epochs):
-                errors = self._train_critic(batch, settings)
-            report = report._replace(critic_loss=errors.square().mean().item())
+        for batch in self._batches(samples, critic_epochs):
+            errors = self._train_critic(batch, pace * settings.critic_lr)
+        for batch in self._batches(samples, settings.epochs):
+            loss, entropy, log_ratio, shared_errors = self._train_actor(batch, guidance, settings, pace, coefficient)
+        if critic_epochs or not self._critic:
+            report = report._replace(critic_loss=(errors if critic_epochs else shared_errors).square().mean().item())
         if settings.epochs:
-            for batch in self._batches(samples, settings.epochs):
-                loss, entropy, log_ratio = self._train_actor(batch, guidance, settings, coefficient)
             report = report._replace(
                 actor_loss=loss.item(),
                 entropy=entropy.item(),
@@ -93,66 +93,103 @@ class PPO:
     def _prepare(
         self, experience: Experience, guidance: Guidance, settings: PPOSettings
     ) -> tuple[_Samples, UpdateReport]:
-        sampled = experience.sampled
-        observations, places = distinct(experience.observations)
-        values = self.model.values(observations)[places]
+        model, sampled, tensor = self.model, experience.sampled, self.model.actor.tensor
+        repertoire, seen = model.repertoire, experience.of_samples(experience.observations)
+        if experience.values is None:
+            observations, places = distinct(experience.observations)
+            values = model.values(observations)[places]
+            used, places = np.unique(places[:-1][sampled], return_inverse=True)
+            inputs, rows = tensor(observations[used]), tensor(places, np.int64)
+        else:
+            values = np.vstack([experience.values, model.values(experience.observations[-1])])
+            inputs, rows = tensor(seen), None
         advantages = generalised_advantages(experience.rewards, values, sampled, settings)[sampled]
         returns = advantages + values[:-1][sampled]
         explained_variance = float(1 - advantages.var() / returns.var()) if returns.var() else None
         if settings.normalise_advantages:
             advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-        used, rows = torch.unique(torch.from_numpy(places[:-1][sampled]), return_inverse=True)
-        inputs = as_tensor(observations)[used]
         actions, advised = experience.actions[sampled], experience.advised[sampled]
         old_penalties, new_penalties = (
-            None if penalties is None else as_tensor(penalties)
+            None if penalties is None else tensor(penalties[:, repertoire.actions])
             for penalties in (guidance.penalties(advised, "old"), guidance.penalties(advised, "new"))
         )
-        played = torch.from_numpy(actions)[:, None]
-        old = _log_probabilities(self.model.actor(inputs).log_softmax(dim=1)[rows], old_penalties, played)
+        played = tensor(repertoire.columns(actions, seen)[:, None], np.int64)
+        if rows is None and not guidance.needs_teacher:
+            old = tensor(np.log(experience.chances[sampled][:, None]))
+        else:
+            log_policy = model.logits(inputs)[0].log_softmax(dim=1)
+            old = _log_probabilities(log_policy if rows is None else log_policy[rows], old_penalties, played)
         followed = (actions == advised) & guidance.needs_teacher
         critic_weights = settings.critic_weight * (1 + settings.critic_teacher_weight * followed)
+        advice = repertoire.narrow(experience.advice[sampled], seen) if guidance.needs_teacher else seen[:, :0]
         samples = _Samples(
             *(inputs, rows, played, old),
-            *(as_tensor(advantages[:, None]), as_tensor(returns[:, None]), as_tensor(critic_weights[:, None])),
-            *(as_tensor(experience.advice[sampled]), torch.from_numpy(advised), new_penalties),
+            *(tensor(advantages[:, None]), tensor(returns[:, None]), tensor(critic_weights[:, None])),
+            *(tensor(advice), tensor(repertoire.columns(advised, seen), np.int64), new_penalties),
         )
         return samples, UpdateReport(len(actions), explained_variance=explained_variance)
 
     def _batches(self, samples: _Samples, epochs: int) -> Iterator[_Samples]:
-        parts = min(self._settings.minibatches, len(samples.rows))
+        count = len(samples.actions)
+        parts = min(self._settings.minibatches, count)
         for _ in range(epochs):
             if parts == 1:
                 yield samples
             else:
-                yield from map(
-                    samples.take, torch.randperm(len(samples.rows), generator=self._shuffle).tensor_split(parts)
-                )
+                order = torch.randperm(count, generator=self._shuffle).to(samples.actions.device)
+                yield from map(samples.take, order.tensor_split(parts))
 
     def _train_actor(
-        self, batch: _Samples, guidance: Guidance, settings: PPOSettings, coefficient: float
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        logits = self.model.actor(batch.inputs).requires_grad_()
-        log_policy = logits.log_softmax(dim=1).index_select(0, batch.rows)
+        self, batch: _Samples, guidance: Guidance, settings: PPOSettings, pace: float, coefficient: float
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        logits, values = self.model.logits(batch.inputs)
+        log_policy = batch.spread(logits.requires_grad_().log_softmax(dim=1))
         log_ratio = _log_probabilities(log_policy, batch.penalties, batch.actions) - batch.old_log_probabilities
         # A hard mask on the new policy alone can give a ratio past the range of a float.
         ratio = (log_ratio if batch.penalties is None else log_ratio.clamp(max=MAX_LOG_RATIO)).exp()
         clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
         loss = -torch.minimum(ratio * batch.advantages, clipped * batch.advantages).mean()
         loss = guidance.loss(loss, log_policy, batch.advice, batch.advised)
-        entropy = -(log_policy.exp() * log_policy).sum() / len(ratio)
+        with torch.set_grad_enabled(bool(coefficient)):
+            policy = log_policy.clamp(min=LEAST_LOG).exp()
+            entropy = -(policy * log_policy).sum() / len(ratio)
         [gradient] = torch.autograd.grad(loss - coefficient * entropy, logits)
-        self._actor.step(gradient, settings.actor_lr)
-        return loss, entropy, log_ratio
+        if settings.barrier:
+            pull = (policy.detach() - batch.spread(self.model.repertoire.even(batch.inputs))).mul_(
+                pace * settings.barrier / len(ratio)
+            )
+            gradient = gradient.add_(pull) if batch.rows is None else gradient.index_add_(0, batch.rows, pull)
+        errors = values
+        if not self._critic:
+            errors, of_values = _value_errors(batch, values)
+            gradient = torch.cat([gradient, of_values], dim=1)
+        self._actor.step(gradient, pace * settings.actor_lr)
+        return loss, entropy, log_ratio, errors
 
-    def _train_critic(self, batch: _Samples, settings: PPOSettings) -> Tensor:
-        values = self.model.critic(batch.inputs)
-        errors = values.index_select(0, batch.rows) - batch.returns
-        gradient = torch.zeros_like(values).index_add_(
-            0, batch.rows, errors * batch.critic_weights, alpha=2 / len(errors)
-        )
-        self._critic.step(gradient, settings.critic_lr)
+    def _train_critic(self, batch: _Samples, learning_rate: float) -> Tensor:
+        assert self._critic
+        errors, gradient = _value_errors(batch, self._critic.network(self.model.repertoire.shown(batch.inputs)))
+        self._critic.step(gradient, learning_rate)
         return errors
+
+    def state(self) -> dict[str, Tensor]:
+        optimisers = prefixed("actor", self._actor.state()) | prefixed(
+            "critic", self._critic.state() if self._critic else {}
+        )
+        return optimisers | {"updates": self._updates, "shuffle": self._shuffle.get_state()}
+
+    def restored(self, state: dict[str, Tensor]) -> None:
+        self._shuffle.set_state(state["shuffle"])
+
+
+def _value_errors(batch: _Samples, values: Tensor) -> tuple[Tensor, Tensor]:
+    """And the gradient of their weighted mean square."""
+    errors = batch.spread(values) - batch.returns
+    if batch.rows is None:
+        return errors, errors * batch.critic_weights * (2 / len(errors))
+    return errors, torch.zeros_like(values).index_add_(
+        0, batch.rows, errors * batch.critic_weights, alpha=2 / len(errors)
+    )
 
 
 def _log_probabilities(log_policy: Tensor, penalties: Tensor | None, actions: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
-"""The learners' settings. They stand apart from the algorithms so that a spec can be checked without torch."""
+"""The settings of the learners and the LLM. They stand apart so that a spec can be checked without torch."""
 
-from typing import Annotated
+import re
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field, structs
 
@@ -35,6 +36,12 @@ class PPOSettings(Struct, frozen=True):
     gae_lambda: Share = 0.95
     normalise_advantages: bool = False
     bootstrap: bool = True  # value the state at the cut-off, since the agent is not told of it
+    shared: bool = False  # one network for the actor and the critic, trained with the actor's settings
+    optimiser: Literal["adam", "soap"] = "adam"
+    anneal: bool = False  # the learning rates, `entropy` and `barrier` fall evenly to zero over the run
+    # Rewards the mean log-probability of the open actions. Unlike entropy, it keeps a costly action from dying out.
+    barrier: Size = 0.0
+    final_gamma: Share | None = None  # `gamma` moves to this over the first half of the run
 
 
 class Phase(Struct, frozen=True):
@@ -58,6 +65,14 @@ class Handover(Struct, frozen=True):
     alone: Phase = field(default_factory=Phase)
 
 
+class CorrectionSettings(Struct, frozen=True):
+    """How PPO's actor is taught the operator's overrides, after each update."""
+
+    steps: Epochs = 200  # at most; 0 teaches nothing
+    learning_rate: Positive = 0.001
+    confidence: Share = 0.8  # it stops once each override is this likely in its state
+
+
 class DQNSettings(Struct, frozen=True):
     """The defaults are the thesis's best for 13 hosts (Table 5.6)."""
 
@@ -72,4 +87,39 @@ class DQNSettings(Struct, frozen=True):
     epsilon: Share = 0.95
     epsilon_decay: Share = 0.995  # for each batch
     epsilon_floor: Share = 0.01
+    epsilon_step: Share = 0.0  # taken off for each episode
     target_every: Count = 10  # batches
+    tau: Share = 1.0  # how far the target network then moves towards the trained one
+    double: bool = False  # the trained network picks the next action, and the target network values it
+    huber: bool = False  # errors beyond 1 count as 1 in the gradient
+
+
+class LLMSettings(Struct, frozen=True):
+    model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    prompt: str = "per-host"
+    rationale: str = "rationale"
+    state: Literal["json", "sentences"] | None = None  # by default, as a whole-network prompt has it
+    reader: Literal["logits", "constrained", "text"] = "logits"
+    meaning: Literal["embedding", "bertscore"] = "embedding"
+    max_tokens: Annotated[int, Meta(ge=1, le=8192)] = 24
+    temperature: Annotated[float, Meta(ge=0.001)] = 0.5
+    cache: bool = True
+    timeout: Annotated[float, Meta(gt=0, le=86_400)] = 300  # seconds
+    retries: Annotated[int, Meta(ge=0, le=100)] = 3
+    threads: Annotated[int, Meta(ge=0, le=512)] = 0
+    context: Annotated[int, Meta(ge=64, le=1 << 20)] = 2048
+    gpu_layers: Annotated[int, Meta(ge=-1, le=10_000)] = 0
+    reuse_prefix: bool = True
+
+    def __post_init__(self) -> None:
+        if self.is_server and not re.fullmatch(
+            r"https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?(/[^?#\s]*)?(#.*)?", self.model
+        ):
+            raise ValueError(
+                "model: write a server as http(s)://HOST[:PORT][/PATH][#NAME]. The URL is logged, so a key goes in "
+                "the environment variable WATCHFLOOR_API_KEY"
+            )
+
+    @property
+    def is_server(self) -> bool:
+        return "://" in self.model

@@ -17,6 +17,7 @@ from watchfloor.engine.spec import load_spec
 from watchfloor.engine.store.reader import RunReader
 
 SMALL = Path(__file__).parent / "data" / "small.yaml"
+SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUICK = {"ppo.epochs": 2, "ppo.hidden": [16], "episodes": 16}
 
 

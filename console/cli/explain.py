@@ -1,11 +1,9 @@
 """`watchfloor explain`."""
 
-import re
-
 import click
 
 from ...engine.errors import InputError
-from .options import json_option, print_json
+from .options import json_option, parse_step, print_json
 
 
 @click.command()
@@ -20,17 +18,14 @@ def explain(run: str, step: str | None, action: str | None, teacher: str | None,
 
     Without --step, it explains a critical state under each of the run's checkpoints, or under the one named.
     """
-    place = re.fullmatch(r"(\d{1,15}):(\d{1,15})", step or "")
-    if step and not place:
-        raise InputError(f"--step {step}: write the episode and the step, as in 41:12.")
+    place = parse_step(step) if step else None
     from ...engine.explanation import Explainer
-    from ...engine.records import Position
     from ...models.llm.protocol import ModelError
     from ..reports.explanation import print_checkpoints, print_features
 
     explainer = Explainer(run, teacher, action)
     try:
-        explanations = [explainer.step(Position(int(place[1]), int(place[2])))] if place else explainer.checkpoints()
+        explanations = [explainer.step(place)] if place else explainer.checkpoints()
     except ModelError as error:
         raise InputError(f"{error} Name a checkpoint, as in RUN@100, and add --teacher none to do without.") from error
     if as_json:

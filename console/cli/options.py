@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+from click.shell_completion import CompletionItem
+
+from ...engine.errors import InputError
+
+if TYPE_CHECKING:
+    from ...engine.records import Position
 
 INTERRUPTED = 130
 
@@ -22,11 +29,49 @@ def with_options(*options: Callable[[Command], Command]) -> Callable[[Command], 
     return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
 
 
+device_option = click.option("--device", metavar="cpu|cuda", help="Where the networks run.")
+model_option = click.option(
+    "--model", metavar="MODEL", help="The LLM: a GGUF file, a Llama folder, a name on Hugging Face, or a server's URL."
+)
+llm_options = with_options(
+    model_option,
+    click.option("--prompt", metavar="NAME|FILE.jinja", help="per-host, initial, standard, optimised, or your own."),
+    click.option("--reader", metavar="HOW", help="How answers are read: logits, constrained or text."),
+)
+headless_option = click.option(
+    "--headless", is_flag=True, help="Stay in the foreground with a progress bar, and no console."
+)
+trust_option = click.option(
+    "--trust", "trusted", multiple=True, metavar="NAME", help="Let the run use this module:attribute or server again."
+)
+
+
+def _complete_runs(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+    from ...engine import paths
+
+    names = [CompletionItem(file.stem) for file in paths.home().glob("*.db") if file.stem.startswith(typed)]
+    return names or [CompletionItem(typed, type="file")]
+
+
+run_argument = click.argument("run", shell_complete=_complete_runs)
+# Options that stand for a setting within a table.
+KEYS = {"scenario": "game.scenario", "model": "llm.model", "prompt": "llm.prompt", "reader": "llm.reader"}
+
+
+def parse_step(text: str) -> Position:
+    from ...engine.records import Position
+
+    if not (place := re.fullmatch(r"(\d{1,15}):(\d{1,15})", text.strip(), re.ASCII)):
+        raise InputError(f"--step {text}: write the episode and the step, as in 41:12.")
+    return Position(int(place[1]), int(place[2]))
+
+
 def gather_changes(changes: Iterable[str], options: Mapping[str, Any]) -> dict[str, Any]:
     """The spec's changes by dotted key: those of --set, then those of the options that were given."""
     from ...engine.spec import parse_change
 
-    return dict(map(parse_change, changes)) | {key: value for key, value in options.items() if value is not None}
+    given = {KEYS.get(key, key): value for key, value in options.items() if value is not None}
+    return dict(map(parse_change, changes)) | given
 
 
 def print_json(report: object) -> None:

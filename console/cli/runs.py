@@ -1,25 +1,26 @@
 """The commands that act on runs that exist."""
 
 import time
+from pathlib import Path
 
 import click
 
 from ...engine.errors import InputError
-from .options import json_option, print_json
-from .terminal import open_console, require_terminal
+from .options import json_option, print_json, run_argument
+from .terminal import open_console, prepare_console, require_terminal
 
 STOP_SECONDS = 60
 
 
 @click.command()
-@click.argument("run")
+@run_argument
 def attach(run: str) -> None:
     """Watch and steer RUN, a name or the path of a run file."""
     _open(run, replay=False)
 
 
 @click.command()
-@click.argument("run")
+@run_argument
 def replay(run: str) -> None:
     """Replay RUN from its first step."""
     _open(run, replay=True)
@@ -30,6 +31,7 @@ def _open(run: str, replay: bool) -> None:
 
     reader = find_run(run)
     require_terminal()
+    prepare_console()
     open_console(reader, replay)
 
 
@@ -53,7 +55,7 @@ def runs(as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("run")
+@run_argument
 @json_option
 def stop(run: str, as_json: bool) -> None:
     """Stop RUN. Its log and its agent are kept."""
@@ -82,3 +84,36 @@ def stop(run: str, as_json: bool) -> None:
     else:
         state = summary.state if was_live else f"was not running: it is {summary.state}"
         click.echo(inert(f"{summary.name} {state}, after {summary.episodes_done} of {summary.episodes} episodes."))
+
+
+@click.command()
+@click.argument("names", nargs=-1, required=True, metavar="RUN|EXPERIMENT...")
+@json_option
+def compare(names: tuple[str, ...], as_json: bool) -> None:
+    """Show runs, or an experiment's variants, on one plot, and how their specs differ."""
+    from ...engine import paths
+    from ...engine.store import comparison
+    from ...engine.store.catalogue import find_run
+
+    def locate(name: str) -> Path:
+        folders = (
+            folder
+            for folder in (paths.absolute(name), paths.home() / "experiments" / name)
+            if (folder / "runs").is_dir()
+        )
+        return next(folders, None) or find_run(name).path
+
+    found = list(map(locate, names))
+    if as_json:
+        compared = comparison.compare(found)
+        finals = [
+            {"label": g.label, "runs": g.runs, "final": g.mean[-1].item(), "error": g.error[-1].item()}
+            for g in compared.groups
+        ]
+        print_json({"measure": compared.measure, "groups": finals, "differences": compared.differences()})
+        return
+    require_terminal("Or add --json.")
+    prepare_console()
+    from ..screens.compare import CompareScreen
+
+    open_console(lambda: CompareScreen(found))

@@ -1,82 +1,125 @@
-"""The commands that start a run."""
+"""The commands that start a run, or start it again."""
+
+from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ...engine.errors import InputError
-from .options import gather_changes, json_option, set_option, with_options
-from .terminal import open_console, require_terminal
+from .options import (
+    device_option,
+    gather_changes,
+    headless_option,
+    json_option,
+    llm_options,
+    run_argument,
+    set_option,
+    trust_option,
+    with_options,
+)
+from .terminal import open_console, prepare_console, require_terminal
 
+if TYPE_CHECKING:
+    from ...engine.launch import NewRun
+    from ...engine.spec import RunSpec
+
+_speed_option = click.option("--speed", type=click.FloatRange(0.01, 1000), metavar="N", help="Run at N steps a second.")
+_paused_option = click.option("--paused", is_flag=True, help="Wait at the first step.")
 _run_options = with_options(
-    click.argument("preset", default="guided", metavar="[PRESET|FILE.toml]"),
+    click.argument("preset", required=False, metavar="[PRESET|FILE.toml]"),
     click.option("--seed", type=int, help="The one seed that every random stream comes from."),
     click.option("--episodes", type=int, help="How many episodes to play."),
-    click.option("--teacher", metavar="NAME", help="llm, rules, none, RUN[@EPISODES] or module:attribute."),
+    click.option(
+        "--teacher",
+        metavar="NAME",
+        help="llm, planner, rules, champion, tree, operator, none, a run, an agent's file, or module:attribute.",
+    ),
     click.option("--scenario", metavar="NAME|FILE.yaml", help="The network."),
     click.option("--out", type=Path, metavar="FILE.db", help="Where the run goes. It is never overwritten."),
-    set_option,
-    click.option("--speed", type=click.FloatRange(0.01, 1000), metavar="N", help="Run at N steps a second."),
-    click.option("--headless", is_flag=True, help="Stay in the foreground with a progress bar, and no console."),
-    json_option,
+    click.option("--monitor", metavar="FILE", help="Score each step with a file from `watchfloor fit monitor`."),
+    *(llm_options, device_option, set_option, _speed_option, headless_option, json_option),
 )
 
 
 @click.command()
 @_run_options
-@click.option("--paused", is_flag=True, help="Wait at the first step.")
-def train(**options: Any) -> None:
+@_paused_option
+def train(preset: str | None, changes: tuple[str, ...], **options: Any) -> None:
     """Train an agent, with the console attached.
 
-    The presets are guided (the default), thesis-baseline, thesis-llm, thesis-llm-long and distil.
+    The presets are guided (the default), champion, double-dqn, thesis-baseline, thesis-llm, thesis-llm-long and distil.
     """
-    _start({}, **options)
+    from ...engine.spec import load_spec
+
+    how = {name: options.pop(name) for name in ("out", "speed", "paused", "headless", "as_json")}
+    _start(load_spec(preset or "guided", gather_changes(changes, options)), preset or "guided", **how)
 
 
 @click.command()
 @_run_options
-@click.option("--agent", metavar="AGENT", help="rules (the default), llm, random, sleep, or RUN[@EPISODES].")
-def play(speed: float | None, headless: bool, **options: Any) -> None:
-    """Step episodes by hand, on a preset's game and with its teacher. Nothing is trained."""
-    speed = speed if headless else speed or 1.0
-    _start({"agent": "rules"}, speed=speed, headless=headless, paused=not headless, **options)
+@click.option("--agent", metavar="AGENT", help="Any agent that `evaluate` takes; by default rules.")
+def play(preset: str | None, changes: tuple[str, ...], speed: float | None, headless: bool, **options: Any) -> None:
+    """Step episodes by hand, on a preset's game and with its teacher. Nothing is trained.
+
+    With no preset, a trained agent plays the game that it was trained on.
+    """
+    from ...engine.playing import spec_for_play
+
+    how = {name: options.pop(name) for name in ("out", "as_json")}
+    spec = spec_for_play(preset, gather_changes(changes, options))
+    _start(
+        spec, preset or "play", speed=speed if headless else speed or 1.0, paused=not headless, headless=headless, **how
+    )
 
 
 def _start(
-    instead_of_learning: dict[str, str],
-    preset: str,
-    out: Path | None,
-    changes: tuple[str, ...],
-    speed: float | None,
-    paused: bool,
-    headless: bool,
-    as_json: bool,
-    scenario: str | None,
-    **fields: Any,
+    spec: RunSpec, preset: str, out: Path | None, speed: float | None, paused: bool, headless: bool, as_json: bool
 ) -> None:
-    from ...engine import launch
+    from ...engine.launch import create_run
     from ...engine.preflight import check
     from ...engine.records import Status
-    from ...engine.spec import load_spec
-    from ...engine.store.reader import RunReader
 
-    given = gather_changes(changes, fields | {"game.scenario": scenario})
-    spec = load_spec(preset, given)
-    if spec.learns and instead_of_learning:
-        spec = load_spec(preset, instead_of_learning | given)
     spec, game = check(spec)
+    get_ready(headless, as_json)
+    follow(create_run(spec, game, Path(preset).stem, Status(paused=paused, speed=speed), out), headless, as_json)
+
+
+@click.command()
+@with_options(run_argument, trust_option, _speed_option, _paused_option, headless_option, json_option)
+def resume(
+    run: str, trusted: tuple[str, ...], speed: float | None, paused: bool, headless: bool, as_json: bool
+) -> None:
+    """Carry RUN on from its latest checkpoint. It plays the same episodes as if it had never stopped."""
+    from ...engine.launch import reopen
+    from ...engine.records import Breakpoints
+    from ...engine.store.catalogue import find_run
+
+    reader = find_run(run)
+    get_ready(headless, as_json)
+    unattended = {"breakpoints": Breakpoints()} if headless else {}
+    follow(reopen(reader, trusted, paused=paused, speed=speed, **unattended), headless, as_json)
+
+
+def get_ready(headless: bool, as_json: bool) -> None:
     if as_json and not headless:
         raise InputError("--json reports at the end of a run, so it needs --headless.")
     if not headless:
         require_terminal("Or add --headless.")
-    run = launch.create_run(spec, game, Path(preset).stem, Status(paused=paused, speed=speed), out)
+        prepare_console()
+
+
+def follow(run: NewRun, headless: bool, as_json: bool) -> None:
+    from ...engine.launch import detach
+    from ...engine.store.reader import RunReader
+
     if headless:
         from .headless import run_headless
 
         run_headless(run, as_json)
     else:
-        launch.detach(run)
+        detach(run)
         open_console(RunReader(run.path))
 
 
@@ -86,4 +129,5 @@ def home() -> None:
     from ...engine.store.reader import RunReader
 
     require_terminal("`watchfloor --help` lists the commands.")
+    prepare_console()
     open_console(None if run_files() else RunReader(start_paced_run()))

@@ -7,6 +7,7 @@ import importlib
 import os
 import shlex
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
@@ -15,12 +16,15 @@ from ...engine.errors import InputError
 
 if TYPE_CHECKING:
     from ...engine.store.reader import RunReader
+    from ..screens.page import Page
 
 
 def require_terminal(otherwise: str = "") -> None:
-    """Refuse to go on without a terminal; with one, get the console ready."""
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise InputError(f"The console needs a terminal (over SSH, use ssh -t). {otherwise}".strip())
+
+
+def prepare_console() -> None:
     gc.disable()  # start-up makes no garbage worth the wait; the console turns this back on once it is up
     # A dialog takes two or three frames to appear. Only changes are drawn, so a higher rate sends no more.
     os.environ.setdefault("TEXTUAL_FPS", "240")
@@ -28,11 +32,11 @@ def require_terminal(otherwise: str = "") -> None:
     importlib.import_module("..app", __package__)
 
 
-def open_console(reader: RunReader | None, replay: bool = False) -> None:
+def open_console(first: RunReader | Callable[[], Page] | None, replay: bool = False) -> None:
     from ..app import Console
     from ..text import inert
 
-    console = Console(reader, replay)
+    console = Console(first, replay)
     console.run()
     if console.problem:
         raise console.problem

@@ -1,15 +1,13 @@
 """An experiment's report on the terminal."""
 
 import numpy as np
-from rich.style import Style
 
 from ...engine.experiments.report import Panel, Report
-from ..text import FAINT, PLAIN, STRONG, Line, spread
+from ..text import FAINT, STRONG, Line, series_style, spread
 from ..widgets.plot import MARGIN, plot, points_in
 from .printing import print_lines, print_table, terminal
 from .tables import HEADINGS, KEY, cells
 
-STYLES = (PLAIN, *(Style(color=colour) for colour in ("blue", "red", "green", "yellow", "cyan", "magenta")))
 HEIGHT = 10
 
 
@@ -17,7 +15,8 @@ def print_report(report: Report) -> None:
     width = max(40, min(terminal().width, 140))
     for panel in report.panels:
         legend = [
-            (f"━ {trace.label}  ".replace(" ", "\xa0", 1), _style(place)) for place, trace in enumerate(panel.traces)
+            (f"━ {trace.label}  ".replace(" ", "\xa0", 1), series_style(place))
+            for place, trace in enumerate(panel.traces)
         ]
         legend.append(("┄\xa0teacher  ┊\xa0handover" if panel.teacher_levels else "", FAINT))
         halves = _plot(panel, width * 3 // 5, timed=False), _plot(panel, width * 2 // 5, timed=True)
@@ -25,10 +24,6 @@ def print_report(report: Report) -> None:
         print_lines([title, *(left + right for left, right in zip(*halves, strict=True)), legend, []])
     print_table(HEADINGS, map(cells, report.rows))
     print_lines([[(KEY, FAINT)]])
-
-
-def _style(place: int) -> Style:
-    return STYLES[place % len(STYLES)]
 
 
 def _plot(panel: Panel, width: int, timed: bool) -> list[Line]:
@@ -40,9 +35,9 @@ def _plot(panel: Panel, width: int, timed: bool) -> list[Line]:
         low, mean, high = (
             np.interp(points, axis, trace.mean + side * trace.error, right=np.nan) for side in (-1, 0, 1)
         )
-        bands += [(low, _style(place) + FAINT), (high, _style(place) + FAINT)]
-        means.append((mean, _style(place)))
-        marks += [(axis[trace.handover] / end, _style(place))] if trace.handover else []
+        bands += [(low, series_style(place) + FAINT), (high, series_style(place) + FAINT)]
+        means.append((mean, series_style(place)))
+        marks += [(axis[trace.handover] / end, series_style(place))] if trace.handover else []
     scale = spread([(" " * MARGIN + "0", FAINT)], [(f"{end:.1f} s" if timed else f"{end:,.0f} episodes", FAINT)], width)
-    levels = [(level, _style(place)) for place, level in panel.teacher_levels.items()]
+    levels = [(level, series_style(place)) for place, level in panel.teacher_levels.items()]
     return [*plot(bands + means, levels, marks, HEIGHT), scale]

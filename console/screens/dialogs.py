@@ -1,10 +1,9 @@
-"""Small screens that stand over the run: help, questions and the jump to a step."""
+"""Small screens that stand over a page: something to read, a question, and a line to type."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import ClassVar, TypeVar
 
-from rich.cells import set_cell_size
+from rich.cells import chop_cells, set_cell_size
 from rich.segment import Segment
 from textual import events
 from textual.app import ComposeResult
@@ -16,26 +15,17 @@ from textual.screen import ModalScreen
 from textual.strip import Strip
 from textual.widgets import Input, Static
 
-from ...engine.records import Position
-from ..text import FAINT, inert, inert_lines
-from ..widgets.panel import Lines
+from ...engine.errors import InputError
+from ..text import FAINT, Line, inert, inert_lines, width_of
+from ..widgets.panel import Lines, paragraph
 
 Result = TypeVar("Result")
 
-LEGEND = """
-Map       ○ clean  ◌ unsure  ◐ user  ● root  ✖ service down  ★ critical
-          ☠ red's foothold  ? scan  ! exploit  ⊘ isolated  # blocked
-Agent     own: its probabilities  mask: after the teacher's mask
-          ▸ its pick  ◆ the teacher's advice  ◈ both
-Timeline  blue's move, who chose it, red's move, and the raw reward"""
-
-
-def _keys(keys: Iterable[tuple[str, str]], gap: str, width: int = 0) -> Content:
-    return Content(gap).join(Content.assemble((key.ljust(width), "bold ansi_blue"), f" {does}") for key, does in keys)
-
 
 class Dialog(ModalScreen[Result]):
-    """It shows the screen behind it as faint text. Textual's own see-through background takes 20 ms to draw."""
+    """It shows the page behind it as faint text. Textual's own see-through background takes 20 ms to draw."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss")]
 
     def on_screen_resume(self) -> None:
         self.refresh()
@@ -46,24 +36,80 @@ class Dialog(ModalScreen[Result]):
         return Strip([Segment(set_cell_size(inert("".join(row)), self.size.width), FAINT)], self.size.width)
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        self._behind = [(widget, widget.region.y) for widget in self.app.screen_stack[1].walk_children(Lines)]
+        page = next(screen for screen in reversed(self.app.screen_stack) if not screen.is_modal)
+        self._behind = [(widget, widget.region.y) for widget in page.walk_children(Lines)]
         return super().render_lines(crop)
 
+    def on_click(self, event: events.Click) -> None:
+        if event.widget is self and self.is_active:
+            self.dismiss()
 
-class Help(Dialog[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,question_mark,q", "dismiss")]
 
-    def __init__(self, bindings: Iterable[BindingType], legend: bool) -> None:
+def label(box: Vertical, title: str, subtitle: str) -> None:
+    box.border_title, box.border_subtitle = Content(inert(title)), Content(inert(subtitle))
+
+
+class Reading(Dialog[None]):
+    """Lines to scroll through. Only those in sight are drawn."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("q,question_mark,enter", "dismiss"),
+        *(
+            Binding(key, f"scroll({rows})")
+            for key, rows in (("down", 1), ("up", -1), ("pagedown,space", 15), ("pageup", -15))
+        ),
+        *(Binding(key, f"scroll({rows})") for key, rows in (("end", 1 << 30), ("home", -(1 << 30)))),
+    ]
+
+    def __init__(self) -> None:
         super().__init__()
-        self._keys = [(b.key_display or b.key, b.tooltip) for b in bindings if isinstance(b, Binding) and b.tooltip]
-        self._legend = legend
+        self._text = Lines("reading")
+        self._box = Vertical(self._text, classes="dialog reading")
+        self._title, self._lines, self._first = "", list[Line](), 0
+        self._folded: tuple[int, list[Line]] = 0, []
 
     def compose(self) -> ComposeResult:
-        with VerticalScroll(classes="dialog") as dialog:
-            dialog.border_title, dialog.border_subtitle = "Help", "? closes"
-            yield Static(_keys(self._keys, "\n", 9))
-            if self._legend:
-                yield Static(Content(LEGEND))
+        yield self._box
+
+    def read(self, title: str, lines: list[Line]) -> None:
+        self._title, self._lines, self._first, self._folded = title, lines, 0, (0, [])
+        label(self._box, title, "esc closes")
+        self.action_scroll(0)
+
+    def action_scroll(self, rows: int) -> None:
+        self._first += rows
+        self._text.show(self._page)
+
+    def on_mouse_scroll_down(self) -> None:
+        self.action_scroll(3)
+
+    def on_mouse_scroll_up(self) -> None:
+        self.action_scroll(-3)
+
+    def _page(self, width: int, height: int) -> list[Line]:
+        if self._folded[0] != width:
+            self._folded = width, [part for line in self._lines[:5000] for part in _fold(line, width)]
+        lines = self._folded[1]
+        self._first = max(0, min(self._first, len(lines) - height))
+        where = f"↑↓ {self._first + 1}-{self._first + height} of {len(lines)} · " * (len(lines) > height)
+        label(self._box, self._title, f"{where}esc closes")
+        return lines[self._first : self._first + height]
+
+
+def _fold(line: Line, width: int) -> list[Line]:
+    """Nothing is dropped, not even a space: a prompt must be seen exactly."""
+    if width_of(line) <= width:
+        return [line]
+    text = "".join(text for text, _ in line)[:20_000]
+    return [[(part, line[-1][1])] for part in chop_cells(inert(text), width)]
+
+
+def prose(text: str) -> list[Line]:
+    return [line for part in text.splitlines() for line in paragraph(part, 72) or [[]]]
+
+
+def _keys(keys: Iterable[tuple[str, str]]) -> Content:
+    return Content("   ").join(Content.assemble((key, "bold ansi_blue"), f" {does}") for key, does in keys)
 
 
 class Question(Dialog[str | None]):
@@ -75,32 +121,34 @@ class Question(Dialog[str | None]):
 
     def compose(self) -> ComposeResult:
         with VerticalScroll(classes="dialog") as dialog:
-            dialog.border_title = self._title
+            dialog.border_title = Content(inert(self._title))
             yield Static(Content(inert_lines(self._text[-1200:]) + "\n"))
-            yield Static(_keys(self._answers.items(), "   "))
+            yield Static(_keys(self._answers.items()))
 
     def on_key(self, event: events.Key) -> None:
-        if event.key in (*self._answers, "escape") and self.is_active:
+        if event.key in self._answers and self.is_active:
             event.stop()
-            self.dismiss(None if event.key == "escape" else event.key)
+            self.dismiss(event.key)
 
 
-class Jump(Dialog[Position | None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss")]
+class Entry(Dialog[None]):
+    """A line to type. `take` acts on it, or raises an `InputError`, which is shown while the line stays."""
 
-    def __init__(self, episode: int) -> None:
+    def __init__(self, title: str, hint: str, take: Callable[[str], None], value: str = "") -> None:
         super().__init__()
-        self._episode = episode
+        self._take, self._problem = take, Static(classes="problem")
+        self._box = Vertical(Input(inert(value), hint, compact=True, max_length=500), self._problem, classes="dialog")
+        label(self._box, title, "enter confirms · esc cancels")
 
     def compose(self) -> ComposeResult:
-        with Vertical(classes="dialog") as dialog:
-            dialog.border_title, dialog.border_subtitle = "Jump", "enter goes · esc cancels"
-            yield Input(placeholder="41 for an episode, 41:12 for its step 12, :12 for a step here", compact=True)
+        yield self._box
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if not self.is_active:
             return
-        if match := re.fullmatch(r"(\d{1,15})?\s*(?:[:. ]\s*(\d{1,15}))?", event.value.strip(), re.ASCII):
-            self.dismiss(Position(int(match[1] or self._episode), int(match[2] or 1)) if match[0] else None)
+        try:
+            self._take(event.value.strip())
+        except InputError as error:
+            self._problem.update(Content(inert(str(error))))
         else:
-            self.query_one(".dialog").border_subtitle = "write an episode, or episode:step"
+            self.dismiss()

@@ -1,79 +1,274 @@
-"""The list of runs."""
+"""Home: the list of runs and experiments."""
 
+import shlex
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar
 
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.coordinate import Coordinate
-from textual.message import Message
-from textual.screen import Screen
-from textual.widgets import DataTable
+from textual.widgets import Input
 
+from ...engine import commands
+from ...engine.errors import InputError
 from ...engine.records import LIVE_STATES
 from ...engine.store import catalogue
+from ...engine.store.reader import RunReader
 from ...engine.store.summary import Summary, summarise
 from ..listing import HEADINGS, row
-from ..text import FAINT, KEY, STRONG
-from ..widgets.bars import key_line
-from ..widgets.panel import Lines
-from .dialogs import Help, Question
+from ..text import AGENT, DANGER, FAINT, GOOD, PLAIN, WARNING, Line, sparkline
+from ..widgets.rows import ROW_KEYS, Rows, cell
+from .dialogs import Entry, Question
+from .page import COMMON_KEYS, Page, key
+from .run.screen import RunScreen
 
-HINTS = (("enter", "attach or replay"), ("n", "new run"), ("?", "help"), ("q", "quit"))
+HINTS = (
+    *(("enter", "open"), ("n", "new run", "new"), ("/", "search"), ("space", "mark"), ("c", "compare")),
+    *(("u", "resume"), ("s", "stop"), (":", "more"), ("?", "help"), ("q", "quit")),
+)
+STATE_STYLES = {"running": GOOD, "paused": WARNING, "failed": DANGER, "lost": DANGER, "unreadable": DANGER}
+REFRESH_SECONDS = 1.0
+# Runs are read for this long at a time, so that keys are answered in between.
+SLICE_SECONDS = 0.012
 
 
-class RunsScreen(Screen[None]):
+class RunsScreen(Page):
+    AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "open", tooltip="attach to a live run, or replay one that is over", priority=True),
-        Binding("n", "app.new_run", tooltip="start an LLM-guided run, at a pace that a person can follow"),
-        Binding("q", "app.quit", tooltip="quit; live runs carry on"),
-        Binding("question_mark", "help"),
+        key("enter", "open(False)", helps="attach to a live run, replay one that is over, or compare an experiment"),
+        key("r", "open(True)", helps="replay the run from its start"),
+        key("n", "new", helps="start a new run from a form"),
+        key("slash", "search", "/", "search by name, state, preset or teacher"),
+        key("space", "mark", helps="mark the run, to compare it"),
+        key("c", "compare", helps="compare the marked runs on one plot"),
+        key("u", "resume", helps="resume a run that stopped, failed or was lost"),
+        key("s", "stop", helps="stop a live run"),
+        key("m", "rename", helps="rename the run"),
+        key("d", "export", helps="export a table, the agent or the whole run"),
+        key("x,delete", "delete", "x", "delete the run, after asking"),
+        *ROW_KEYS,
+        Binding("escape", "end_search(True)"),
+        key("q", "app.quit", helps="quit; live runs carry on"),
+        *COMMON_KEYS,
     ]
-
-    class Chosen(Message):
-        def __init__(self, path: Path, replay: bool) -> None:
-            super().__init__()
-            self.path, self.replay = path, replay
 
     def __init__(self) -> None:
         super().__init__()
-        self._runs = [summarise(file) for file in catalogue.run_files()]
-        self._table: DataTable[Text] = DataTable(cursor_type="row")
+        self._query = Input(placeholder="Search", compact=True, id="search", disabled=True)
+        self._rows = Rows(self._row, self._heading)
+        self._paths: list[Path] = []
+        self._found: list[Path] = []
+        self._known: dict[Path, Summary] = {}
+        self._marked: dict[Path, None] = {}
+        self._listed: object = None
 
     def compose(self) -> ComposeResult:
-        top, keys = Lines("status"), Lines("keys")
-        count = f"  {len(self._runs):,}" if self._runs else "  none yet: press n"
-        top.show(lambda *_: [[(" watchfloor ", KEY), (" Runs", STRONG), (count, FAINT)]])
-        keys.show(lambda width, _: [key_line(HINTS, width)])
-        yield from (top, self._table, keys)
+        self.hint(HINTS)
+        yield from (self.top, self._query, self._rows, self.foot)
 
     def on_mount(self) -> None:
-        self._table.add_columns(*HEADINGS)
-        self._table.add_rows(map(_cells, self._runs))
-        self.set_interval(1, self._refresh_live)
+        self._reading = self.set_interval(SLICE_SECONDS, self._read_some)
+        self.set_interval(REFRESH_SECONDS, self._catch_up)
 
-    def _refresh_live(self) -> None:
-        for place, run in enumerate(self._runs):
-            if run.state in LIVE_STATES and (now := summarise(Path(run.path))) != run:
-                self._runs[place] = now
-                for column, cell in enumerate(_cells(now)):
-                    self._table.update_cell_at(Coordinate(place, column), cell, update_width=True)
+    def on_screen_resume(self) -> None:
+        if self._found:
+            self._known.pop(self._found[self._rows.cursor], None)
+        self._catch_up()
 
-    def on_data_table_row_selected(self) -> None:
-        self.action_open()
+    def _catch_up(self) -> None:
+        if not self.is_active:
+            return
+        if (stamp := catalogue.stamp()) != self._listed:
+            self._listed, self._paths = stamp, [*catalogue.run_files(), *catalogue.experiment_folders()]
+            self._known = {path: run for path in self._paths if (run := self._known.get(path))}
+            self._reading.resume()
+        for path in self._found[self._rows.in_sight.start : self._rows.in_sight.stop]:
+            if (run := self._known.get(path)) is None or run.state in LIVE_STATES or catalogue.has_control_folder(path):
+                self._known[path] = summarise(path, trend=True)
+        self._filter()
 
-    def action_open(self) -> None:
-        if self._runs:
-            run = self._runs[self._table.cursor_row]
-            if run.created is None:
-                self.app.push_screen(Question("This run cannot be opened", run.message, {"enter": "back"}))
-            else:
-                self.post_message(self.Chosen(Path(run.path), replay=run.state not in LIVE_STATES))
+    def _read_some(self) -> None:
+        """Those in sight first."""
+        deadline, sight = time.perf_counter() + SLICE_SECONDS, self._rows.in_sight
+        for path in (*self._found[sight.start : sight.stop], *self._paths) if self.is_active else ():
+            if path not in self._known:
+                self._known[path] = summarise(path, trend=True)
+                if time.perf_counter() > deadline:
+                    break
+        if len(self._known) >= len(self._paths):
+            self._reading.pause()
+        self._filter()
 
-    def action_help(self) -> None:
-        self.app.push_screen(Help(self.BINDINGS, legend=False))
+    def _filter(self) -> None:
+        def matches(path: Path) -> bool:
+            run = self._known.get(path)
+            text = f"{path.stem} {run.state} {run.preset} {run.teacher}" if run else path.stem
+            return all(word in text.casefold() for word in words)
 
+        words, under = self._query.value.casefold().split(), self._found[self._rows.cursor : self._rows.cursor + 1]
+        self._found = list(filter(matches, self._paths)) if words else self._paths
+        stays = under and self._rows.cursor and under[0] in self._found
+        self._rows.fill(len(self._found), self._found.index(under[0]) if stays else None)
+        about = f"{len(self._found):,} of {len(self._paths):,}" if words else f"{len(self._paths):,}"
+        self.entitle("Runs", about + f" · {len(self._marked)} marked" * bool(self._marked))
 
-def _cells(run: Summary) -> list[Text]:
-    return [Text(cell) for cell in row(run)]
+    def _heading(self, width: int) -> list[Line]:
+        if not self._found:
+            return [
+                [],
+                [
+                    (
+                        "  Nothing matches. Esc shows all." if self._paths else "  No runs yet. Press n to start one.",
+                        PLAIN,
+                    )
+                ],
+            ]
+        return [[("  " + " ".join(self._cells((" " + HEADINGS[0], *HEADINGS[1:]), "trend", width - 2)), FAINT)]]
+
+    def _cells(self, texts: tuple[str, ...], trend: str, width: int) -> list[str]:
+        name, state, preset, teacher, episodes, score, started = texts
+        roomy = width >= 110
+        columns = [
+            (state, 10),
+            (preset, 15),
+            *[(teacher, 12)] * roomy,
+            (episodes, 13),
+            (score, 7),
+            *[(started, 12)] * roomy,
+        ]
+        room = width - sum(size + 1 for _, size in columns) - 13
+        return [cell(name, max(8, min(room, 32))), *(cell(*column) for column in columns), trend]
+
+    def _row(self, place: int, width: int) -> Line:
+        path = self._found[place]
+        run, mark = self._known.get(path), "◆" if path in self._marked else " "
+        name, *texts = row(run) if run else (path.stem, "…", *[""] * 5)
+        first, state, *rest, trend = self._cells((mark + name, *texts), sparkline(run.trend) if run else "", width)
+        return [
+            (first, PLAIN),
+            (f" {state} ", STATE_STYLES.get(texts[0], PLAIN)),
+            (" ".join(rest), PLAIN),
+            (f" {trend}", AGENT),
+        ]
+
+    def action_move(self, rows: int) -> None:
+        self._rows.move(rows)
+
+    async def on_rows_moved(self, event: Rows.Moved) -> None:
+        if event.chosen:
+            await self.action_open(replay=False)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """While the operator types a search, letters are text."""
+        return not self._query.has_focus or action in ("move", "end_search")
+
+    def action_search(self) -> None:
+        self._query.disabled = False
+        self.set_focus(self._query)
+
+    def on_input_changed(self) -> None:
+        self._rows.cursor = 0
+        self._filter()
+
+    def on_input_submitted(self) -> None:
+        self.action_end_search(clear=False)
+
+    def action_end_search(self, clear: bool) -> None:
+        self.set_focus(None)
+        self._query.disabled = True
+        if clear:
+            self._query.value = ""
+
+    def _chosen(self) -> RunReader | None:
+        try:
+            if self._found and (path := self._found[self._rows.cursor]).is_dir():
+                raise InputError("This is an experiment's folder. Enter compares its variants.")
+            return RunReader(path) if self._found else None
+        except InputError as error:
+            self.app.push_screen(Question("This run cannot be opened", str(error), {"enter": "back"}))
+            return None
+
+    def _attempt(self, change: Callable[[], object], done: str = "") -> None:
+        try:
+            change()
+            self.say(done)
+        except (InputError, OSError) as error:
+            self.say(str(error))
+        self.call_later(self.on_screen_resume)
+
+    async def action_open(self, replay: bool) -> None:
+        if self._found and (path := self._found[self._rows.cursor]).is_dir():
+            await self._compare([path])
+        elif run := self._chosen():
+            await self.app.push_screen(RunScreen(run, replay or not run.status().live))
+
+    async def action_new(self) -> None:
+        from .form import FormScreen
+
+        await self.app.push_screen(FormScreen())
+
+    def action_mark(self) -> None:
+        if self._found:
+            path = self._found[self._rows.cursor]
+            self._marked = {each: None for each in (*self._marked, path) if each != path or path not in self._marked}
+            self._rows.move(1)
+            self._filter()
+
+    async def action_compare(self) -> None:
+        if marked := [path for path in self._marked if path.exists()]:
+            await self._compare(marked)
+        else:
+            self.say("Mark the runs to compare with space first.")
+
+    async def _compare(self, paths: list[Path]) -> None:
+        from .compare import CompareScreen
+
+        await self.app.push_screen(CompareScreen(paths))
+
+    def action_resume(self) -> None:
+        from ...engine.launch import detach, reopen
+
+        def resume(run: RunReader) -> None:
+            detach(reopen(run, paused=False))
+            self.app.push_screen(RunScreen(RunReader(run.path), replay=False))
+
+        if run := self._chosen():
+            self._attempt(lambda: resume(run))
+
+    def action_stop(self) -> None:
+        if (run := self._chosen()) and run.status().live:
+            self._attempt(lambda: run.channel.send(commands.Stop()), f"{run.name} is stopping. Press u to resume it.")
+        elif run:
+            self.say(f"{run.name} is not live.")
+
+    async def action_rename(self) -> None:
+        from ...engine.housekeeping import rename
+
+        def take(run: RunReader, name: str) -> None:
+            if name != run.header.name:
+                rename(run, name)
+
+        if run := self._chosen():
+            await self.app.push_screen(
+                Entry(f"Rename {run.name}", "A new name", lambda name: take(run, name), run.header.name)
+            )
+
+    async def action_export(self) -> None:
+        from .exporting import offer_export
+
+        if run := self._chosen():
+            await offer_export(self, run)
+
+    async def action_delete(self) -> None:
+        from ...engine.housekeeping import delete
+
+        def answered(answer: str | None) -> None:
+            if answer == "y":
+                self._attempt(lambda: delete(path), f"{path.stem} is deleted.")
+
+        if self._found and not (path := self._found[self._rows.cursor]).is_dir():
+            text = f"{shlex.quote(str(path.resolve()))}\n\nIts log and its agents go for good."
+            await self.app.push_screen(
+                Question(f"Delete {path.stem}?", text, {"y": "delete", "n": "keep it"}), answered
+            )

@@ -3,10 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ...engine.records import Decision, Frame, RunHeader
+from ...engine.records import Decision, Frame, Outline, RunHeader
+from ...engine.sim.game import Game
 from ...engine.sim.terms import NOTHING, Verb
+from ...engine.spec import is_tree
 from ..text import AGENT, FAINT, PLAIN, STRONG, TEACHER, Line, action_labels, bar, first_that_fits, percent, short_names
 from .panel import Contents, Panel, paragraph
+from .tree import tree_lines
 
 CODES = {
     Verb.ANALYSE: "An",
@@ -27,25 +30,29 @@ def likeliest(probabilities: NDArray[np.float32], count: int) -> list[int]:
 
 
 class AgentPanel(Panel):
-    def __init__(self, header: RunHeader) -> None:
+    def __init__(self, game: Game) -> None:
         super().__init__("agent", AGENT)
-        self._game = game = header.game
+        self._game = game
         self._targeted = np.flatnonzero([action.host != NOTHING for action in game.actions])
         self._verbs = list(dict.fromkeys(game.actions[action].verb for action in self._targeted))
         actions = [game.actions[action] for action in self._targeted]
         self._cells = [action.host for action in actions], [self._verbs.index(action.verb) for action in actions]
 
-    def update(self, frame: Frame | None) -> None:
-        self.fill(lambda width, height: self._contents(frame, width, height))
+    def update(self, header: RunHeader, frame: Frame | None) -> None:
+        tree = header.tree if is_tree(header.spec.agent) else None
+        self.fill(lambda width, height: self._contents(frame, tree, width, height))
 
-    def _contents(self, frame: Frame | None, width: int, height: int) -> Contents:
+    def _contents(self, frame: Frame | None, tree: Outline | None, width: int, height: int) -> Contents:
         if frame is None or (decision := frame.decision) is None:
             note = f"The episode is over, with a raw return of {frame.raw_return:.1f}." if frame else "No step yet."
             return Contents("Agent", paragraph(note, width, FAINT))
-        listed = min(10, max(4, height - self._game.hosts - 4, height // 3))
+        listed = 2 if tree else min(10, max(4, height - self._game.hosts - 4, height // 3))
         lines = self._list(decision, listed, width)
         lines += [[]] * (listed + 1 + (height > 14) - len(lines))
-        lines += self._grid(decision.agent, width, height - len(lines) - 1)
+        if tree:
+            lines += tree_lines(tree, decision.tree_path or "", width, height - len(lines))
+        else:
+            lines += self._grid(decision.agent, width, height - len(lines) - 1)
         marks = ("▸ its pick  ◆ teacher's", "▸ pick  ◆ advice") if decision.advised is not None else ("▸ its pick",)
         value = "" if decision.value is None else f"value {decision.value:.1f}"
         return Contents("Agent", lines, value, first_that_fits(width - 2, *marks))

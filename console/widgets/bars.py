@@ -1,12 +1,16 @@
 """The line at the top, which says where the run stands, and the line of keys at the bottom."""
 
-from collections.abc import Sequence
-
 from rich.style import Style
+from textual import events
 
 from ...engine.records import Frame, RunHeader
 from ..text import FAINT, KEY, PLAIN, STRONG, TEACHER, Line, player_name, spread, width_of
+from .panel import Lines
 
+# A key, its label, and perhaps a shorter label.
+Hints = tuple[tuple[str, ...], ...]
+
+KEY_NAMES = {"esc": "escape", "←→": "right", "↑↓": "down", "+-": "plus", "→": "right"}
 BADGE = Style(reverse=True, bold=True)
 
 
@@ -23,6 +27,8 @@ def status_line(header: RunHeader, frame: Frame | None, badge: tuple[str, Style]
     players = " + ".join(_player(name) for name in (spec.agent, spec.teacher) if name != "none")
     brand, name = (" watchfloor ", KEY), (f" {header.name}", STRONG)
     about = f"  {spec.game.rules} rules · {spec.game.red} · {players}", FAINT
+    if header.parent:
+        about = f"  branch of {header.parent.name} at {header.parent.episode}:{header.parent.step}", FAINT
     choices: list[Line] = [[brand, name, about], [brand, name], [name]]
     return spread(next((left for left in choices if width_of(left + right) < width), []), right, width)
 
@@ -31,11 +37,28 @@ def _player(name: str) -> str:
     return name.upper() if name in ("ppo", "dqn", "llm") else player_name(name)
 
 
-def key_line(keys: Sequence[tuple[str, ...]], width: int) -> Line:
+def key_line(keys: Hints, width: int) -> Line:
     """Each key has a label and perhaps a shorter one. The last two always show; the rest, as far as they fit."""
 
-    def line(shown: Sequence[tuple[str, ...]], label: int) -> Line:
+    def line(shown: Hints, label: int) -> Line:
         return [part for key in shown for part in ((f" {key[0]}", KEY), (f" {key[label]} ", PLAIN))]
 
-    shortened = (line([*keys[:count], *keys[-2:]], -1) for count in range(len(keys) - 2, 0, -1))
+    shortened = (line((*keys[:count], *keys[-2:]), -1) for count in range(len(keys) - 2, 0, -1))
     return next((text for text in (line(keys, 1), *shortened) if width_of(text) <= width + 1), line(keys[-2:], -1))
+
+
+class KeyBar(Lines):
+    """A click on a hint presses its key."""
+
+    def __init__(self) -> None:
+        super().__init__("keys")
+
+    def offer(self, hints: Hints) -> None:
+        self.show(lambda width, _: [key_line(hints, width)])
+
+    def on_click(self, event: events.Click) -> None:
+        line = self.lines[0] if self.lines else []
+        for place in range(0, len(line) - 1, 2):
+            if event.x < width_of(line[: place + 2]):
+                self.app.simulate_key(KEY_NAMES.get(key := line[place][0].strip(), key))
+                return

@@ -6,6 +6,8 @@ from statistics import fmean
 from typing import NamedTuple, TypeVar
 
 from rich.style import Style
+from textual import events
+from textual.message import Message
 
 from ...engine.records import Frame, RunHeader, Sighting, Truth
 from ...engine.sim.terms import Access, Activity, Belief
@@ -45,10 +47,11 @@ class Node(NamedTuple):
     state: Sign
     mark: Sign
     notes: tuple[str, ...]
+    chance: float = 0  # that red is there, by the planner
 
     @property
     def alarm(self) -> int:
-        return max(self.state.alarm, self.mark.alarm)
+        return max(self.state.alarm, self.mark.alarm, 3 * (self.state != FOOTHOLD and self.chance >= 0.05))
 
     @property
     def held(self) -> bool:
@@ -56,17 +59,34 @@ class Node(NamedTuple):
 
 
 class NetworkMap(Panel):
+    class Clicked(Message):
+        def __init__(self, host: int) -> None:
+            super().__init__()
+            self.host = host
+
     def __init__(self, header: RunHeader) -> None:
         super().__init__("network")
         self._topology = Topology(header.scenario)
         self._scenario = header.scenario
+        self._places: list[tuple[int, int, dict[int, int]]] = []
+        self._tail = 0  # the room after a host's name, for its chance
 
-    def update(self, frame: Frame | None, truth: bool) -> None:
+    def on_click(self, event: events.Click) -> None:
+        for x, size, rows in self._places:
+            for host, y in rows.items():
+                if event.y - 1 == y and x < event.x <= x + size + 1:
+                    self.post_message(self.Clicked(host))
+
+    def update(self, frame: Frame | None, truth: bool, chances: Sequence[float] | None = None) -> None:
+        """`chances` is empty while they are being worked out."""
         hosts = zip(frame.sightings, frame.truths, strict=True) if frame else [UNTOUCHED] * len(self._scenario.hosts)
         nodes = [
             self._node(name, seen, real if truth else None)
             for name, (seen, real) in zip(self._scenario.hosts, hosts, strict=True)
         ]
+        if chances:
+            nodes = [node._replace(chance=chance) for node, chance in zip(nodes, chances, strict=True)]
+        self._tail = 0 if chances is None else 3
         self.fill(lambda width, height: self._contents(nodes, truth, width, height))
 
     def _node(self, name: str, seen: Sighting, real: Truth | None) -> Node:
@@ -93,22 +113,26 @@ class NetworkMap(Panel):
         rows = height - len(legend)
         columns, names = self._choose(nodes, width, rows - 1)
         canvas = self._draw_map(nodes, columns, names, width, rows)
-        hidden = len(nodes) - sum(map(len, columns.values()))
+        folded = [hosts for subnet, hosts in self._topology.columns.items() if subnet not in columns]
+        alerts = sum(nodes[host].alarm > 1 for hosts in folded for host in hosts)
+        notes = [f"{len(folded)} more subnets, {alerts} alerts"] * bool(folded) + ["numbers: % chance of red"] * bool(
+            self._tail
+        )
         view = "the truth" if truth else "blue's view"
         subtitle = first_that_fits(width - 11, f"{view} (v: {'blue' if truth else 'truth'})", view)
-        return Contents(
-            "Network", canvas.lines() + legend, subtitle, f"{hidden:,} quieter hosts not shown" * bool(hidden)
-        )
+        return Contents("Network", canvas.lines() + legend, subtitle, " · ".join(notes))
 
     def _choose(self, nodes: list[Node], width: int, rows: int) -> tuple[dict[str, list[int]], tuple[str, ...]]:
         """What fits: whole names or short ones, and the most alarming hosts and subnets first."""
         columns = {
-            subnet: _most(hosts, max(1, rows), lambda host: nodes[host].alarm)
+            subnet: _most(hosts, max(1, rows - (len(hosts) > rows)), lambda host: nodes[host].alarm)
             for subnet, hosts in self._topology.columns.items()
         }
         names = self._scenario.host_names
-        if _span(columns, names) + 3 * len(columns) > width:
+        if _span(columns, names) + (3 + self._tail) * len(columns) > width:
             names = short_names(names)
+        if self._tail and _span(columns, names) + self._tail * len(columns) <= width:
+            names = tuple(name + " " * self._tail for name in names)
         count = min(len(columns), width // 8 + 1)
         while True:
             kept = _most(list(columns), count, lambda subnet: max(nodes[host].alarm for host in columns[subnet]))
@@ -122,6 +146,7 @@ class NetworkMap(Panel):
     ) -> Canvas:
         canvas = Canvas(width, height)
         tallest = max(map(len, columns.values()))
+        tallest += any(len(hosts) < len(self._topology.columns[subnet]) for subnet, hosts in columns.items())
         pitch = min(4, max(1, (height - 2) // max(1, tallest - 1)))
         extent = (tallest - 1) * pitch
         top = 1 + max(0, height - 2 - extent) // 2
@@ -134,7 +159,10 @@ class NetworkMap(Panel):
             # Slide the subnet down towards the hosts that lead to it.
             sources = places[-1][2] if places else {}
             pulls = [sources[a] - rows[b] for a, b in self._topology.links if a in sources and b in rows]
-            slide = min(max(0, round(fmean(pulls or [0]))), pitch * (tallest - len(hosts)))
+            slide = min(
+                max(0, round(fmean(pulls or [0]))),
+                pitch * max(0, tallest - len(hosts) - 1 + (len(hosts) == len(self._topology.columns[subnet]))),
+            )
             rows = {host: y + slide for host, y in rows.items()}
             room = min(size + gutter - 1, width - x)
             gate = " · gated" * self._scenario.subnets[subnet].gated
@@ -142,8 +170,14 @@ class NetworkMap(Panel):
             canvas.write(x, max(0, top - 1 - (pitch > 2)), title, STRONG)
             for y in rows.values():
                 canvas.wire((x, min(rows.values())), (x, y), (x + 1, y))
+            if folded := set(self._topology.columns[subnet]) - set(hosts):
+                alerts = sum(nodes[host].alarm > 1 for host in folded)
+                fold = f"+{len(folded):,}{f', {alerts}!' * bool(alerts)}"
+                text = first_that_fits(room, fold + " quiet" * (not alerts), fold)
+                canvas.write(x, max(rows.values()) + pitch, text, WARNING if alerts else FAINT)
             places.append((x, size, rows))
             x += size + gutter
+        self._places = places
         for source, target in pairwise(places):
             self._draw_links(canvas, nodes, names, source, target)
         for x, size, rows in places:
@@ -165,15 +199,24 @@ class NetworkMap(Panel):
         free = max(1, right - left - size - 1)
         for source, target in links:
             lane = left + size + (free - len(lanes)) // 2 * (free > len(lanes)) + lanes.index(target) % free
-            start = left + len(names[source]) + 3, starts[source]
+            start = left + len(names[source].rstrip()) + 3, starts[source]
             hot = nodes[source].held and (nodes[target].held or nodes[target].mark in (SCAN, EXPLOIT))
             canvas.wire(start, (lane, start[1]), (lane, ends[target]), (right, ends[target]), hot=hot)
 
 
 def _draw_host(canvas: Canvas, x: int, y: int, node: Node, name: str, room_for_notes: int) -> None:
     canvas.write(x, y, node.state.glyph, node.state.style)
+    name = name.rstrip()
     canvas.write(x + 2, y, name, node.state.style if node.held else PLAIN)
     canvas.write(x + 2 + len(name), y, node.mark.glyph, node.mark.style)
+    if node.chance >= 0.005 and node.state != FOOTHOLD:
+        style = DANGER + STRONG if node.chance >= 0.5 else WARNING
+        canvas.write(
+            x + 2 + len(name) + len(node.mark.glyph),
+            y,
+            f" {min(node.chance * 100, 99):.0f}"[len(node.mark.glyph) :],
+            style,
+        )
     notes = (" ".join(node.notes[:count]) for count in range(len(node.notes), -1, -1))
     canvas.write(x + 2, y + 1, first_that_fits(room_for_notes - 2, *notes), FAINT)
 

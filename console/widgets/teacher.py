@@ -1,11 +1,28 @@
 """The teacher's advice and its rationale."""
 
-from ...engine.records import Frame, RunHeader, Status
-from ..text import FAINT, PLAIN, STRONG, TEACHER, Line, action_labels, bar, first_that_fits, percent, player_name
+from ...engine.records import Frame, RunHeader, Status, misread
+from ...engine.spec import is_tree
+from ..text import (
+    FAINT,
+    PLAIN,
+    STRONG,
+    TEACHER,
+    WARNING,
+    Line,
+    action_labels,
+    bar,
+    first_that_fits,
+    percent,
+    player_name,
+)
 from .agent import likeliest
 from .panel import Contents, Panel, paragraph
+from .tree import tree_lines
 
-FOOTNOTES = {"llm": ("written after the choice", "after the choice"), "rules": ("fixed rules",)}
+FOOTNOTES = {
+    "llm": ("written after the choice · p: prompt", "written after the choice", "after the choice"),
+    "rules": ("fixed rules",),
+}
 
 
 class TeacherPanel(Panel):
@@ -35,7 +52,11 @@ class TeacherPanel(Panel):
             notes = FOOTNOTES.get(header.spec.teacher, ("",)) if frame.rationale else ("",)
             busy = status.message if status.live else ""
             footnote = first_that_fits(width - 2, *((f"{busy}…", "asking…") if busy else notes))
-            return Contents("Teacher", lines + _rationale(frame, status, awaited, width), subtitle, footnote)
+            if header.tree and not is_tree(header.spec.agent):
+                lines += tree_lines(header.tree, frame.decision.tree_path or "", width, height - len(lines))
+            else:
+                lines += paragraph(misread(status.answers), width, WARNING) + _rationale(frame, status, awaited, width)
+            return Contents("Teacher", lines, subtitle, footnote)
 
         self.fill(contents)
 

@@ -1,6 +1,7 @@
 """The episode so far: blue's move, who chose it, red's move and the reward."""
 
-from ...engine.records import Frame, Outcome, RunHeader
+from ...engine.records import Frame, Outcome
+from ...engine.sim.game import Game
 from ..text import (
     AGENT,
     DANGER,
@@ -21,37 +22,56 @@ CHOOSER_STYLES = {"agent": AGENT, "teacher": TEACHER, "operator": OPERATOR}
 
 
 class Timeline(Panel):
-    def __init__(self, header: RunHeader) -> None:
+    def __init__(self, game: Game) -> None:
         super().__init__("timeline")
-        self._game = header.game
-        names = header.scenario.host_names
-        self._short = dict(zip(names, short_names(names), strict=True))
+        self._moves = Moves(game)
 
-    def update(self, frame: Frame | None) -> None:
+    def update(self, frame: Frame | None, threshold: float | None) -> None:
+        """`threshold` is the monitor's."""
+        self._moves.threshold = threshold
         self.fill(lambda width, height: self._contents(frame, width, height))
 
     def _contents(self, frame: Frame | None, width: int, height: int) -> Contents:
         if frame is None:
             return Contents("Timeline", [])
         lines = [
-            self._line(outcome, False, width) for outcome in frame.history[max(0, len(frame.history) - height + 1) :]
+            self._moves.line(outcome, False, width)
+            for outcome in frame.history[max(0, len(frame.history) - height + 1) :]
         ]
         if frame.outcome:
-            lines.append(self._line(frame.outcome, True, width))
+            lines.append(self._moves.line(frame.outcome, True, width))
         else:
             note = "not played yet" if frame.decision else "the end"
             lines.append([(f"▸{frame.position.step if frame.decision else '':>3} ", STRONG), (note, FAINT)])
         total = frame.raw_return + (frame.outcome.reward if frame.outcome else 0)
         steered = any(text.rstrip().endswith("*") for line in lines for text, _ in line)
-        return Contents("Timeline", lines, f"raw return {total:.1f}", "* on the operator's word" if steered else "")
+        notes = ["* on the operator's word"] * steered
+        if frame.history and (score := (last := frame.history[-1]).familiarity) is not None:
+            notes.insert(
+                0, f"step {last.step} {'≠ unfamiliar' if self._moves.flagged(last) else 'familiar'}: p {score:.2g}"
+            )
+        return Contents("Timeline", lines, f"raw return {total:.1f}", " · ".join(notes))
 
-    def _line(self, outcome: Outcome, current: bool, width: int) -> Line:
+
+class Moves:
+    """Writes a step as a line."""
+
+    def __init__(self, game: Game) -> None:
+        self._game, names = game, game.scenario.host_names
+        self._short = dict(zip(names, short_names(names), strict=True))
+        self.threshold: float | None = None
+
+    def flagged(self, outcome: Outcome) -> bool:
+        return outcome.familiarity is not None and self.threshold is not None and outcome.familiarity <= self.threshold
+
+    def line(self, outcome: Outcome, current: bool, width: int) -> Line:
         roomy = width >= 76
         blue_room = 26 if roomy else max(8, min(20, (width - 19) // 2))
         [blue] = action_labels(self._game, [outcome.action], blue_room)
         chooser = outcome.chosen_by + "*" * (outcome.steered and outcome.chosen_by != "operator")
         left = [
-            (f"{'▸' if current else ' '}{outcome.step:>3} ", STRONG if current else FAINT),
+            (f"{'▸' if current else ' '}{outcome.step:>3}", STRONG if current else FAINT),
+            ("≠" if self.flagged(outcome) else " ", DANGER + STRONG),
             (blue.ljust(blue_room + 1), STRONG if current else PLAIN),
             (chooser.ljust(9), CHOOSER_STYLES.get(outcome.chosen_by, PLAIN)),
             (self._red(outcome, width - blue_room - 21, roomy), DANGER if outcome.red_success else FAINT),

@@ -17,16 +17,18 @@ from filelock import FileLock, Timeout
 from msgspec import structs
 
 from ...models.llm.fetch import Progress, obtain
-from ...prompts.per_host import templates_sha256
+from ...models.settings import LLMSettings
+from ...prompts.template import PARTS
 from .. import launch, paths
 from ..errors import InputError
 from ..preflight import check
 from ..records import Status
 from ..runner import Engine
 from ..sim.game import Game
-from ..spec import LLMSettings, RunSpec, names_code
-from ..store.catalogue import find_checkpoint
+from ..spec import RunSpec, is_saved, names_code
+from ..store.saved import find_saved
 from ..store.summary import summarise
+from ..teachers.briefing import load_template
 from ..teachers.policy import source_of
 
 
@@ -87,6 +89,7 @@ class Workshop:
             spec,
             agent=content(spec.agent),
             teacher=content(spec.teacher),
+            policy=structs.replace(spec.policy, start_from=content(spec.policy.start_from)),
             ppo=structs.replace(spec.ppo, critic_from=content(spec.ppo.critic_from)),
             game=structs.replace(spec.game, scenario=""),
         )
@@ -97,15 +100,15 @@ class Workshop:
     def _fingerprint(self, name: str, llm: LLMSettings) -> str | None:
         """A hash of what a teacher's or an agent's name stands for, if that can change under the same name."""
         if name == "llm":
-            if llm.model not in self._models:  # this also downloads it, once and with a progress bar
+            if (
+                llm.model not in self._models and not llm.is_server
+            ):  # this also downloads it, once and with a progress bar
                 self._models[llm.model] = obtain(llm.model, paths.models(), self._progress).sha256
-            return self._models[llm.model] + templates_sha256()
+            prompts = load_template(llm.prompt).source, *(file.read_text() for file in sorted(PARTS.iterdir()))
+            return self._models.get(llm.model, "") + hashlib.sha256("".join(prompts).encode()).hexdigest()
         if names_code(name):
             return name + hashlib.sha256(source_of(name)).hexdigest()
-        if Path(name).is_absolute():
-            saved = find_checkpoint(name)
-            return saved.run.weights(saved.episodes)[1]
-        return None
+        return find_saved(name).weights()[1] if is_saved(name) else None
 
     def run(self, jobs: Sequence[Job]) -> None:
         """A run that fails is noted in `failures`, and the rest go on."""

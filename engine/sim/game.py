@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from ..errors import InputError, suggest
 from .scenario import Scenario
-from .terms import DECOYS, NOTHING, Decoy, Verb
+from .terms import DECOYS, EXPLOITS, NOTHING, RANK_OF_PORT, Decoy, Verb
 
 Rules = Literal["official", "thesis"]
-Red = Literal["b_line", "meander", "sleep", "mixed"]
+Red = Literal["b_line", "meander", "sleep", "mixed", "switch", "opportunist"]
 
 MAX_STEPS = 50_000
 MAX_HOSTS_TO_BLOCK = 128
@@ -44,11 +44,12 @@ _TARGETED = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Game:
     scenario: Scenario
     rules: str
     block: bool = False
+    green: bool | None = None  # by default, on under the thesis's rules and off under the official ones
 
     def __post_init__(self) -> None:
         if self.rules not in get_args(Rules):
@@ -59,6 +60,18 @@ class Game:
     @cached_property
     def hosts(self) -> int:
         return len(self.scenario.hosts)
+
+    @property
+    def has_green(self) -> bool:
+        return self.rules == "thesis" if self.green is None else self.green
+
+    @cached_property
+    def has_routes(self) -> bool:
+        """Whether B-line can play here."""
+        try:
+            return bool(self.scenario.routes())
+        except InputError:
+            return False
 
     @cached_property
     def actions(self) -> tuple[Action, ...]:
@@ -84,9 +97,62 @@ class Game:
         first = len(_UNTARGETED[self.rules])
         return {action.kind: first + place * self.hosts for place, action in enumerate(_TARGETED[self.rules])}
 
+    def fits(self, action: Action) -> bool:
+        """Whether the action is a decoy that its host's system and real listeners allow."""
+        if action.decoy is None:
+            return False
+        host = self.scenario.hosts[self.scenario.host_names[action.host]]
+        return action.decoy.os in (None, host.os) and action.decoy.must_be_free not in self._ports[action.host]
+
+    @cached_property
+    def _ports(self) -> list[set[int]]:
+        return [{service.port for service in host.services} for host in self.scenario.hosts.values()]
+
+    @cached_property
+    def idle_action(self) -> int:
+        """The thesis's game has no Sleep, so there it is Analyse on the foothold, where there is nothing to learn."""
+        return 0 if self.rules == "official" else self.scenario.number[self.scenario.foothold]
+
+    @cached_property
+    def useful_actions(self) -> NDArray[np.int64]:
+        """One way to do nothing, and then each action that can change anything: one decoy for each closed port."""
+        foothold = self.scenario.number[self.scenario.foothold]
+        useful: dict[object, int] = {None: self.idle_action}
+        for number, action in enumerate(self.actions):
+            if action.host in (NOTHING, foothold) or action.source not in (NOTHING, foothold):
+                continue
+            if action.decoy is None:
+                useful[action] = number
+            elif self.fits(action) and action.decoy.opens not in self._ports[action.host]:
+                useful.setdefault((action.host, action.decoy.opens), number)
+        return np.array(list(useful.values()))
+
+    @cached_property
+    def next_decoy(self) -> NDArray[np.int64]:
+        """By host and by the mask of its decoys' ports, the decoy that red would rank highest, or NOTHING."""
+        masks = np.arange(1 << len(EXPLOITS))
+        table = np.full((self.hosts, len(masks)), NOTHING)
+        decoys = [(number, decoy) for number in self.useful_actions if (decoy := self.actions[number].decoy)]
+        for number, decoy in sorted(decoys, key=lambda pair: -RANK_OF_PORT[pair[1].opens]):
+            needed = 1 << RANK_OF_PORT[decoy.opens] | 1 << RANK_OF_PORT[decoy.must_be_free]
+            table[self.actions[number].host, masks & needed == 0] = number
+        return table
+
     @cached_property
     def observation_size(self) -> int:
         return 4 * self.hosts + (2 if self.rules == "thesis" else 0)
+
+    def action_named(self, name: str) -> int:
+        wanted = " ".join(name.casefold().split())
+        if (
+            found := next((n for n, known in enumerate(self.action_names) if known.casefold() == wanted), None)
+        ) is None:
+            raise InputError(f"There is no action '{name}'. {suggest(name, self.action_names)}")
+        return found
+
+    def plays_like(self, other: "Game") -> bool:
+        """Whether observations and actions mean the same in both."""
+        return (self.rules, self.action_names) == (other.rules, other.action_names)
 
     def describe(self) -> str:
         return f"the {self.rules} rules{' with Block' * self.block} on '{self.scenario.name}' ({self.hosts} hosts)"

@@ -34,8 +34,8 @@ class _Games:
         green: bool | None = None,
         block: bool = False,
     ) -> None:
-        game = Game(load_scenario(os.fspath(scenario)), rules, block)
-        self.simulator = Simulator(game, games, red, max_steps, green)
+        game = Game(load_scenario(os.fspath(scenario)), rules, block, green)
+        self.simulator = Simulator(game, games, red, max_steps)
         self.action_names = game.action_names
         self.host_names = game.scenario.host_names
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -62,6 +63,9 @@ ACTION = np.dtype(
 )
 
 
+_ACTION_TABLES: WeakKeyDictionary[Game, Table] = WeakKeyDictionary()
+
+
 class Network(NamedTuple):
     settings: Record
     facts: Table
@@ -69,7 +73,7 @@ class Network(NamedTuple):
     lists: Table
 
 
-def lay_out(game: Game, attacker: Attacker, green: bool, max_steps: int) -> tuple[Table, Table, Table, Table]:
+def lay_out(game: Game, attacker: Attacker, max_steps: int) -> tuple[Table, Table, Table, Table]:
     """The fields of a `Network`; the settings come as an array of one, which Numba takes in fastest."""
     scenario = game.scenario
     lists: list[int] = []
@@ -91,7 +95,7 @@ def lay_out(game: Game, attacker: Attacker, green: bool, max_steps: int) -> tupl
     for fact, host in zip(facts, scenario.hosts.values(), strict=True):
         _describe(fact, host)
         fact["reveals"] = span(host.reveals)
-    routes = scenario.routes() if attacker in (Attacker.B_LINE, Attacker.MIXED) else []
+    routes = scenario.routes() if attacker in (Attacker.B_LINE, Attacker.MIXED, Attacker.SWITCH) else []
     for user, entry, pivot in routes:
         facts["entry"][user], facts["pivot"][user] = entry, pivot
 
@@ -99,7 +103,7 @@ def lay_out(game: Game, attacker: Attacker, green: bool, max_steps: int) -> tupl
     for field, value in {
         "max_steps": max_steps,
         "attacker": attacker,
-        "green": green,
+        "green": game.has_green,
         "foothold": scenario.number[scenario.foothold],
         "critical": scenario.number[scenario.critical],
         "outage_cost": round(scenario.hosts[scenario.critical].outage_cost * COST_UNIT),
@@ -109,7 +113,7 @@ def lay_out(game: Game, attacker: Attacker, green: bool, max_steps: int) -> tupl
         "b_line_starts": span(scenario.host_names[route.user] for route in routes),
     }.items():
         settings[field][0] = value
-    return settings, facts, _actions(game), np.array(lists, np.uint16)
+    return settings, facts, action_table(game), np.array(lists, np.uint16)
 
 
 def _describe(fact: Record, host: Host) -> None:
@@ -127,14 +131,12 @@ def _describe(fact: Record, host: Host) -> None:
             fact["meets"][rank] = HARDENED if met.hardened else ROOT_LISTENER if met.root else USER_LISTENER
 
 
-def _actions(game: Game) -> Table:
-    hosts = list(game.scenario.hosts.values())
-    rows = []
-    for _, verb, number, decoy, source in game.actions:
-        if decoy is None:
-            rows.append((max(number, 0), max(source, 0), verb, False, 0, 0))
-            continue
-        host = hosts[number]
-        fits = decoy.os in (None, host.os) and all(service.port != decoy.must_be_free for service in host.services)
-        rows.append((number, 0, verb, fits, RANK_OF_PORT[decoy.must_be_free], RANK_OF_PORT[decoy.opens]))
-    return np.array(rows, ACTION)
+def action_table(game: Game) -> Table:
+    if game not in _ACTION_TABLES:
+        rows = []
+        for action in game.actions:
+            decoy = action.decoy
+            ports = (RANK_OF_PORT[decoy.must_be_free], RANK_OF_PORT[decoy.opens]) if decoy else (0, 0)
+            rows.append((max(action.host, 0), max(action.source, 0), action.verb, game.fits(action), *ports))
+        _ACTION_TABLES[game] = np.array(rows, ACTION)
+    return _ACTION_TABLES[game]

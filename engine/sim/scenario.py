@@ -97,6 +97,25 @@ class Scenario(Struct, frozen=True, dict=True):
     def critical(self) -> str:
         return next(name for name, host in self.hosts.items() if host.critical)
 
+    @cached_property
+    def hops(self) -> dict[str, int]:
+        """For each host on a way to the critical server, how far it is from there.
+
+        A host leads to those that it reveals and, if it was itself revealed, to its neighbours that reveal more.
+        """
+        revealers: dict[str, list[str]] = {}
+        for name, host in self.hosts.items():
+            for revealed in host.reveals:
+                revealers.setdefault(revealed, []).append(name)
+        hops, queue = {self.critical: 0}, [self.critical]
+        for name in queue:
+            neighbours = self.subnets[self.subnet_of[name]].hosts if self.hosts[name].reveals else ()
+            for before in (*revealers.get(name, ()), *filter(revealers.__contains__, neighbours)):
+                if before not in hops:
+                    hops[before] = hops[name] + 1
+                    queue.append(before)
+        return hops
+
     def routes(self) -> list[Route]:
         """One route for each host that B-line may start on."""
         users = [name for name in self.subnets[self.subnet_of[self.foothold]].hosts if name != self.foothold]

@@ -9,25 +9,24 @@ from ..errors import InputError, suggest
 from .game import MAX_STEPS, Game, Red
 from .kernel import batch, observe
 from .network import lay_out
-from .state import SimState, Table
+from .state import SIGHT, SimState, Table
 from .terms import COST_UNIT, NOTHING, Access, Attacker, Cause
+from .view import BlueView
 
 
 class Simulator:
-    def __init__(self, game: Game, games: int, red: str, max_steps: int, green: bool | None = None) -> None:
-        """Green is on under the thesis's rules and off under the official ones, unless `green` says otherwise."""
+    def __init__(self, game: Game, games: int, red: str, max_steps: int) -> None:
         if red not in get_args(Red):
             raise InputError(f"red: there is no attacker '{red}'. {suggest(red, get_args(Red))}")
         if not isinstance(max_steps, int | np.integer) or not 1 <= max_steps <= MAX_STEPS:
             raise InputError(f"max_steps: give a whole number from 1 to {MAX_STEPS:,}, not {max_steps!r}.")
         if not isinstance(games, int | np.integer) or games < 1:
             raise InputError(f"The number of games must be a whole number from 1 up, not {games!r}.")
-        thesis = game.rules == "thesis"
         self.game = game
         self.games = games
         self.state = SimState.empty(games, game.hosts, game.block)
-        self._network = lay_out(game, Attacker[red.upper()], thesis if green is None else green, max_steps)
-        self.verbs = self._network[2]["verb"]
+        self.network = lay_out(game, Attacker[red.upper()], max_steps)
+        self.verbs = self.network[2]["verb"]
 
     def reset(self, seeds: ArrayLike, games: ArrayLike | None = None) -> None:
         """Start an episode from each seed: in all the games, or in those numbered."""
@@ -35,7 +34,7 @@ class Simulator:
         seeds = np.array(seeds, np.uint64)
         if seeds.shape != chosen.shape:
             raise InputError(f"Give {len(chosen)} seeds, one for each game, not {seeds.size}.")
-        batch.reset(*self._network, *self.state, chosen, seeds)
+        batch.reset(*self.network, *self.state, chosen, seeds)
 
     def step(self, actions: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """Raw rewards, and which episodes have now ended. A game that had ended starts afresh instead."""
@@ -43,7 +42,7 @@ class Simulator:
         if choices.shape != (self.games,) or choices.dtype.kind not in "iu":
             raise InputError(f"Give {self.games} whole-number action(s), not {choices.dtype} of shape {choices.shape}.")
         rewards, ended = np.empty(self.games), np.empty(self.games, np.bool_)
-        if not batch.step(*self._network, *self.state, np.ascontiguousarray(choices, np.int64), rewards, ended):
+        if not batch.step(*self.network, *self.state, np.ascontiguousarray(choices, np.int64), rewards, ended):
             count = len(self.game.actions)
             wrong = choices[(choices < 0) | (choices >= count)][0]
             raise InputError(f"There is no action {wrong}: this game's actions run from 0 to {count - 1}.")
@@ -67,7 +66,7 @@ class Simulator:
     def itemise(self, episodes: Table, hosts: Table, sight: Table) -> NDArray[np.int32]:
         """The cost, in tenths, of the step that led to each of these states, as `[states, hosts, causes]`."""
         costs = np.zeros((*hosts.shape, len(Cause)), np.int32)
-        batch.itemise(*self._network[:3], episodes, hosts, sight, costs)
+        batch.itemise(*self.network[:3], episodes, hosts, sight, costs)
         return costs
 
 
@@ -77,6 +76,12 @@ def encode(game: Game, sight: Table) -> NDArray[Any]:
     observations = np.empty((len(sight), game.observation_size), np.float32 if thesis else np.int8)
     (observe.thesis_floats if thesis else observe.official_bits)(sight, observations)
     return observations
+
+
+def decode(game: Game, observations: NDArray[Any]) -> Table:
+    """The inverse of `encode`."""
+    view = BlueView(game, observations)
+    return np.stack([getattr(view, name) for name in SIGHT.names or ()], axis=2).astype(np.uint8).view(SIGHT)[..., 0]
 
 
 def access(hosts: Table) -> NDArray[np.uint8]:

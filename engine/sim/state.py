@@ -45,11 +45,14 @@ EPISODE = np.dtype(
         ("stage", "u1"),
         ("route", "i2"),
         ("tried_server", "?"),
+        ("switch_at", "u2"),  # the step at which Meander turns into B-line, or 0
         # Meander.
         ("to_sweep", "i2"),
         ("to_escalate", "i2"),
         ("to_scan", "u2"),
         ("to_exploit", "u2"),
+        # The opportunist, which also uses `stage` and `to_sweep`.
+        ("prey", "u2"),
         # The latest step.
         ("action", "u2"),
         ("placed", "?"),
@@ -60,10 +63,11 @@ EPISODE = np.dtype(
         ("target", "u2"),
         ("exploit", "i1"),
         ("trace", "u1"),
-        # Outcomes that replace the next step's draws, to replay a recording.
+        # Outcomes that replace the next step's draws, to replay a recording or to follow an observation.
         ("forced_target", "i2"),
         ("forced_exploit", "i1"),
         ("forced_detection", "i1"),
+        ("forced_green", "i2"),
     ],
     align=True,
 )
@@ -93,7 +97,11 @@ class SimState(NamedTuple):
         )
 
     def copy(self) -> "SimState":
-        return SimState(*(array.copy() for array in self))
+        return self.take(np.arange(len(self.episodes)))
+
+    def take(self, games: NDArray[np.intp]) -> "SimState":
+        """A copy of these games."""
+        return SimState(*(array.take(games, axis=0) for array in self))
 
 
 class Play(NamedTuple):

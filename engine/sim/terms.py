@@ -35,6 +35,8 @@ class Attacker(IntEnum):
     B_LINE = 1
     MEANDER = 2
     MIXED = 3
+    SWITCH = 4
+    OPPORTUNIST = 5
 
 
 class Access(IntEnum):
@@ -120,6 +122,8 @@ DECOYS = (
 
 # Marks "no host", "no exploit" and "draw this at random".
 NOTHING = -1
+# Forces green to do nothing.
+NO_SCAN = -2
 
 # The files that red leaves, as bits.
 CMD_FILE = 1

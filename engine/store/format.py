@@ -1,9 +1,36 @@
-"""The constants of the run file's format, which its writer and its reader share."""
+"""The run file's format, as far as its writer and its reader share it."""
 
 APPLICATION_ID = int.from_bytes(b"WFLR")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # A column with a number for each host holds one base-36 digit a host.
 DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 # Probabilities, one for each action.
 PROBABILITY = "<f4"
+
+# By table, its primary key and its columns.
+Tables = dict[str, tuple[str | tuple[str, ...] | None, dict[str, type]]]
+
+# What each format added to the first. The reader shows an older file with these empty, and never changes it.
+# fmt: off
+ADDED: dict[int, Tables] = {
+    2: {
+        "run": (None, {"parent": str, "tree": str, "threshold": float}),
+        "episodes": (None, {"agreed": float}),
+        "status": (None, {"held_weight": float, "breakpoints": str, "stopped_by": str, "answers": str}),
+        "frames": (None, {"seed": int, "question": int, "familiarity": float, "tree_path": str}),
+        "updates": (None, {
+            "play_seconds": float, "teacher_seconds": float, "learn_seconds": float, "log_seconds": float,
+        }),
+        "llm_log": (None, {
+            "question": int, "raw": str, "read_by": str, "model_seconds": float, "prompt_tokens": int,
+            "answer_tokens": int,
+        }),
+        "rationales": (None, {"question": int}),
+        "checkpoints": (None, {"asked_for": int}),
+        "held_weights": ("episodes", {"episodes": int, "weight": float}),
+        "resume_point": (None, {"episodes": int, "seconds": float, "state": bytes, "sha256": str}),
+        "bookmarks": (("episode", "step"), {"episode": int, "step": int, "note": str, "time": str}),
+    },
+}
+# fmt: on

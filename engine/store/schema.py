@@ -1,13 +1,14 @@
 """The run file's tables. Migrations are only ever appended, so that every stored run opens in later releases."""
 
 from sqlite_utils import Database, Migrations
+from sqlite_utils.db import COLUMN_TYPE_MAPPING
 
-from .format import APPLICATION_ID
+from .format import ADDED, APPLICATION_ID, Tables
 
 migrations = Migrations("watchfloor")
 
 # fmt: off
-FRAME_COLUMNS: dict[str, type] = {
+_FRAMES: dict[str, type] = {
     "episode": int, "step": int,
     # One character a host, as things stood when blue chose.
     "activity": str, "belief": str, "isolated": str, "patch": str, "decoys": str, "blocks": str,
@@ -20,7 +21,7 @@ FRAME_COLUMNS: dict[str, type] = {
     "decoy_placed": int, "files_found": str, "red_move": str, "red_target": str, "red_success": int,
     "red_exploit": str, "trace": str, "green_target": str,
 }
-TABLES: dict[str, tuple[str | tuple[str, ...] | None, dict[str, type]]] = {
+FIRST: Tables = {
     "run": ("name", {
         "name": str, "created": str, "preset": str, "spec": str, "scenario": str, "versions": str,
         "model": str, "model_sha256": str,
@@ -35,7 +36,7 @@ TABLES: dict[str, tuple[str | tuple[str, ...] | None, dict[str, type]]] = {
         "red": str, "steps": int, "teacher_weight": float, "followed_teacher": float, "steered_steps": int,
         "batch": int, "seconds": float,
     }),
-    "frames": (("episode", "step"), FRAME_COLUMNS),
+    "frames": (("episode", "step"), _FRAMES),
     "updates": ("id", {
         "id": int, "episodes": int, "teacher_weight": float, "samples": int, "actor_loss": float,
         "critic_loss": float, "entropy": float, "entropy_coefficient": float, "approx_kl": float,
@@ -55,12 +56,14 @@ TABLES: dict[str, tuple[str | tuple[str, ...] | None, dict[str, type]]] = {
     "checkpoints": ("episodes", {"episodes": int, "weights": bytes, "sha256": str}),
 }
 # fmt: on
+FRAME_COLUMNS = _FRAMES | ADDED[2]["frames"][1]
 
 STEPS = """
 SELECT episode, step, played.name AS action, chosen_by, reward, shaped_reward, costs, steered,
        proposed.name AS proposed, advised.name AS advised, teacher_weight, value,
        red_move, red_target, red_success, red_exploit, trace, green_target, decoy_placed, files_found,
        activity, belief, isolated, patch, decoys, blocks, access, down, agent_probs, masked_probs, teacher_probs
+       {}
 FROM frames
 JOIN actions AS played ON played.id = frames.action
 LEFT JOIN actions AS proposed ON proposed.id = frames.proposed
@@ -68,16 +71,29 @@ LEFT JOIN actions AS advised ON advised.id = frames.advised
 """
 
 LLM_CALLS = """
-SELECT id, episode, purpose, prompt_heads.text || rest AS prompt, answer, seconds, cached
+SELECT id, episode, purpose, prompt_heads.text || rest AS prompt, answer, seconds, cached {}
 FROM llm_log JOIN prompt_heads ON prompt_heads.sha256 = llm_log.head
 """
 
 
 @migrations()
 def format_1(db: Database) -> None:
-    for name, (key, columns) in TABLES.items():
+    for name, (key, columns) in FIRST.items():
         db.create_table(name, columns, pk=key)
-    db.create_view("steps", STEPS)
-    db.create_view("llm_calls", LLM_CALLS)
+    db.create_view("steps", STEPS.format(""))
+    db.create_view("llm_calls", LLM_CALLS.format(""))
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute("PRAGMA user_version = 1")
+
+
+@migrations()
+def format_2(db: Database) -> None:
+    for name, (key, columns) in ADDED[2].items():
+        if name not in FIRST:
+            db.create_table(name, columns, pk=key)
+        for column, kind in columns.items() if name in FIRST else ():
+            db.execute(f"ALTER TABLE {name} ADD COLUMN {column} {COLUMN_TYPE_MAPPING[kind]}")
+    db.execute("CREATE INDEX llm_log_question ON llm_log (question)")
+    db.create_view("steps", STEPS.format(", question, familiarity, tree_path"), replace=True)
+    db.create_view("llm_calls", LLM_CALLS.format(f", {', '.join(ADDED[2]['llm_log'][1])}"), replace=True)
+    db.execute("PRAGMA user_version = 2")

@@ -3,11 +3,15 @@
 from datetime import datetime
 from pathlib import Path
 
+import numpy as np
 from msgspec import Struct
 
 from ..curve import MEASURES
 from ..errors import InputError
+from . import overview
 from .reader import RunReader
+
+TREND_POINTS = 12
 
 
 class Summary(Struct, frozen=True):
@@ -26,6 +30,7 @@ class Summary(Struct, frozen=True):
     seconds: float | None = None
     raw_return: float | None = None
     normalised_return: float | None = None
+    trend: tuple[float, ...] = ()  # the return at a few points of the run, if it was asked for
 
     @property
     def score(self) -> float | None:
@@ -33,10 +38,13 @@ class Summary(Struct, frozen=True):
         return measured
 
 
-def summarise(path: Path) -> Summary:
+def summarise(path: Path, trend: bool = False) -> Summary:
+    if path.is_dir():
+        return Summary(path.name, str(path), "experiment", "")
     try:
         reader = RunReader(path)
         header, status, recent = reader.header, reader.status(), reader.recent()
+        returns = overview.returns(reader, TREND_POINTS).means["raw_return"] if trend else np.zeros(0)
     except InputError as error:
         return Summary(path.stem, str(path), "unreadable", str(error))
     spec = header.spec
@@ -44,4 +52,5 @@ def summarise(path: Path) -> Summary:
         *(reader.name, str(path.resolve()), status.state, status.message, header.created, header.preset),
         *(spec.game.rules, spec.teacher, spec.episodes, status.episodes_done),
         *recent,
+        tuple(returns[np.isfinite(returns)].tolist()),
     )

@@ -11,29 +11,19 @@ from typing import Any
 import msgspec
 import psutil
 from msgspec import structs
+from numpy.typing import NDArray
 from sqlite_utils import Database
 
 from ..commands import Command
 from ..records import Position, RunHeader, Status
 from ..sim.terms import NOTHING
-from ..teachers.teacher import Reason, Teacher
+from ..teachers.teacher import LLMCall, Reason
 from .schema import FRAME_COLUMNS, migrations
 
 # WAL needs memory shared between all who open the file, which a network file system does not give.
 NETWORK_FILE_SYSTEMS = (
-    "nfs",
-    "cifs",
-    "smb",
-    "lustre",
-    "gpfs",
-    "beegfs",
-    "ceph",
-    "afs",
-    "9p",
-    "panfs",
-    "wekafs",
-    "fuse",
-)
+    "nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "afs", "9p", "panfs", "wekafs", "fuse",
+)  # fmt: skip
 
 
 class RunWriter:
@@ -42,17 +32,18 @@ class RunWriter:
     def __init__(self, path: Path) -> None:
         self._db = Database(path, execute_plugins=False)
         self.atomic = self._db.atomic
-        if _is_local(path):
-            self._db.execute("PRAGMA journal_mode = WAL")
-            self._db.execute("PRAGMA synchronous = NORMAL")
         self._db.execute("PRAGMA busy_timeout = 60000")
+        self._db.execute("PRAGMA trusted_schema = OFF")
+        self._db.execute(f"PRAGMA journal_mode = {journal_mode(path)}")
+        if self._db.journal_mode == "wal":
+            self._db.execute("PRAGMA synchronous = NORMAL")
 
     def create(self, header: RunHeader, status: Status) -> None:
         game = header.game
         # Waiting for the disk would hold up the first paint, and the engine's first sync covers this too.
         self._db.execute("PRAGMA synchronous = OFF")
         with self.atomic():
-            migrations.apply(self._db)
+            self.upgrade()
             self.header(header)
             self.status(status)
             self._insert(
@@ -69,12 +60,20 @@ class RunWriter:
                 ),
             )
 
+    def upgrade(self) -> None:
+        with self.atomic():
+            migrations.apply(self._db)
+
     def header(self, header: RunHeader) -> None:
         fields = msgspec.to_builtins(header)
-        self.rows("run", [fields | {name: _json(fields[name]) for name in ("spec", "scenario", "versions")}])
+        nested = {name: _json(value) for name, value in fields.items() if isinstance(value, dict | list | tuple)}
+        with self.atomic():
+            self._db.execute("DELETE FROM run")
+            self.rows("run", [fields | nested])
 
     def status(self, status: Status) -> None:
-        self.rows("status", [{"rowid": 1} | structs.asdict(status)])
+        nested = {"breakpoints": _json(status.breakpoints), "answers": _json(status.answers)}
+        self.rows("status", [{"rowid": 1} | structs.asdict(status) | nested])
 
     def frames(self, rows: Iterable[Sequence[Any]]) -> None:
         self._insert("frames", FRAME_COLUMNS, rows)
@@ -86,25 +85,57 @@ class RunWriter:
             "commands", [{"time": datetime.now(UTC).isoformat(), "sender": sender, "refused": refused} | where | what]
         )
 
-    def llm_calls(self, episode: int, teacher: Teacher) -> None:
-        """Take over the calls that the teacher has made since the last time."""
-        for call in teacher.calls:
+    def llm_calls(self, episode: int, calls: list[LLMCall]) -> None:
+        """The list is emptied."""
+        for call in calls:
             head = hashlib.sha256(call.head.encode()).hexdigest()
             with self.atomic():
                 self.rows("prompt_heads", [{"sha256": head, "text": call.head}])
                 self.rows("llm_log", [call._asdict() | {"episode": episode, "head": head}])
-        teacher.calls.clear()
+        calls.clear()
+
+    def update(self, row: Mapping[str, Any]) -> None:
+        """A resumed run makes its last updates again, and they replace those that were logged."""
+        with self.atomic():
+            sql = "SELECT id, episodes FROM updates ORDER BY id DESC"
+            while (last := self._db.execute(sql + " LIMIT 1").fetchone()) and last[1] >= row["episodes"]:
+                self._db.execute("DELETE FROM updates WHERE id = ?", last[:1])
+            self.rows("updates", [row])
+
+    def bookmark(self, position: Position, note: str | None) -> None:
+        with self.atomic():
+            self._db.execute("DELETE FROM bookmarks WHERE episode = ? AND step = ?", position)
+            if note is not None:
+                self.rows("bookmarks", [position._asdict() | {"note": note, "time": datetime.now(UTC).isoformat()}])
 
     def rationale(self, position: Position, reason: Reason) -> None:
         self.rows("rationales", [position._asdict() | reason._asdict()])
 
-    def checkpoint(self, episodes: int, weights: bytes, sha256: str, keep: Sequence[int]) -> None:
-        """It replaces the earlier ones, apart from those to `keep`."""
+    def checkpoint(self, episodes: int, weights: bytes, sha256: str, keep: Sequence[int], asked_for: bool) -> None:
+        """It replaces the earlier ones, apart from those to `keep` and those that the operator asked for."""
         with self.atomic():
             self._db.execute(
-                "DELETE FROM checkpoints WHERE episodes NOT IN (SELECT value FROM json_each(?))", [_json(keep)]
+                "DELETE FROM checkpoints WHERE episodes NOT IN (SELECT value FROM json_each(?)) AND asked_for IS NOT 1",
+                [_json(keep)],
             )
-            self.rows("checkpoints", [{"episodes": episodes, "weights": weights, "sha256": sha256}])
+            self._db.execute(
+                """INSERT INTO checkpoints VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
+                   SET weights = excluded.weights, sha256 = excluded.sha256, asked_for = asked_for IS 1 OR ?4""",
+                [episodes, weights, sha256, asked_for],
+            )
+
+    def resume_point(self, episodes: int, seconds: float, state: dict[str, NDArray[Any]] | None) -> None:
+        from safetensors.numpy import save
+
+        with self.atomic():
+            self._db.execute("DELETE FROM resume_point")
+            if state:
+                blob = save(state)
+                row = {"episodes": episodes, "seconds": seconds, "state": blob}
+                self.rows("resume_point", [row | {"sha256": hashlib.sha256(blob).hexdigest()}])
+
+    def columns(self, table: str, columns: Mapping[str, Iterable[Any]]) -> None:
+        self._insert(table, columns, zip(*columns.values(), strict=True))
 
     def rows(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
         self._insert(table, rows[0], (tuple(row.values()) for row in rows))
@@ -136,8 +167,8 @@ def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _is_local(path: Path) -> bool:
+def journal_mode(path: Path) -> str:
     real = path.resolve()
     mounts = [mount for mount in psutil.disk_partitions(all=True) if real.is_relative_to(mount.mountpoint)]
     nearest = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
-    return nearest is not None and not nearest.fstype.startswith(NETWORK_FILE_SYSTEMS)
+    return "DELETE" if nearest is None or nearest.fstype.startswith(NETWORK_FILE_SYSTEMS) else "WAL"

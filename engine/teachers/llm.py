@@ -1,104 +1,160 @@
-"""The language model as a teacher. It is asked about one host at a time, so the cost does not grow with the network."""
+"""The language model as a teacher. Each distinct question is asked once, and logged."""
 
+import hashlib
 import json
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...models.llm.answers import AnswerCache
 from ...models.llm.client import Answer, LanguageModel
-from ...models.llm.fetch import Progress, obtain
-from ...models.llm.protocol import Choose, Chosen, Field, Prompt, Write, Written
-from ...prompts.per_host import AdvicePrompt, HostReport, RationalePrompt, host_odds
+from ...models.llm.fetch import Progress
+from ...models.llm.protocol import Ask, Chat, Field, Said, Write
+from ...models.settings import LLMSettings
+from ...prompts.advice import host_odds, network_odds
+from ...prompts.chat import apply_chat_template
+from ...prompts.reading import Nearness, read_text
 from .. import paths
-from ..records import Sighting
 from ..sim.game import Game
-from ..sim.terms import Activity, Belief
+from ..sim.terms import NOTHING
 from ..sim.view import BlueView
-from ..spec import LLMSettings
+from .briefing import SITUATIONS, Briefing, blaming_the_file
 from .teacher import Advice, LLMCall, Reason, Teacher
 
 RATIONALE_TOKENS = 60
-TIERS = ("user", "enterprise", "operational", "none", "critical")
-# All that a question can depend on: tier, activity, belief and isolation.
-SITUATIONS = (len(TIERS), len(Activity), len(Belief), 2)
+
+Rows = Sequence[Sequence[float]]
+
+
+class _Known(NamedTuple):
+    key: int
+    rows: Rows | None  # a probability for each word of each blank, if the answer could be read
 
 
 class LLMTeacher(Teacher):
     def __init__(self, game: Game, settings: LLMSettings, progress: Progress) -> None:
         super().__init__(game)
-        file = obtain(settings.model, paths.models(), progress)
-        cache = AnswerCache(paths.cache() / "answers" if settings.cache else None)
-        self.llm = LanguageModel(file, cache, lambda: progress(f"Asking {file.name}", None), settings.threads)
-        self.model = file.name, file.sha256
-        self._temperature = settings.temperature
-        self._advice_prompt, self._rationale_prompt = AdvicePrompt(game.first_actions), RationalePrompt()
-        hosts = game.scenario.hosts.values()
-        self._tiers = np.array([TIERS.index("critical" if host.critical else host.tier) for host in hosts])
-        self._actions = np.add.outer(
-            np.arange(game.hosts), [game.first_actions[kind] for kind in self._advice_prompt.kinds]
-        )
-        self._odds = np.zeros((np.prod(SITUATIONS), len(self._advice_prompt.kinds)))
-        self._known = np.zeros(len(self._odds), np.bool_)
-        self._asked: dict[str, NDArray[np.float64]] = {}
-        self._writing: tuple[Prompt, Answer] | None = None
+        self._settings, self._progress = settings, progress
+        self.briefing = Briefing(game, settings)
+        self._prompt = prompt = self.briefing.prompt
+        self._fields = tuple(Field(*blank[:3]) for blank in prompt.blanks)
+        self.remembers = prompt.scope == "network" or "Decoy" in prompt.kinds
+        self.llm = LanguageModel(settings, paths.cache(), apply_chat_template, progress)
+        self.model = self.llm.backend.name, self.llm.backend.sha256
+        self._asked: dict[int, _Known] = {}
+        # By situation, for a prompt about one host.
+        self._odds = np.zeros((np.prod(SITUATIONS), len(prompt.kinds)))
+        self._keys = np.zeros(len(self._odds), np.int64)
+        self._writing: tuple[Chat, Answer] | None = None
+        self._next: Write | None = None
+        self._warming = False
 
     def advise(self, view: BlueView) -> Advice:
-        situations = np.ravel_multi_index((self._tiers, view.activity, view.belief, view.isolated), SITUATIONS)
-        for situation in set(situations[~self._known[situations]].tolist()):
-            question = self._advice_prompt.question(_report(*map(int, np.unravel_index(situation, SITUATIONS))))
-            if question not in self._asked:
-                self._asked[question] = self._ask(question)
-            self._odds[situation], self._known[situation] = self._asked[question], True
-        odds = self._odds[situations]
-        weights = np.exp(odds - odds.max(axis=(1, 2), keepdims=True))
-        advice = np.zeros((len(odds), len(self.game.actions)), np.float32)
-        advice[:, self._actions] = weights / weights.sum(axis=(1, 2), keepdims=True)
+        with blaming_the_file():
+            return self._by_host(view) if self._prompt.scope == "host" else self._by_network(view)
+
+    def _by_host(self, view: BlueView) -> Advice:
+        situations = self.briefing.situations(view)
+        for situation in set(situations[self._keys[situations] == 0].tolist()):
+            known = self._ask(self._prompt.question(self.briefing.host(situation)))
+            self._odds[situation], self._keys[situation] = self._weigh(known, host_odds), known.key
+        advice = self.briefing.advice(view, self._odds[situations])
+        hosts = self.game.action_hosts[advice.argmax(axis=1)]
+        self.questions = self._keys[situations[np.arange(len(view)), hosts]]
         return advice
 
-    def _ask(self, question: str) -> NDArray[np.float64]:
-        fields = tuple(Field(lead, words) for lead, words in self._advice_prompt.fields)
-        prompt = self.llm.frame(self._advice_prompt.turns, question)
-        answer = self.llm.choose(Choose(prompt, fields))
-        assert isinstance(answer.reply, Chosen)
-        named = {
-            field.lead.strip(): dict(zip(map(str.strip, field.words), probabilities, strict=True))
-            for field, probabilities in zip(fields, answer.reply.probabilities, strict=True)
-        }
-        self._log("advice", prompt, json.dumps(named), answer)
-        responses, threats = answer.reply.probabilities
-        return host_odds(responses, threats, self._temperature)
+    def _by_network(self, view: BlueView) -> Advice:
+        answers = [self._ask(self._prompt.question(self.briefing.network(view, game))) for game in range(len(view))]
+        odds = np.empty((len(view), self.game.hosts, len(self._prompt.kinds)))
+        for game, known in enumerate(answers):
+            odds[game] = self._weigh(known, network_odds)
+        self.questions = np.array([known.key for known in answers])
+        return self.briefing.advice(view, odds)
 
-    def explain(self, action: int, host: Sighting) -> None:
-        kind, _, number, *_ = self.game.actions[action]
-        report = _report(self._tiers[number], host.activity, host.belief, host.isolated)
-        question = self._rationale_prompt.question(self.game.scenario.host_names[number], report, kind)
-        prompt = self.llm.frame(self._rationale_prompt.turns, question)
-        self.llm.start_writing(Write(prompt, RATIONALE_TOKENS))
-        self._writing = prompt, Answer(Written("", done=False), 0.0, cached=False)
+    def _weigh(self, known: _Known, odds: Callable[..., NDArray[np.float64]]) -> NDArray[np.float64] | float:
+        return -np.inf if known.rows is None else odds(*known.rows, self._settings.temperature)
+
+    def _ask(self, question: str) -> _Known:
+        if (key := _key(question)) not in self._asked:
+            chat, settings = Chat(self._prompt.turns, self._prompt.preamble, question), self._settings
+            answer = self.llm.ask(Ask(chat, self._fields, settings.reader, settings.max_tokens))
+            rows, how = self._read(answer.said)
+            self._asked[key] = _Known(key, rows)
+            named = rows and {
+                field.name: dict(zip(map(str.strip, field.words), row, strict=True))
+                for field, row in zip(self._fields, rows, strict=True)
+            }
+            self._log("advice", chat, answer, how, json.dumps(named))
+        return self._asked[key]
+
+    def latest_call(self) -> LLMCall:
+        """The one behind the latest advice in the first game, if no log has taken it."""
+        assert self.questions is not None
+        return next(call for call in reversed(self.calls) if call.question == self.questions[0])
+
+    def _read(self, said: Said) -> tuple[Rows | None, str]:
+        if said.probabilities:
+            return said.probabilities, self._settings.reader
+        chosen, how = read_text(said.text, self._prompt.blanks, lambda *texts: self._nearness(*texts))
+        pairs = zip(self._fields, chosen, strict=True) if chosen else ()
+        return [[float(word == each) for each in range(len(field.words))] for field, word in pairs] or None, how
+
+    @cached_property
+    def _nearness(self) -> Nearness:
+        from ...models.llm.meaning import Meaning
+
+        return Meaning(self._settings.meaning, self._progress).nearness
+
+    def get_ready(self) -> None:
+        self._warming = True
+        self.llm.start_writing(Write(Chat(self.briefing.rationale.turns, "", ""), 0))
+
+    def explain(self, action: int, view: BlueView) -> None:
+        kind, _, host, *_ = self.game.actions[action]
+        if host == NOTHING:
+            self._reason = Reason("The model chose no action, or none that could be read.", done=True)
+            return
+        report, prompt = self.briefing.host(self.briefing.situations(view)[0, host]), self.briefing.rationale
+        with blaming_the_file():
+            chat = Chat(prompt.turns, "", prompt.question(self.game.scenario.host_names[host], report, kind))
+        self._writing, self._next = (chat, Answer(Said("", done=False), 0.0, False)), Write(chat, RATIONALE_TOKENS)
+        self._start_next()
+
+    def _start_next(self) -> None:
+        """One text is written at a time, and getting ready counts as one."""
+        self._warming = self._warming and self.llm.written() is None
+        if self._next and not self._warming:
+            self.llm.start_writing(self._next)
+            self._next = None
 
     def reason(self) -> Reason | None:
-        if self._writing is None or (answer := self.llm.written()) is None:
-            return None
-        assert isinstance(answer.reply, Written)
-        self._writing = self._writing[0], answer
-        if answer.reply.done:
+        self._start_next()
+        if self._writing is None or self._next or (answer := self.llm.written()) is None:
+            return super().reason()
+        self._writing = chat, _ = self._writing[0], answer
+        if answer.said.done:
             self._end_rationale()
-        return Reason(answer.reply.text.strip(), answer.reply.done)
+        return Reason(answer.said.text.strip(), answer.said.done, _key(chat.question))
 
     def close(self) -> None:
         self._end_rationale()
-        self.llm.close()
+        self.llm.backend.close()
 
     def _end_rationale(self) -> None:
         if self._writing:
-            (prompt, answer), self._writing = self._writing, None
-            assert isinstance(answer.reply, Written)
-            self._log("rationale", prompt, answer.reply.text, answer)
+            (chat, answer), self._writing = self._writing, None
+            self._log("rationale", chat, answer, None, answer.said.text)
 
-    def _log(self, purpose: str, prompt: Prompt, text: str, answer: Answer) -> None:
-        self.calls.append(LLMCall(purpose, prompt.head, prompt.body + prompt.tail, text, answer.seconds, answer.cached))
+    def _log(self, purpose: str, chat: Chat, answer: Answer, how: str | None, read: str) -> None:
+        said, prompt = answer.said, self.llm.backend.transcribe(chat)
+        asked = purpose, _key(chat.question), prompt.head, prompt.rest, said.text, read, how
+        self.calls.append(
+            LLMCall(*asked, answer.seconds, answer.cached, said.seconds, said.prompt_tokens, said.answer_tokens)
+        )
 
 
-def _report(tier: int, activity: int, belief: int, isolated: int) -> HostReport:
-    return HostReport(TIERS[tier], Activity(activity).name.lower(), Belief(belief).name.lower(), bool(isolated))
+def _key(question: str) -> int:
+    """Never zero, and small enough for SQLite."""
+    return int.from_bytes(hashlib.sha256(question.encode()).digest()[:8]) >> 1 | 1

@@ -1,5 +1,6 @@
 """Teachers that are not built in: a trained agent, and a user's own code."""
 
+import copy
 import importlib
 import inspect
 import sys
@@ -10,43 +11,68 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..records import Sighting
 from ..sim.game import Game
 from ..sim.view import BlueView
 from .teacher import Advice, Reason, Teacher
 
+METHODS = ("advise", "act_batch", "act")
+# How many games are played side by side where each needs a copy of the user's agent.
+MOST_COPIES = 32
+
 
 class PolicyTeacher(Teacher):
-    """`source` has `advise(view)`, which gives a distribution or an action for each game, or `act(observation)`."""
+    """`source` has `advise(view)`, `act_batch(observations)` or `act(observation)`."""
 
     def __init__(self, game: Game, name: str, source: Any) -> None:
         super().__init__(game)
-        self._name, self._source = name, source
+        self._name, self._copies = name, [source]
+        self._method = next(method for method in METHODS if hasattr(source, method))
+        self._resets = hasattr(source, "reset")
+        # One that is given bare observations and can be reset may be keeping notes on its episode.
+        self.remembers = getattr(source, "remembers", self._resets and self._method != "advise")
+        self._one_each = self.remembers and self._method == "act"
+        if self._one_each:
+            self.most_games = MOST_COPIES
+        self._seed: int | None = 0
 
     def reset(self, seed: int) -> None:
-        if hasattr(self._source, "reset"):
-            self._source.reset(seed)
+        self._seed = seed
+
+    def _consult(self, view: BlueView) -> Any:
+        while self._one_each and len(self._copies) < len(view):
+            self._copies.append(copy.deepcopy(self._copies[0]))
+        if self._seed is not None:
+            for number, source in enumerate(self._copies[: len(view)] * self._resets):
+                source.reset(self._seed + number)
+            self._seed = None
+        # Copies, so that the user's code cannot change what the agent sees.
+        if self._method == "advise":
+            return self._copies[0].advise(view.copy())
+        if self._method == "act_batch":
+            return self._copies[0].act_batch(view.observations.copy())
+        sources = self._copies if self._one_each else self._copies * len(view)
+        return [source.act(observation) for source, observation in zip(sources, view.observations.copy(), strict=False)]
 
     def advise(self, view: BlueView) -> Advice:
-        games, actions = len(view.observations), len(self.game.actions)
-        # A copy, so that the user's code cannot change what the agent sees.
-        view = view._replace(observations=view.observations.copy())
-        source = self._source
-        given = np.asarray(
-            source.advise(view) if hasattr(source, "advise") else list(map(source.act, view.observations))
-        )
+        games, actions = len(view), len(self.game.actions)
+        try:
+            given = np.asarray(self._consult(view))
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"{self._name} fails on {self.game.describe()}: {error!r}.") from error
         if given.shape == (games,) and given.dtype.kind in "iu":
-            given = given[:, None] == np.arange(actions)
+            given = self.certain_of(given)
         if given.shape == (games, actions) and given.dtype.kind in "biuf":
             totals = given.sum(axis=1, keepdims=True, dtype=np.float64)
             if (given >= 0).all() and (totals > 0).all() and np.isfinite(totals).all():
                 return np.asarray(given / totals, np.float32)
         raise InputError(
-            f"The teacher {self._name} must give, for each of {games} game(s), an action from 0 to {actions - 1} "
-            f"or {actions} finite weights that are not negative and not all zero."
+            f"{self._name} does not fit {self.game.describe()}. For each of {games} game(s) it must give an action "
+            f"from 0 to {actions - 1}, or {actions} finite weights that are not negative and not all zero."
         )
 
-    def explain(self, action: int, host: Sighting) -> None:
+    def explain(self, action: int, view: BlueView) -> None:
         self._reason = Reason("This teacher gives advice, but no reasons.", done=True)
 
 
@@ -57,8 +83,8 @@ def _import(name: str) -> tuple[ModuleType, Any]:
     try:
         imported = importlib.import_module(module)
         return imported, getattr(imported, attribute)
-    except (ImportError, AttributeError, SyntaxError) as error:
-        raise InputError(f"The teacher {name} cannot be imported: {error}.") from error
+    except Exception as error:  # importing runs the user's code
+        raise InputError(f"{name} cannot be imported: {error}.") from error
 
 
 def source_of(name: str) -> bytes:
@@ -68,20 +94,20 @@ def source_of(name: str) -> bytes:
 
 
 def import_teacher(name: str, game: Game) -> Teacher:
-    """`module:attribute` names a teacher, or a class or function that makes one, from the `Game` if it takes it."""
+    """`module:attribute` names an agent or teacher, or what makes one, from the `Game` if it takes an argument."""
     _, source = _import(name)
+    wanted = "advise(view), act_batch(observations) or act(observation)"
     if isinstance(source, type) or (callable(source) and not _teaches(source)):
         try:
             source = source(game) if inspect.signature(source).parameters else source()
         except Exception as error:
             raise InputError(
-                f"The teacher {name} could not be made from the game: {error!r}. It must be, or return, an object "
-                "with advise(view) or act(observation)."
+                f"{name} could not be made from the game: {error!r}. It must be, or return, an object with {wanted}."
             ) from error
     if not _teaches(source):
-        raise InputError(f"The teacher {name} has neither advise(view) nor act(observation). Add one.")
+        raise InputError(f"{name} has none of {wanted}. Add one.")
     return source if isinstance(source, Teacher) else PolicyTeacher(game, name, source)
 
 
 def _teaches(source: object) -> bool:
-    return hasattr(source, "advise") or hasattr(source, "act")
+    return any(hasattr(source, method) for method in METHODS)

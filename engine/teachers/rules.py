@@ -1,9 +1,10 @@
 """A teacher of four fixed rules: restore on sight, reconnect, check what was scanned, guard the best host."""
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from typing import Any
 
-from ..records import Sighting
+import numpy as np
+from numpy.typing import NDArray
+
 from ..sim.game import Game
 from ..sim.terms import Activity, Belief
 from ..sim.view import BlueView
@@ -20,31 +21,32 @@ REASONS = (
 
 
 class RulesTeacher(Teacher):
+    """`urgency` and `responses` are tables by host, activity, belief and isolation. The most urgent host is served."""
+
     def __init__(self, game: Game) -> None:
         super().__init__(game)
         scenario = game.scenario
-        hosts = scenario.hosts.values()
         # Among hosts of equal value, one that leads to the critical server comes first.
-        worth = [(host.value + host.outage_cost, scenario.critical in host.reveals) for host in hosts]
-        self._rank = np.argsort(sorted(range(game.hosts), key=worth.__getitem__))
-        self._not_foothold = np.array(scenario.host_names) != scenario.foothold
-        self._blocks = np.array([game.first_actions.get(kind, 0) for kind in KINDS])
+        worth = [(host.value + host.outage_cost, scenario.critical in host.reveals) for host in scenario.hosts.values()]
+        rank = np.argsort(sorted(range(game.hosts), key=worth.__getitem__))
+        host, activity, belief, isolated = np.indices((game.hosts, len(Activity), len(Belief), 2))
+        # Red never loses the foothold, so alerts there call for nothing.
+        heeded = host != scenario.number[scenario.foothold]
+        suspect = heeded & ((activity != Activity.NONE) | (belief == Belief.UNKNOWN))
+        rules = np.where(heeded & (belief >= Belief.USER), RESTORE, np.where(isolated, RECONNECT, suspect * CHECK))
+        self.urgency = rules * game.hosts + rank[host]
+        self.responses = np.array([game.first_actions.get(kind, 0) for kind in KINDS])[rules] + host
 
-    def _rule(self, activity: ArrayLike, belief: ArrayLike, isolated: ArrayLike) -> NDArray[np.intp]:
-        suspect = np.not_equal(activity, Activity.NONE) | np.equal(belief, Belief.UNKNOWN)
-        flagged = np.greater_equal(belief, Belief.USER)
-        return np.where(flagged, RESTORE, np.where(isolated, RECONNECT, suspect * CHECK))
+    def choose(self, activity: NDArray[Any], belief: NDArray[Any], isolated: NDArray[Any]) -> NDArray[np.int64]:
+        places = np.arange(self.game.hosts), activity, belief, isolated
+        chosen: NDArray[np.int64] = self.responses[places][np.arange(len(belief)), self.urgency[places].argmax(axis=1)]
+        return chosen
 
     def advise(self, view: BlueView) -> Advice:
-        # Red never loses the foothold, so alerts there call for nothing.
-        rules = self._rule(view.activity * self._not_foothold, view.belief * self._not_foothold, view.isolated)
-        games = np.arange(len(rules))
-        hosts = (rules * self.game.hosts + self._rank).argmax(axis=1)
-        advice = np.zeros((len(rules), len(self.game.actions)), np.float32)
-        advice[games, self._blocks[rules[games, hosts]] + hosts] = 1
-        return advice
+        return self.certain_of(self.choose(view.activity, view.belief, view.isolated))
 
-    def explain(self, action: int, host: Sighting) -> None:
-        kind, _, number, *_ = self.game.actions[action]
-        rule = int(self._rule(host.activity, host.belief, False)) if kind == "Analyse" else KINDS.index(kind)
-        self._reason = Reason(REASONS[rule].format(host=self.game.scenario.host_names[number]), done=True)
+    def explain(self, action: int, view: BlueView) -> None:
+        host = self.game.actions[action].host
+        urgency = self.urgency[host, view.activity[0, host], view.belief[0, host], view.isolated[0, host]]
+        text = REASONS[urgency // self.game.hosts].format(host=self.game.scenario.host_names[host])
+        self._reason = Reason(text, done=True)

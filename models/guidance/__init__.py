@@ -18,9 +18,12 @@ _NO_ADVICE = np.zeros(0, np.int64)
 class Guidance:
     """The techniques at their weights after `played` episodes. `hosts` holds the host of each action."""
 
-    def __init__(self, techniques: tuple[Technique, ...], played: int, hosts: Actions) -> None:
+    def __init__(
+        self, techniques: tuple[Technique, ...], played: int, hosts: Actions, held: float | None = None
+    ) -> None:
+        """A weight that is `held` replaces that of every technique that fades."""
         self.hosts = hosts
-        weights = [(technique, technique.weight(played)) for technique in techniques]
+        weights = [(t, t.weight(played) if held is None or not t.fade else held) for t in techniques]
         self._active = [(technique, weight) for technique, weight in weights if weight]
         self._features = [(t, weight) for t, weight in weights if t.observe(_NO_ADVICE, weight, len(hosts)).shape[1]]
         self.rehearsals = [(technique, w) for technique, w in self._active if isinstance(technique, Rehearsal)]

@@ -1,4 +1,4 @@
-"""The model's past answers, kept across runs as one small file each."""
+"""A model's past answers, kept across runs as one small file each."""
 
 import hashlib
 import os
@@ -7,33 +7,30 @@ from pathlib import Path
 
 import msgspec
 
-from .protocol import Chosen, Request, Written
+from .protocol import Ask, Said, Write
 
 
 class AnswerCache:
     """Files, not a database: many runs share the folder at once, often over a network file system."""
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, model_sha256: str) -> None:
         """With no folder, nothing is kept."""
-        self._folder = folder
+        self._folder, self._model = folder, model_sha256
 
-    def _file(self, model: str, request: Request) -> Path | None:
-        key = hashlib.sha256(msgspec.json.encode((model, request))).hexdigest()
+    def _file(self, request: Ask | Write) -> Path | None:
+        key = hashlib.sha256(msgspec.json.encode((self._model, request))).hexdigest()
         return self._folder and self._folder / f"{key}.json"
 
-    def get(self, model: str, request: Request) -> Chosen | Written | None:
-        if file := self._file(model, request):
-            try:
-                known: Chosen | Written = msgspec.json.decode(file.read_bytes(), type=Chosen | Written)
-            except (OSError, msgspec.DecodeError):
-                return None  # the model is asked again
-            return known
+    def get(self, request: Ask | Write) -> Said | None:
+        if file := self._file(request):
+            with suppress(OSError, msgspec.DecodeError):  # the model is asked again
+                return msgspec.json.decode(file.read_bytes(), type=Said)
         return None
 
-    def put(self, model: str, request: Request, reply: Chosen | Written) -> None:
-        if file := self._file(model, request):
+    def put(self, request: Ask | Write, said: Said) -> None:
+        if file := self._file(request):
             with suppress(OSError):  # an answer that cannot be kept is just as good, and the log marks it uncached
                 file.parent.mkdir(parents=True, exist_ok=True)
                 draft = file.with_suffix(f".{os.getpid()}")
-                draft.write_bytes(msgspec.json.encode(reply))
+                draft.write_bytes(msgspec.json.encode(said))
                 draft.replace(file)

@@ -1,4 +1,4 @@
-"""Converts a SmolLM2 checkpoint from safetensors to GGUF, with its matrices in Q8_0."""
+"""Converts a Llama-architecture model from safetensors to GGUF, in Q8_0, and checks the result against the source."""
 
 import json
 from collections.abc import Callable
@@ -7,71 +7,98 @@ from typing import Any
 
 import gguf
 import numpy as np
+import torch
 from numpy.typing import NDArray
-from safetensors import safe_open
 
+from ..cores import usable_cores
+from .local import Worker
+from .messages import Load, Probe, Probed
+from .pretrained import load_pretrained
 from .protocol import ModelError
+from .vocabulary import add_vocabulary
+
+ARCHITECTURES = ("llama", "mistral")
+PROBE = "At 03:12 they'd seen 10482 log-ins on Op_Server0 (café);\n\nhost12 wasn't clean, so the analyst restored the"
+# Q8_0 gives about 0.999; weights in the wrong place give far less than this.
+LEAST_CORRELATION = 0.98
+CHECK_SECONDS = 600
 
 
-def convert(source: Path, target: Path, report: Callable[[float], None]) -> None:
-    config, tokenizer, settings = (
-        json.loads((source / f"{name}.json").read_bytes()) for name in ("config", "tokenizer", "tokenizer_config")
-    )
-    splitters = [step["type"] for step in (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", ())]
-    if config.get("model_type") != "llama" or config.get("rope_scaling") or splitters != ["Digits", "ByteLevel"]:
-        raise ModelError("Only SmolLM2 models can be converted. Give any other model as a GGUF file.")
-    writer = gguf.GGUFWriter(target, "llama")
-    _describe(writer, config)
-    _add_vocabulary(writer, config, tokenizer, settings)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    # NumPy has no bfloat16, so torch reads the file.
-    with safe_open(source / "model.safetensors", "pt") as tensors:
-        keys = tensors.keys()
-        for done, key in enumerate(keys):
-            report(done / len(keys))
-            weights = tensors.get_tensor(key).float().numpy()
-            if count := heads.get(key.split(".")[-2]):
-                weights = _interleave(weights, count)
-            kind = gguf.GGMLQuantizationType.Q8_0 if weights.ndim == 2 else gguf.GGMLQuantizationType.F32
-            writer.add_tensor(names.get_name(key, (".weight",)), gguf.quantize(weights, kind), raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+def convert(source: Path, name: str, target: Path, report: Callable[[float], None]) -> None:
+    try:
+        architecture = json.loads((source / "config.json").read_bytes())["model_type"]
+    except (ValueError, LookupError, TypeError, FileNotFoundError):
+        raise ModelError(f"The model {name} has no config.json that names a model_type.") from None
+    if architecture not in ARCHITECTURES:
+        raise ModelError(
+            f"The model {name} is a {architecture}, and only Llamas are converted. Give it as a GGUF file."
+        )
+    tokenizer, model = load_pretrained(source, name, "AutoModelForCausalLM")
+    writer = gguf.GGUFWriter(target, "llama", use_temp_file=True)
+    try:
+        _describe(writer, model.config)
+        add_vocabulary(writer, name, tokenizer, model)
+        _add_weights(writer, model, report)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+    finally:
+        writer.close()
+    _check(name, target, tokenizer, model, lambda: report(1))
+
+
+def _head_size(config: Any) -> int:
+    return int(getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads)
+
+
+def _describe(writer: Any, config: Any) -> None:
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+    writer.add_block_count(config.num_hidden_layers)
+    writer.add_context_length(config.max_position_embeddings)
+    writer.add_embedding_length(config.hidden_size)
+    writer.add_feed_forward_length(config.intermediate_size)
+    writer.add_head_count(config.num_attention_heads)
+    writer.add_head_count_kv(config.num_key_value_heads)
+    writer.add_key_length(_head_size(config))
+    writer.add_value_length(_head_size(config))
+    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
+    writer.add_rope_dimension_count(_head_size(config))
+
+
+def _add_weights(writer: Any, model: Any, report: Callable[[float], None]) -> None:
+    config, kinds = model.config, gguf.GGMLQuantizationType
+    if config.rope_parameters["rope_type"] != "default":
+        plain = config.rope_parameters["rope_theta"] ** -(np.arange(0, _head_size(config), 2) / _head_size(config))
+        writer.add_tensor("rope_freqs.weight", (plain / model.model.rotary_emb.inv_freq.numpy()).astype(np.float32))
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
+    heads = {"q_proj": config.num_attention_heads, "k_proj": config.num_key_value_heads}
+    parameters = list(model.named_parameters())  # tied weights come once
+    for done, (key, parameter) in enumerate(parameters):
+        report(done / len(parameters))
+        weights = parameter.detach().float().numpy()
+        if count := heads.get(key.split(".")[-2]):
+            weights = _interleave(weights, count)
+        quantised = weights.ndim == 2 and weights.shape[1] % gguf.GGML_QUANT_SIZES[kinds.Q8_0][0] == 0
+        kind = kinds.Q8_0 if quantised else kinds.F32
+        writer.add_tensor(names.get_name(key, (".weight", ".bias")), gguf.quantize(weights, kind), raw_dtype=kind)
 
 
 def _interleave(weights: NDArray[np.float32], heads: int) -> NDArray[np.float32]:
     """The source rotates row i of a head with row i + half; llama.cpp rotates neighbouring rows."""
-    return weights.reshape(heads, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
+    return weights.reshape(heads, 2, -1, *weights.shape[1:]).swapaxes(1, 2).reshape(weights.shape)
 
 
-def _describe(writer: Any, config: dict[str, Any]) -> None:
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
-    writer.add_block_count(config["num_hidden_layers"])
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_head_count(config["num_attention_heads"])
-    writer.add_head_count_kv(config["num_key_value_heads"])
-    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_rope_freq_base(config["rope_theta"])
-    writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
-
-
-def _add_vocabulary(writer: Any, config: dict[str, Any], tokenizer: dict[str, Any], settings: dict[str, Any]) -> None:
-    ids = tokenizer["model"]["vocab"]
-    special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
-    tokens = sorted(ids, key=ids.get)
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
-    writer.add_token_list(tokens)
-    writer.add_token_types([gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens])
-    writer.add_token_merges(
-        [pair if isinstance(pair, str) else " ".join(pair) for pair in tokenizer["model"]["merges"]]
-    )
-    writer.add_bos_token_id(config["bos_token_id"])
-    writer.add_eos_token_id(config["eos_token_id"])
-    writer.add_add_bos_token(False)
-    if template := settings.get("chat_template"):
-        writer.add_chat_template(template)
+def _check(name: str, target: Path, tokenizer: Any, model: Any, waiting: Callable[[], None]) -> None:
+    worker = Worker(name, Load(str(target), usable_cores(), context=256), CHECK_SECONDS, waiting)
+    try:
+        ours = worker.call(Probe(PROBE), Probed)
+    finally:
+        worker.close()
+    cure = "Convert it with llama.cpp's own tools, and give the GGUF file."
+    if ours.tokens != tokenizer.encode(PROBE, add_special_tokens=False):
+        raise ModelError(f"The model {name} splits text differently once it is converted. {cure}")
+    with torch.inference_mode():
+        theirs = model(torch.tensor([ours.tokens]), logits_to_keep=1).logits[0, -1].float().numpy()
+    if not (correlation := np.corrcoef(ours.logits, theirs)[0, 1]) >= LEAST_CORRELATION:
+        raise ModelError(f"The model {name} gives other logits once converted (correlation {correlation:.3f}). {cure}")

@@ -1,20 +1,18 @@
-"""Gets a model as a GGUF file: the user's own, or one downloaded from Hugging Face and converted once."""
+"""Gets a model as a GGUF file: the user's own, one from the Hugging Face hub, or safetensors converted once."""
 
 import hashlib
-import io
-import threading
+import re
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from . import hub
+from .hub import Progress
 from .protocol import ModelError
 
-SOURCE_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
-
-# Told what is being done, and the share of it that is done, if that is known.
-Progress = Callable[[str, float | None], None]
+__all__ = ["ModelFile", "Progress", "obtain"]
 
 
 class ModelFile(NamedTuple):
@@ -24,71 +22,72 @@ class ModelFile(NamedTuple):
 
 
 def obtain(model: str, folder: Path, progress: Progress) -> ModelFile:
-    """`model` is the path of a GGUF file or the name of a repository. `folder` holds converted models."""
+    """`model` is an absolute path, or a name on the hub. What is made or fetched is noted in `folder`."""
     try:
-        if model.lower().endswith(".gguf"):
-            path = Path(model)
-            return ModelFile(path.stem, path, _sha256(path))
-        name = model.rpartition("/")[2]
-        path = folder / f"{model.replace('/', '--')}.q8_0.gguf"
-        checksum = path.with_suffix(".sha256")
-        if not path.exists() or not checksum.exists():
-            _make(model, name, path, checksum, progress)
-        return ModelFile(name, path, checksum.read_text())
+        source = Path(model)
+        name = re.sub(r"\.gguf$", "", source.name, flags=re.IGNORECASE)
+        if not source.is_absolute():
+            path = folder / f"{model.replace('/', '--')}.q8_0.gguf"
+            _make_once(path, name, progress, lambda draft: _from_hub(model, name, draft, progress))
+        elif source.is_dir():
+            path = folder / f"{name}.{_stamp(*sorted(filter(Path.is_file, source.iterdir())))}.q8_0.gguf"
+            _make_once(path, name, progress, lambda draft: _convert(source, name, draft, progress))
+        else:
+            path = source
+        return ModelFile(name, path, _checksum(path, folder))
     except OSError as error:
         raise ModelError(f"The model {model} cannot be had: {error.strerror} ({error.filename}).") from error
 
 
-def _make(repository: str, name: str, path: Path, checksum: Path, progress: Progress) -> None:
-    from filelock import FileLock, Timeout
+def _make_once(path: Path, name: str, progress: Progress, make: Callable[[Path], None]) -> None:
+    while not path.exists():
+        from filelock import FileLock, Timeout
 
-    from .convert import convert
-
-    progress(f"Looking for {name}", None)
-    source = _download(repository, lambda share: progress(f"Downloading {name}", share))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    while not path.exists() or not checksum.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_suffix(".draft")
         try:
             with FileLock(path.with_suffix(".lock"), timeout=0):
-                draft = path.with_suffix(".draft")
-                convert(source, draft, lambda share: progress(f"Converting {name} to GGUF", share))
-                checksum.write_text(_sha256(draft))
-                draft.replace(path)
+                draft.unlink(missing_ok=True)
+                try:
+                    make(draft)
+                    draft.replace(path)
+                finally:
+                    draft.unlink(missing_ok=True)
         except Timeout:
-            progress(f"Waiting for another run to convert {name}", None)
+            progress(f"Waiting for another run to fetch {name}", None)
             time.sleep(0.2)
 
 
-def _download(repository: str, report: Callable[[float], None]) -> Path:
-    """The download has a thread of its own, so that `report` runs in the caller's and may raise to give up."""
-    from huggingface_hub import hf_hub_download
-    from tqdm import tqdm
-
-    bars: list[tqdm[Any]] = []
-
-    class Bar(tqdm):  # type: ignore[type-arg]
-        def __init__(self, *arguments: Any, **options: Any) -> None:
-            options.update(file=io.StringIO(), disable=False)
-            super().__init__(*arguments, **options)
-            bars.append(self)
-
-    outcome: Future[Path] = Future()
-
-    def download() -> None:
-        try:
-            files = [hf_hub_download(repository, name, tqdm_class=Bar) for name in SOURCE_FILES]
-            outcome.set_result(Path(files[0]).parent)
-        except Exception as error:  # the hub's client raises its HTTP library's errors too
-            reason = str(error).strip().splitlines()[0].rstrip(".") if str(error).strip() else type(error).__name__
-            outcome.set_exception(ModelError(f"The model {repository} cannot be downloaded: {reason}."))
-
-    threading.Thread(target=download, daemon=True).start()
-    while not wait([outcome], timeout=0.1).done:
-        largest = max(bars, key=lambda bar: bar.total or 0, default=None)
-        report(largest.n / largest.total if largest is not None and largest.total else 0.0)
-    return outcome.result()
+def _from_hub(model: str, name: str, draft: Path, progress: Progress) -> None:
+    fetched = hub.download_model(model, name, progress)
+    if fetched.is_dir():
+        _convert(fetched, name, draft, progress)
+    else:
+        draft.symlink_to(fetched)
 
 
-def _sha256(path: Path) -> str:
+def _convert(source: Path, name: str, draft: Path, progress: Progress) -> None:
+    progress(f"Converting {name} to GGUF", 0)
+    from .convert import convert
+
+    convert(source, name, draft, lambda share: progress(f"Converting {name} to GGUF", share))
+
+
+def _stamp(*files: Path) -> str:
+    """It changes when one of the files does."""
+    facts = [(str(file), (status := file.stat()).st_size, status.st_mtime_ns, status.st_ctime_ns) for file in files]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+def _checksum(path: Path, folder: Path) -> str:
+    """Hashing gigabytes takes seconds, so it is done once for each state of a file."""
+    note = folder / f"{_stamp(path.resolve())}.sha256"
+    with suppress(OSError):
+        if len(known := note.read_text()) == 64:
+            return known
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        checksum = hashlib.file_digest(file, "sha256").hexdigest()
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        note.write_text(checksum)
+    return checksum

@@ -1,4 +1,4 @@
-"""The process that holds the model. llama.cpp may abort or stall here without taking the engine with it."""
+"""The process that holds a local model. llama.cpp may abort or stall here without taking the engine with it."""
 
 import os
 import sys
@@ -6,121 +6,65 @@ from collections.abc import Iterator
 from functools import cached_property
 from multiprocessing.connection import Connection
 
-import llama_cpp
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
+from msgspec import structs
 
-from .protocol import Choose, Chosen, Failed, ModelError, Prompt, Ready, Reply, Request, Write, Written
+from .context import Context
+from .messages import Decide, Failed, Load, Narrate, Narrated, Probe, Probed, Ready, Reply, Request
+from .protocol import ModelError, Said
 
-CONTEXT = 2048
 # A rationale's prompt is read this many tokens at a time, so that a question for training never waits long.
 SLICE = 16
 
 
-class Context:
-    """One key-value cache over the model's weights, which keeps the head of its latest prompt."""
-
-    def __init__(self, path: str, threads: int) -> None:
-        self.llm = llama_cpp.Llama(path, n_ctx=CONTEXT, n_threads=threads, n_threads_batch=threads, verbose=False)
-        self._head: tuple[str, int] | None = None
-
-    def tokens(self, text: str, special: bool = False) -> list[int]:
-        return self.llm.tokenize(text.encode(), add_bos=False, special=special)
-
-    def feed(self, tokens: list[int]) -> None:
-        if self.llm.n_tokens + len(tokens) > CONTEXT:
-            raise ModelError(f"the prompt does not fit the context of {CONTEXT} tokens")
-        self.llm.eval(tokens)
-
-    def read(self, prompt: Prompt, lead: str, at_once: int) -> Iterator[None]:
-        """Evaluate a prompt, pausing after every `at_once` tokens."""
-        if self._head is None or self._head[0] != prompt.head:
-            self._head, self.llm.n_tokens = None, 0
-            yield from self._feed_slices(self.tokens(prompt.head, special=True), at_once)
-            self._head = prompt.head, self.llm.n_tokens
-        self.llm.n_tokens = self._head[1]
-        yield from self._feed_slices(self.tokens(prompt.body) + self.tokens(prompt.tail + lead, special=True), at_once)
-
-    def _feed_slices(self, tokens: list[int], size: int) -> Iterator[None]:
-        for start in range(0, len(tokens), size):
-            self.feed(tokens[start : start + size])
-            yield
-
-    def logits(self) -> NDArray[np.float32]:
-        return np.ctypeslib.as_array(llama_cpp.llama_get_logits_ith(self.llm.ctx, -1), (self.llm.n_vocab(),))
-
-
 class Worker:
-    def __init__(self, path: str, threads: int) -> None:
-        self._path, self._threads = path, threads
-        self._chooser = Context(path, threads)
+    def __init__(self, load: Load) -> None:
+        self._load, self._chooser = load, Context(load)
 
     @cached_property
     def _writer(self) -> Context:
         # It leaves a core to training.
-        return Context(self._path, max(1, self._threads - 1))
+        return Context(structs.replace(self._load, threads=max(1, self._load.threads - 1)))
 
     def ready(self) -> Ready:
         llm = self._chooser.llm
-        if not (template := llm.metadata.get("tokenizer.chat_template")):
-            raise ModelError("the file has no chat template")
         bos, eos = (
             llm.detokenize([t], special=True).decode() if t >= 0 else "" for t in (llm.token_bos(), llm.token_eos())
         )
-        return Ready(template, bos, eos)
+        return Ready(llm.metadata.get("tokenizer.chat_template", ""), bos, eos)
 
-    def choose(self, request: Choose) -> Chosen:
-        context, answers, word = self._chooser, list[tuple[float, ...]](), ""
-        for field in request.fields:
-            if answers:
-                context.feed(context.tokens(word + field.lead))
-            else:
-                list(context.read(request.prompt, field.lead, CONTEXT))
-            starts = [context.tokens(word)[0] for word in field.words]
-            if len(set(starts)) < len(starts):
-                raise ModelError(f"the answers {field.words} do not differ in their first token")
-            scores = context.logits()[starts].astype(np.float64)
-            odds = np.exp(scores - scores.max())
-            if not np.isfinite(odds).all():
-                raise ModelError("its logits are not numbers")
-            answers.append(tuple((odds / odds.sum()).tolist()))
-            word = field.words[odds.argmax()]
-        return Chosen(tuple(answers))
+    def answer(self, request: Decide | Probe) -> Reply:
+        context = self._chooser
+        if isinstance(request, Probe):
+            tokens = context.split(request.text)
+            return Probed(tokens, context.logits_after(tokens).tolist())
+        if request.reader != "text":
+            return context.choose(request.prompt, request.fields, greedy=request.reader == "constrained")
+        *_, said = context.write(request.prompt, request.max_tokens, self._load.context, one_line=False)
+        assert said
+        return said
 
-    def write(self, request: Write) -> Iterator[Written | None]:
-        """Greedy decoding, so a prompt always gives the same text."""
-        context, written = self._writer, b""
-        yield from context.read(request.prompt, "", SLICE)
-        vocabulary = llama_cpp.llama_model_get_vocab(context.llm.model)
-        for _ in range(request.max_tokens):
-            token = int(context.logits().argmax())
-            piece = context.llm.detokenize([token])
-            if llama_cpp.llama_vocab_is_eog(vocabulary, token) or (b"\n" in piece and written.strip()):
-                break
-            written += piece
-            yield Written(written.decode(errors="ignore"), done=False)
-            context.feed([token])
-        yield Written(written.decode(errors="replace"), done=True)
+    def narrate(self, request: Narrate) -> Iterator[Said | None]:
+        return self._writer.write(request.prompt, request.max_tokens, SLICE, one_line=True)
 
 
-def serve(connection: Connection, path: str, threads: int) -> None:
+def serve(connection: Connection, load: Load) -> None:
     def send(reply: Reply) -> None:
         connection.send_bytes(msgspec.json.encode(reply))
 
     try:
-        worker = Worker(path, threads)
+        worker = Worker(load)
         send(worker.ready())
-        writing: Iterator[Written | None] | None = None
+        writing: Iterator[Said | None] | None = None
         while True:
             if writing is None or connection.poll():
                 request = msgspec.json.decode(connection.recv_bytes(), type=Request)
-                if isinstance(request, Choose):
-                    send(worker.choose(request))
+                if isinstance(request, Narrate):
+                    writing = worker.narrate(request)
                 else:
-                    writing = worker.write(request)
+                    send(worker.answer(request))
             elif progress := next(writing):
-                send(progress)
+                send(Narrated(progress))
                 writing = None if progress.done else writing
     except (EOFError, ConnectionError):
         return  # the engine has gone
@@ -130,4 +74,4 @@ def serve(connection: Connection, path: str, threads: int) -> None:
 
 if __name__ == "__main__":
     os.nice(5)
-    serve(Connection(int(sys.argv[1])), sys.argv[2], int(sys.argv[3]))
+    serve(Connection(int(sys.argv[1])), msgspec.json.decode(sys.argv[2], type=Load))

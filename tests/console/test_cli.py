@@ -19,7 +19,7 @@ def test_train_then_list_then_play_the_trained_agent(tmp_path):
     played = json.loads(cli("play", *QUICK, "--scenario", SMALL, "--agent", trained["name"], "--json").stdout)
     assert query(played["path"], "SELECT count(advised), (SELECT count(*) FROM updates) FROM steps") == [(256, 0)]
     assert "from checkpoint 8" in cli("explain", played["name"], "--step", "2:3").stdout
-    refused = cli("play", *QUICK, "--agent", out)
+    refused = cli("play", "guided", *QUICK, "--agent", out)
     assert refused.exit_code == 2
     assert "was trained for the thesis rules on 'small'" in refused.stderr
 

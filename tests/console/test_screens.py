@@ -8,7 +8,7 @@ import pytest
 from support import detached_run, finished_run, query
 
 from watchfloor.console.app import Console
-from watchfloor.console.screens.picker import search
+from watchfloor.console.screens.chooser import search
 from watchfloor.engine.records import Position
 from watchfloor.engine.sim.game import Game
 from watchfloor.engine.sim.scenarios import load_scenario
@@ -80,7 +80,7 @@ async def test_a_large_network_shows_its_alerts_at_any_size(tmp_path, rules):
     app = Console(run, replay=True)
     async with app.run_test(size=(80, 24)) as pilot:
         await pilot.press("right", "right", "right")
-        assert "quieter hosts not shown" in await see(app, f"◐ {breached}!")
+        assert "+28" in await see(app, f"◐ {breached}!")
         for size in ((20, 6), (60, 15), (250, 70)):
             await pilot.resize_terminal(*size)
             await pilot.pause()

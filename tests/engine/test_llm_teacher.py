@@ -9,18 +9,17 @@ import pytest
 from support import detached_run, finished_run, query, wait_for
 
 from watchfloor.engine.commands import Explain, Step, Stop
-from watchfloor.engine.records import Position, Sighting
+from watchfloor.engine.records import Position
 from watchfloor.engine.sim.game import Game
 from watchfloor.engine.sim.scenarios import load_scenario
-from watchfloor.engine.sim.terms import Activity, Belief
 from watchfloor.engine.sim.view import BlueView
-from watchfloor.engine.spec import LLMSettings
 from watchfloor.engine.teachers import make_teacher
 from watchfloor.models.llm.protocol import ModelError
+from watchfloor.models.settings import LLMSettings
 
 GAME = Game(load_scenario(), "thesis")
-QUIET = BlueView.read(GAME, np.zeros((1, 54), np.float32))
-EXPLOITED = Sighting(Activity.EXPLOIT, Belief.USER, False, 0, 0)
+QUIET = BlueView(GAME, np.zeros((1, 54), np.float32))
+EXPLOITED = BlueView(GAME, np.array([[0] * 8 + [1, 0.6] + [0] * 44], np.float32))  # Enterprise1
 
 
 @pytest.fixture
@@ -64,7 +63,7 @@ def test_the_rationale_streams_and_gives_way_to_advice(teacher):
 
 def test_an_answer_is_not_lost_to_whoever_reads_the_rationale_meanwhile():
     def read_rationale_late(*_):
-        if made and not made[0].llm._connection.poll(60):
+        if made and not made[0].llm.backend._worker._process._connection.poll(60):
             pytest.fail("the answer was read and dropped")
         return made and made[0].reason()
 

@@ -87,7 +87,7 @@ def test_a_run_that_diverges_fails_with_the_cause_and_keeps_its_episodes():
         (
             "DROP TABLE run; CREATE VIEW run AS WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM n)"
             " SELECT * FROM n WHERE x < 0",
-            "interrupted",
+            "does not end",
         ),
     ],
 )

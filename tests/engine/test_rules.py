@@ -20,7 +20,7 @@ MANY = 20_000
 
 
 def start(rules="thesis", games=1, red="b_line", scenario=CAGE2, green=False, through=None):
-    sim = Simulator(Game(scenario, rules), games, red, 200, green)
+    sim = Simulator(Game(scenario, rules, green=green), games, red, 200)
     sim.reset(np.arange(games))
     if through:
         sim.force(HOST[through], detection=1)
@@ -203,7 +203,7 @@ def test_costs_add_up_to_the_reward_and_the_view_is_all_of_blues_sight(game, see
     for _ in range(80):
         rewards, _ = sim.step(rng.integers(len(sim.game.actions), size=16))
         assert (sim.itemise(*sim.state[:3]).sum(axis=(1, 2)) / -10 == rewards).all()
-        view = BlueView.read(sim.game, sim.observe())
+        view = BlueView(sim.game, sim.observe())
         assert (from_hosts(sim.game, by_host(sim.game, view.observations)) == view.observations).all()
         for name in ("activity", "belief", "isolated", "patch"):
             assert (getattr(view, name) == sim.state.sight[name]).all()
@@ -226,7 +226,7 @@ def test_an_episode_depends_only_on_its_seed_and_moves(game, seed):
 
 
 def start_blocking():
-    sim = Simulator(Game(CAGE2, "thesis", block=True), 1, "b_line", 200, green=False)
+    sim = Simulator(Game(CAGE2, "thesis", block=True, green=False), 1, "b_line", 200)
     sim.reset([0])
     sim.force(HOST["User1"], detection=1)
     return sim

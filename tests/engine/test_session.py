@@ -71,7 +71,7 @@ def test_teacher_and_agent_see_only_what_blue_can_know():
 
     class Spy(RulesTeacher):
         def advise(self, view):
-            views.append(np.hstack(view))
+            views.append(np.hstack([view.observations, view.activity, view.belief, view.isolated, view.patch]))
             return super().advise(view)
 
     [rollout] = run("thesis-llm", {"episodes": 200, "ppo.games": 200, "ppo.epochs": 1}, teacher=Spy).rollouts

@@ -89,7 +89,7 @@ def test_a_distilled_agent_plays_like_its_teacher_and_learns_no_more():
 def test_a_run_can_start_from_anothers_critic():
     donor = finished_run()
     heir = finished_run(changes={"ppo.critic_from": donor.name, "seed": 5})
-    theirs, ours = (watchfloor.load_agent(name).model.model for name in (donor.name, f"{heir.name}@1"))
+    theirs, ours = (watchfloor.load_agent(name).trained.model for name in (donor.name, f"{heir.name}@1"))
     assert torch.equal(theirs.critic.weights, ours.critic.weights)
     assert not torch.equal(theirs.actor.weights, ours.actor.weights)
 
@@ -98,6 +98,6 @@ def test_dqn_trains_under_a_mask_and_its_agent_loads():
     run = finished_run(changes={"guidance": [{"kind": "mask", "hold": 4, "fade": 1}], "agent": "dqn"})
     assert query(run, "SELECT count(*), round(min(epsilon), 4) FROM updates") == [(16, round(0.95 * 0.995**64, 4))]
     assert run.curve().followed_teacher[:4].tolist() == [1] * 4
-    assert watchfloor.load_agent(run.name).probabilities(np.zeros((1, 54))).max() == 1
+    assert watchfloor.load_agent(run.name).act(np.zeros(54)) in range(78)
     with pytest.raises(InputError, match="DQN has none"):
         finished_run(changes={"agent": "dqn"})

@@ -5,15 +5,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from watchfloor.models import checkpoint
+from watchfloor.models.actor_critic import ActorCritic
 from watchfloor.models.dqn import DQN, QNetwork
 from watchfloor.models.guidance import Guidance
 from watchfloor.models.guidance.techniques import AuxiliaryLoss, Mask
 from watchfloor.models.learning import Experience
-from watchfloor.models.networks import Network, Optimiser
-from watchfloor.models.ppo import PPO, ActorCritic, generalised_advantages
+from watchfloor.models.networks import Network
+from watchfloor.models.optimisers import SOAP, Adam
+from watchfloor.models.ppo import PPO, generalised_advantages
+from watchfloor.models.repertoire import Repertoire
 from watchfloor.models.settings import DQNSettings, Handover, Phase, PPOSettings
 
 ALONE = Guidance((), 0, np.arange(4))
+
+
+def actor_critic(inputs, actions, hidden, seed=0, **settings):
+    return ActorCritic(inputs, Repertoire(actions), PPOSettings(hidden, **settings), seed)
+
+
+def q_network(inputs, actions, hidden):
+    return QNetwork(inputs, Repertoire(actions), DQNSettings(hidden))
 
 
 def as_module(network):
@@ -30,7 +41,7 @@ def test_the_network_trains_as_autograd_and_torchs_adam_would(sizes, seed):
     generator = torch.Generator().manual_seed(seed)
     ours = Network(sizes, generator)
     theirs = as_module(ours)
-    optimiser, adam = Optimiser(ours, 0.5), torch.optim.Adam(theirs.parameters(), 0.01)
+    optimiser, adam = Adam(ours, 0.5), torch.optim.Adam(theirs.parameters(), 0.01)
     inputs = torch.randn(7, sizes[0], generator=generator)
     for _ in range(3):
         optimiser.step(2 * (ours(inputs) - 1), 0.01)
@@ -58,28 +69,31 @@ def identity_game(model, rng):
     """The reward is for naming the lit input."""
     lit = rng.integers(4, size=(9, 8))
     observations = np.eye(4, dtype=np.float32)[lit]
-    totals = model.probabilities(observations[:-1].reshape(-1, 4)).cumsum(axis=1).reshape(8, 8, 4)
-    actions = (totals[..., :-1] < rng.random((8, 8, 1))).sum(axis=-1)
+    probabilities, values = model.assess(observations[:-1].reshape(-1, 4))
+    probabilities = probabilities.reshape(8, 8, 4)
+    actions = (probabilities.cumsum(axis=2)[..., :-1] < rng.random((8, 8, 1))).sum(axis=-1)
+    chances = np.take_along_axis(probabilities, actions[..., None], axis=2)[..., 0]
+    played = actions, (actions == lit[:-1]) * 1.0, np.ones((8, 8), bool)
     return Experience(
-        observations, actions, (actions == lit[:-1]) * 1.0, np.ones((8, 8), bool), observations[:-1], lit[:-1]
+        observations, *played, observations[:-1], lit[:-1], chances, None if values is None else values.reshape(8, 8)
     )
 
 
-@pytest.mark.parametrize("minibatches", [1, 3])
-def test_it_learns_a_toy_game(minibatches):
-    model, rng = ActorCritic(4, 4, (16,)), np.random.default_rng(0)
-    ppo = PPO(
-        model, PPOSettings(epochs=8, minibatches=minibatches, actor_lr=0.01, critic_lr=0.02, gamma=0), Handover(), 0
-    )
+@pytest.mark.parametrize(
+    "changes", [{}, {"minibatches": 3}, {"shared": True}, {"shared": True, "optimiser": "soap", "minibatches": 2}]
+)
+def test_it_learns_a_toy_game(changes):
+    model, rng = actor_critic(4, 4, (16,), **changes), np.random.default_rng(0)
+    ppo = PPO(model, PPOSettings(epochs=8, actor_lr=0.01, critic_lr=0.02, gamma=0, **changes), Handover(), 0)
     for _ in range(30):
         ppo.update(identity_game(model, rng), ALONE)
-    assert model.probabilities(np.eye(4)).diagonal().min() > 0.9
+    assert model.assess(np.eye(4))[0].diagonal().min() > 0.9
     assert model.values(np.eye(4)) == pytest.approx(1, abs=0.15)
 
 
 def test_an_operators_move_has_no_effect_on_the_update():
     def weights_after(action, reward, steered):
-        model = ActorCritic(4, 4, (16,))
+        model = actor_critic(4, 4, (16,))
         experience = identity_game(model, np.random.default_rng(0))
         experience.actions[3, 0], experience.rewards[3, 0], experience.sampled[3, 0] = action, reward, not steered
         report = PPO(model, PPOSettings(epochs=3), Handover(), 0).update(experience, ALONE)
@@ -91,14 +105,14 @@ def test_an_operators_move_has_no_effect_on_the_update():
 
 
 def test_a_checkpoint_restores_the_weights_and_refuses_damage():
-    saved, loaded = ActorCritic(4, 3, (5,), seed=1), ActorCritic(4, 3, (5,), seed=2)
+    saved, loaded = actor_critic(4, 3, (5,), seed=1), actor_critic(4, 3, (5,), seed=2)
     weights, checksum = checkpoint.save(saved.networks)
     checkpoint.load(loaded.networks, weights, checksum)
     assert torch.equal(saved.actor.weights, loaded.actor.weights)
     with pytest.raises(ValueError, match="checksum"):
         checkpoint.load(loaded.networks, weights[:-1] + b"x", checksum)
     with pytest.raises(ValueError, match="shape"):
-        checkpoint.load(ActorCritic(5, 3, (5,)).networks, weights, checksum)
+        checkpoint.load(actor_critic(5, 3, (5,)).networks, weights, checksum)
     saved.critic.weights[0] = torch.nan
     with pytest.raises(ValueError, match="finite"):
         checkpoint.load(loaded.networks, *checkpoint.save(saved.networks))
@@ -108,12 +122,14 @@ def one_step(advised, reward=1.0):
     """A single sample, of action 0."""
     observations = np.ones((2, 1, 4), np.float32)
     moves = np.zeros((1, 1), int), np.full((1, 1), reward), np.ones((1, 1), bool)
-    return Experience(observations, *moves, np.eye(4, dtype=np.float32)[[[advised]]], np.full((1, 1), advised))
+    return Experience(
+        observations, *moves, np.eye(4, dtype=np.float32)[[[advised]]], np.full((1, 1), advised), np.full((1, 1), 0.25)
+    )
 
 
 def blank_model():
     """Its policy is uniform and its values are zero."""
-    model = ActorCritic(4, 4, ())
+    model = actor_critic(4, 4, ())
     for network in model.networks.values():
         network.weights.zero_()
     return model
@@ -150,7 +166,7 @@ def test_each_phase_of_the_handover_has_its_own_rates_and_epochs(played, actor_m
 
 
 def test_dqn_aims_at_the_reward_plus_the_target_networks_discounted_best():
-    model = QNetwork(4, 4, ())
+    model = q_network(4, 4, ())
     model.q.weights.zero_()
     dqn = DQN(model, DQNSettings(steps_per_batch=1, gamma=0.5, target_every=2), 0)
     dqn.target.layers[0][1][:] = torch.tensor([1.0, 6.0, 2.0, 0.0])
@@ -161,9 +177,54 @@ def test_dqn_aims_at_the_reward_plus_the_target_networks_discounted_best():
 
 
 def test_dqn_learns_a_toy_game_and_explores_as_in_the_thesis():
-    model, rng = QNetwork(4, 4, (16,)), np.random.default_rng(0)
+    model, rng = q_network(4, 4, (16,)), np.random.default_rng(0)
     dqn = DQN(model, DQNSettings(gamma=0, learning_rate=0.01), 0)
     for _ in range(50):  # 3,200 steps, as in 100 episodes
         dqn.update(identity_game(model, rng), ALONE)
     assert model.epsilon == pytest.approx(0.1279, abs=1e-4)
-    assert model.probabilities(np.eye(4)).diagonal() == pytest.approx(1 - 0.1279 * 3 / 4, abs=1e-4)
+    assert model.assess(np.eye(4))[0].diagonal() == pytest.approx(1 - 0.1279 * 3 / 4, abs=1e-4)
+
+
+def test_double_dqn_values_the_trained_networks_pick_and_moves_its_target_softly():
+    model = q_network(4, 4, ())
+    model.q.weights.zero_()
+    model.q.layers[0][1][2] = 0.25
+    dqn = DQN(model, DQNSettings(steps_per_batch=1, gamma=0.5, target_every=1, double=True, tau=0.1), 0)
+    dqn.target.layers[0][1][:] = torch.tensor([1.0, 6.0, 2.0, 0.0])
+    assert dqn.update(one_step(0), ALONE).critic_loss == pytest.approx((1 + 0.5 * 2) ** 2)
+    assert dqn.target.layers[0][1][1].item() == pytest.approx(0.9 * 6)
+
+
+def test_the_barrier_pulls_an_unlikely_action_up_where_entropy_hardly_does():
+    def pull(**settings):
+        model = blank_model()
+        model.actor.layers[0][1][3] = -20
+        PPO(model, PPOSettings(epochs=1, actor_max_norm=99, **settings), Handover(), 0).update(one_step(0, 0), ALONE)
+        return -model.actor.gradient[-1].item()
+
+    assert pull(entropy=0, barrier=0.1) == pytest.approx(0.1 / 4)
+    assert 0 < pull(entropy=0.1) < 1e-7
+
+
+def test_soap_solves_a_badly_conditioned_fit_on_which_adam_is_slow():
+    generator = torch.Generator().manual_seed(0)
+    mixing = torch.linalg.qr(torch.randn(12, 12, generator=generator))[0] * torch.logspace(0, -2, 12)
+    inputs = torch.randn(256, 12, generator=generator) @ mixing.T
+    targets = inputs @ torch.randn(12, 3, generator=generator)
+
+    def error(kind):
+        network = Network((12, 3), torch.Generator().manual_seed(0))
+        optimiser = kind(network, 99)
+        for step in range(200):
+            optimiser.step((network(inputs) - targets) / 256, 0.05 * (1 - step / 200))
+        return (network(inputs) - targets).square().mean()
+
+    assert error(SOAP) < error(Adam) / 10
+
+
+def test_an_action_that_is_closed_or_has_no_output_counts_as_doing_nothing():
+    repertoire, inputs = Repertoire(5, np.array([1, 2, 4]), flags=3), np.array([[0, 1, 0, 7]] * 3, np.float32)
+    assert repertoire.columns(np.array([2, 3, 4]), inputs).tolist() == [0, 0, 2]
+    assert repertoire.narrow(np.full((3, 5), 0.2, np.float32), inputs)[0] == pytest.approx([0.8, 0, 0.2])
+    probabilities, _ = ActorCritic(4, repertoire, PPOSettings()).assess(inputs)
+    assert (probabilities[0] > 0).tolist() == [False, True, False, False, True]

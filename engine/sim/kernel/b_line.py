@@ -4,9 +4,10 @@ import numpy as np
 
 from ..network import Network
 from ..state import Play
-from ..terms import NOTHING, Move, Trace
-from .chance import pick_place
+from ..terms import NOTHING, Attacker, Move, Trace
+from .chance import below, pick_place
 from .jit import rule
+from .red import has_access
 
 HOME_SUBNET, USER, ENTRY, ENTRY_SUBNET, PIVOT, SERVER = range(6)
 
@@ -32,6 +33,7 @@ MOVES, TARGETS, FALLBACKS = np.array(
     np.uint8,
 ).T.copy()
 SCAN_USER, SCAN_SERVER, EXPLOIT_SERVER, IMPACT_SERVER = 1, 11, 12, 14
+ESCALATE_USER, ESCALATE_ENTRY, ESCALATE_PIVOT, ESCALATE_SERVER = 3, 6, 10, 13
 
 
 @rule
@@ -69,3 +71,28 @@ def b_line_learns(play: Play) -> None:
         episode.stage = SCAN_USER
     else:
         episode.stage = min(stage + 1, IMPACT_SERVER)
+
+
+@rule
+def take_over(net: Network, play: Play) -> None:
+    """Become B-line, on the route along which red holds most, at the stage after the deepest host that it holds."""
+    episode, starts = play.episode, net.settings.b_line_starts
+    first, best = below(episode, starts.size), NOTHING
+    for place in range(starts.size):
+        user = net.lists[starts.start + (first + place) % starts.size]
+        stage = SCAN_USER
+        # A later failure falls back to exploiting the user host, which takes its ports.
+        if play.hosts[user].seen_ports:
+            stage = max(stage, stage_after(play, user, ESCALATE_USER))
+            stage = max(stage, stage_after(play, net.facts[user].entry, ESCALATE_ENTRY))
+            stage = max(stage, stage_after(play, net.facts[user].pivot, ESCALATE_PIVOT))
+            stage = max(stage, stage_after(play, net.settings.critical, ESCALATE_SERVER))
+        if stage > best:
+            best, episode.route = stage, user
+    episode.attacker, episode.stage = Attacker.B_LINE.value, best
+
+
+@rule
+def stage_after(play: Play, host: int, escalation: int) -> int:
+    state = play.hosts[host]
+    return int(has_access(state) * (escalation + (state.priv & state.escalated)))

@@ -3,15 +3,25 @@
 import numpy as np
 
 from ..network import Network
-from ..state import Play, Table
+from ..state import Play, SimState, Table
 from ..terms import COST_UNIT, NOTHING, Attacker, Cause, Move, Trace, Verb
-from .b_line import b_line_chooses, b_line_learns
+from .b_line import b_line_chooses, b_line_learns, take_over
 from .blue import blue_acts, fee
-from .chance import bits, happens
-from .jit import entry_point, rule
+from .chance import below, bits, happens
+from .jit import entry_point, macro, rule
 from .meander import meander_chooses, meander_learns
 from .monitor import forget_activity, green_acts, monitor
+from .opportunist import opportunist_chooses, opportunist_learns
 from .red import learn_address, learn_subnet, red_acts, take_root
+
+# The first and the last step at which `switch` may turn into B-line.
+EARLIEST_SWITCH, LATEST_SWITCH = 10, 50
+
+
+@macro
+def game_at(state: SimState, game: int) -> Play:
+    episodes, hosts, sight, targets, decoy_places, blocked = state
+    return Play(episodes[game], hosts[game], sight[game], targets[game], decoy_places[game], blocked[game])
 
 
 @rule
@@ -26,10 +36,14 @@ def start_episode(net: Network, play: Play, seed: np.uint64) -> None:
     episode.tried_server = episode.placed = episode.success = False
     episode.move, episode.trace = Move.SLEEP.value, Trace.NONE.value
     episode.route = episode.green = episode.exploit = NOTHING
-    episode.forced_target = episode.forced_exploit = episode.forced_detection = NOTHING
+    episode.forced_target = episode.forced_exploit = episode.forced_detection = episode.forced_green = NOTHING
     episode.attacker = net.settings.attacker
     if episode.attacker == Attacker.MIXED:
         episode.attacker = Attacker.B_LINE.value if happens(episode, 0.5) else Attacker.MEANDER.value
+    episode.switch_at = episode.prey = 0
+    if episode.attacker == Attacker.SWITCH:
+        episode.attacker = Attacker.MEANDER.value
+        episode.switch_at = EARLIEST_SWITCH + below(episode, LATEST_SWITCH - EARLIEST_SWITCH + 1)
     foothold = episode.to_escalate = net.settings.foothold
     take_root(net, play, foothold)
     learn_address(play, foothold)
@@ -44,15 +58,23 @@ def play_step(net: Network, play: Play, choice: int) -> float:
     forget_activity(play)
     blue_acts(net, play, action)
     green_acts(net, play)
+    if episode.step == episode.switch_at:
+        take_over(net, play)
     if episode.attacker == Attacker.B_LINE:
         b_line_chooses(net, play)
     elif episode.attacker == Attacker.MEANDER:
         meander_chooses(net, play)
+    elif episode.attacker == Attacker.OPPORTUNIST:
+        opportunist_chooses(net, play)
+    else:
+        episode.move = Move.SLEEP.value
     episode.success = red_acts(net, play)
     if episode.attacker == Attacker.B_LINE:
         b_line_learns(play)
     elif episode.attacker == Attacker.MEANDER:
         meander_learns(net, play)
+    elif episode.attacker == Attacker.OPPORTUNIST:
+        opportunist_learns(play)
     monitor(net, play, action)
     return float(-(episode.standing_cost + fee(action)) / COST_UNIT)
 
@@ -64,9 +86,9 @@ def reset(
     games: Table, seeds: Table,
 ) -> None:  # fmt: skip
     net = Network(settings[0], facts, actions, lists)
+    state = SimState(episodes, hosts, sight, targets, decoy_places, blocked)
     for place, game in enumerate(games):
-        play = Play(episodes[game], hosts[game], sight[game], targets[game], decoy_places[game], blocked[game])
-        start_episode(net, play, seeds[place])
+        start_episode(net, game_at(state, game), seeds[place])
 
 
 @entry_point
@@ -82,8 +104,9 @@ def step(
     if not valid:
         return False
     net = Network(settings[0], facts, actions, lists)
+    state = SimState(episodes, hosts, sight, targets, decoy_places, blocked)
     for game in range(len(choices)):
-        play = Play(episodes[game], hosts[game], sight[game], targets[game], decoy_places[game], blocked[game])
+        play = game_at(state, game)
         if play.episode.step == net.settings.max_steps:
             start_episode(net, play, bits(play.episode) >> np.uint64(1))
             rewards[game] = 0.0

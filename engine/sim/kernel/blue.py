@@ -55,9 +55,14 @@ def restore(net: Network, play: Play, host: int) -> None:
 
 
 @rule
+def takes_decoy(action: Record, decoy_ports: int) -> bool:
+    return bool(action.fits & (decoy_ports >> action.must_be_free & 1 == 0))
+
+
+@rule
 def lay_decoy(play: Play, action: Record) -> None:
     state = play.hosts[action.host]
-    if action.fits & (state.decoy_ports >> action.must_be_free & 1 == 0):
+    if takes_decoy(action, state.decoy_ports):
         play.decoy_places[action.host, action.opens] = state.decoy_count
         state.decoy_ports |= 1 << action.opens
         state.decoy_count += 1

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..state import Record, Table
 from ..terms import NOTHING
-from .jit import rule
+from .jit import entry_point, rule
 
 GOLDEN_GAMMA = np.uint64(0x9E3779B97F4A7C15)
 MIX_1 = np.uint64(0xBF58476D1CE4E5B9)
@@ -42,3 +42,17 @@ def pick_place(episode: Record, hosts: Table, start: int, size: int) -> int:
             if hosts[place] == episode.forced_target:
                 return place
     return int(first + below(episode, size))
+
+
+@entry_point
+def draw_rows(weights: Table, chances: Table, drawn: Table) -> None:
+    """For each row, the first column at which the running total passes `chance` of the whole."""
+    for row in range(len(weights)):
+        total = running = 0.0
+        for weight in weights[row]:
+            total += weight
+        for column in range(weights.shape[1]):
+            running += weights[row, column]
+            if running > chances[row] * total:
+                drawn[row] = column
+                break

@@ -36,6 +36,11 @@ def rule(function: F) -> F:
     return cast(F, compiler(function))
 
 
+def macro(function: F) -> F:
+    """A part that is inlined before it is typed. Only so can it return a tuple that holds a record."""
+    return cast(F, numba.njit(inline="always", **_OPTIONS)(function))
+
+
 def entry_point(function: Callable[..., R]) -> Callable[..., R]:
     """A function that Python calls, compiled once and cached."""
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_FOLDER

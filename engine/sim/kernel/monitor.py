@@ -31,6 +31,8 @@ def green_acts(net: Network, play: Play) -> None:
         host = np.int64(net.lists[targets.start + below(play.episode, targets.size)])
         scans = happens(play.episode, GREEN_SCAN_CHANCE) & (play.sight[host].isolated == 0)
         play.episode.green = host if scans else NOTHING
+        if play.episode.forced_green != NOTHING:
+            play.episode.green = max(play.episode.forced_green, NOTHING)
 
 
 @rule

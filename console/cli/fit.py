@@ -1,0 +1,92 @@
+"""`watchfloor fit`: the learned parts that trees use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ...engine.errors import InputError
+from .options import gather_changes, set_option, with_options
+
+if TYPE_CHECKING:
+    from ...engine.agents import Agent
+    from ...engine.spec import RunSpec
+    from .progress import Bar
+
+_options = with_options(
+    click.option("--out", type=Path, required=True, metavar="FILE.safetensors", help="It is never overwritten."),
+    click.option(
+        "--preset", default="double-dqn", metavar="PRESET|FILE.toml", help="Whose game; by default the official."
+    ),
+    click.option("--scenario", metavar="NAME|FILE.yaml", help="The network."),
+    click.option("--seed", type=click.IntRange(0, 2**60), metavar="N"),
+    set_option,
+)
+
+
+@click.group()
+def fit() -> None:
+    """Fit an out-of-distribution monitor, or a classifier of attackers, on an agent's play."""
+
+
+@contextmanager
+def _fitting(
+    names: Sequence[str], reds: Sequence[str], out: Path, preset: str, changes: tuple[str, ...], **fields: Any
+) -> Iterator[tuple[list[Agent], RunSpec, Path, Bar]]:
+    from ...engine.agents import make_agent
+    from ...engine.preflight import check
+    from ...engine.spec import load_spec
+    from ...engine.store.export import new_file
+    from ..text import inert
+    from .progress import Bar
+
+    if out.suffix.lower() != ".safetensors":
+        raise InputError(f"{out}: the name must end in .safetensors, so that other commands know it.")
+    with new_file(out) as draft, Bar() as bar, ExitStack() as stack:
+        agents = []
+        for name in names:
+            for red in reds:
+                spec, game = check(
+                    load_spec(preset, gather_changes(changes, fields | {"agent": name, "game.red": red}))
+                )
+            agents.append(stack.enter_context(make_agent(spec.agent, game, spec.llm, progress=bar.waiting)))
+        yield agents, spec, draft, bar
+    click.echo(inert(f"Wrote {out}."))
+
+
+@fit.command()
+@click.argument("agent")
+@click.option("--red", "reds", multiple=True, default=("b_line", "meander"), show_default=True, help="Who is familiar.")
+@click.option("--episodes", type=click.IntRange(1, 10**8), default=10_000, show_default=True, help="For each attacker.")
+@click.option("--threshold", type=click.FloatRange(0, 1), help="By default, one that flags 1% of familiar episodes.")
+@_options
+def monitor(agent: str, reds: tuple[str, ...], episodes: int, threshold: float | None, **options: Any) -> None:
+    """Learn which transitions are familiar to AGENT. Use the file with --monitor, or after ID? and OOD? in a tree."""
+    from ...engine.experiments.fitting import fit_monitor, held_out_episodes
+    from ..text import player_name
+
+    with _fitting([agent], reds, **options) as ([player], spec, draft, bar):
+        advance = bar.counter("Playing", len(reds) * (episodes + held_out_episodes(episodes) * (threshold is None)))
+        reds = tuple(red.lower().replace("-", "_") for red in reds)
+        fitted = fit_monitor(player, reds, spec.game.steps, episodes, spec.seed, threshold, advance)
+        draft.write_bytes(fitted.as_file(f"{player_name(agent)} against {', '.join(reds)}, {episodes} episodes each"))
+    click.echo(f"It flags a transition whose probability is at most {fitted.threshold:.2g}.")
+
+
+@fit.command()
+@click.argument("agents", nargs=-1, required=True)
+@click.option("--episodes", type=click.IntRange(1, 10**6), default=1500, show_default=True, help="For each pairing.")
+@_options
+def classifier(agents: tuple[str, ...], episodes: int, **options: Any) -> None:
+    """Learn to tell B-line, Meander and the switch apart while AGENTS play, for Recognise! and DetectSwitch!."""
+    from ...engine.experiments.fitting import fit_classifier
+    from ..text import player_name
+
+    with _fitting(agents, ["switch"], **options) as (players, spec, draft, bar):
+        advance = bar.counter("Playing", 3 * len(players) * episodes)
+        fitted = fit_classifier(players, spec.game.steps, episodes, spec.seed, advance)
+        draft.write_bytes(fitted.as_file(", ".join(map(player_name, agents))))

@@ -1,0 +1,50 @@
+"""A progress bar on standard error, where that is a terminal."""
+
+from collections.abc import Callable
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from ..text import inert
+
+
+class Bar:
+    def __init__(self) -> None:
+        errors = Console(stderr=True)
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeRemainingColumn(),
+        )
+        self._bar = Progress(
+            *columns, console=errors, transient=True, refresh_per_second=4, disable=not errors.is_terminal
+        )
+        self._waiting = self._bar.add_task("Starting", total=None)
+        self._counting = self._bar.add_task("", visible=False)
+        self._counted = False
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.stop()
+
+    def waiting(self, doing: str, share: float | None) -> None:
+        """What comes before the work that can be counted."""
+        if not self._counted:
+            self._bar.update(
+                self._waiting, description=inert(doing), total=None if share is None else 1, completed=share or 0
+            )
+
+    def show(self, doing: str, done: int, total: int) -> None:
+        self._counted = True
+        self._bar.update(self._waiting, visible=False)
+        self._bar.update(self._counting, description=inert(doing), completed=done, total=total, visible=True)
+
+    def counter(self, doing: str, total: int) -> Callable[[int], None]:
+        """Returns what to call with each amount that is done."""
+        self.show(doing, 0, total)
+        return lambda amount: self._bar.advance(self._counting, amount)

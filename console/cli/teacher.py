@@ -1,0 +1,173 @@
+"""`watchfloor teacher`: the LLM's workbench."""
+
+from __future__ import annotations
+
+import time
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ...engine.errors import InputError
+from .options import gather_changes, json_option, llm_options, model_option, parse_step, print_json, set_option
+
+if TYPE_CHECKING:
+    from ...engine.teachers import Teacher
+
+_preset_option = click.option("--preset", default="guided", metavar="PRESET|FILE.toml", help="Whose game to play.")
+_scenario_option = click.option("--scenario", metavar="NAME|FILE.yaml", help="The network.")
+_seed_option = click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="Chooses the questions.")
+
+
+@click.group()
+def teacher() -> None:
+    """Try out and compare language models and prompts."""
+
+
+@teacher.command()
+@click.option("--model", "models", multiple=True, metavar="MODEL", help="Repeat it to compare models.")
+@click.option("--prompt", "prompts", multiple=True, metavar="NAME|FILE.jinja", help="Repeat it to compare prompts.")
+@click.option("--reader", "readers", multiple=True, metavar="HOW", help="logits, constrained or text; repeatable.")
+@click.option("--questions", type=click.IntRange(1, 10_000), default=100, show_default=True, metavar="N")
+@click.option(
+    "--episodes", type=click.IntRange(0, 10**6), metavar="N", help="By default 200, or 2 for a whole-network prompt."
+)
+@click.option("--bertscore", is_flag=True, help="Also compare each answer's wording with the planner's action.")
+@_preset_option
+@_scenario_option
+@_seed_option
+@set_option
+@json_option
+def bench(
+    models: tuple[str, ...],
+    prompts: tuple[str, ...],
+    readers: tuple[str, ...],
+    questions: int,
+    episodes: int | None,
+    bertscore: bool,
+    preset: str,
+    changes: tuple[str, ...],
+    as_json: bool,
+    **fields: Any,
+) -> None:
+    """Compare models by prompts: regret against the planner, return, parse failures, tokens and latency."""
+    from ...engine.experiments.questions import draw_questions
+    from ...engine.experiments.workbench import Bench
+    from ...engine.preflight import check
+    from ...engine.spec import load_spec
+    from ..reports.teacher import print_bench
+    from .progress import Bar
+
+    grid = product(*(dict.fromkeys(given or [None]) for given in (models, prompts, readers)))
+    fields |= {"agent": "llm", "teacher": "none"}
+    checked = [
+        check(load_spec(preset, gather_changes(changes, fields | {"model": model, "prompt": prompt, "reader": reader})))
+        for model, prompt, reader in grid
+    ]
+    first, game = checked[0]
+    with Bar() as bar:
+        if not (drawn := draw_questions(game, questions, first.seed)):
+            raise InputError("Play on this network gave no such question. Ask for more with --questions.")
+        workbench = Bench(game, drawn, episodes, bar.waiting)
+        for spec, _ in checked:
+            workbench.model(spec)
+        workbench.baselines(first)
+        rows = workbench.marks(bertscore)
+    if as_json:
+        print_json({"questions": len(drawn), "seed": first.seed, "rows": rows})
+    else:
+        print_bench(rows, drawn, game.rules)
+
+
+@teacher.command()
+@click.option("--run", metavar="RUN", help="Take the state, and the game, from this run.")
+@click.option("--step", default="1:1", metavar="EPISODE:STEP", help="The run's step.")
+@click.option("--difficulty", type=click.Choice(["easy", "medium", "hard"], case_sensitive=False), default="easy")
+@click.option("--why", is_flag=True, help="Ask for the rationale too.")
+@llm_options
+@_preset_option
+@_scenario_option
+@_seed_option
+@set_option
+@json_option
+def ask(
+    run: str | None,
+    step: str,
+    difficulty: str,
+    why: bool,
+    preset: str,
+    changes: tuple[str, ...],
+    as_json: bool,
+    **fields: Any,
+) -> None:
+    """Show one state's prompt and the model's answer. The state is a seeded question, or a step of a run."""
+    from contextlib import closing
+
+    from ...engine.experiments.questions import Examiner, draw_questions
+    from ...engine.preflight import game_of
+    from ...engine.recollection import view_at
+    from ...engine.spec import load_spec
+    from ...engine.store.catalogue import find_run
+    from ...engine.teachers.llm import LLMTeacher
+    from ..reports.teacher import Asked, print_asked
+    from .progress import Bar
+
+    spec = load_spec(preset, gather_changes(changes, fields))
+    if run:
+        view = view_at(find_run(run), parse_step(step))
+    elif fitting := [q for q in draw_questions(game_of(spec), 5, spec.seed) if q.difficulty == difficulty]:
+        view = fitting[0].view
+    else:
+        raise InputError(f"Play on this network gave no {difficulty} question. Choose another --difficulty.")
+    with Bar() as bar, closing(LLMTeacher(view.game, spec.llm, bar.waiting)) as model:
+        [advice] = model.advise(view)
+        call, action = model.latest_call(), int(advice.argmax())
+        if why:
+            model.explain(action, view)
+        rationale = _await_rationale(model) if why else None
+    best, [regret] = Examiner(view.game).mark(view, [action])
+    asked = Asked.of(view, call, advice, best.action, regret, rationale)
+    print_json(asked) if as_json else print_asked(asked)
+
+
+def _await_rationale(model: Teacher) -> str:
+    while not ((reason := model.reason()) and reason.done):
+        time.sleep(0.01)
+    return reason.text
+
+
+@teacher.command()
+@click.argument("name", required=False)
+def prompt(name: str | None) -> None:
+    """List the built-in prompts, or print one to copy and edit."""
+    from ...engine.teachers.briefing import load_template
+    from ...prompts.template import BUILT_IN
+
+    if name is None:
+        click.echo("\n".join([*sorted(file.stem for file in BUILT_IN.glob("*.jinja")), "rationale"]))
+    else:
+        from ..text import inert_lines
+
+        click.echo(inert_lines(load_template(name).source))
+
+
+@teacher.command()
+@model_option
+@json_option
+def pull(as_json: bool, **fields: Any) -> None:
+    """Fetch and convert a model now, so that later runs need no network."""
+    from ...engine import paths
+    from ...engine.spec import load_spec
+    from ...models.llm.fetch import obtain
+    from ..text import inert
+    from .progress import Bar
+
+    settings = load_spec("guided", gather_changes((), fields)).llm
+    if settings.is_server:
+        raise InputError("A server keeps its own models, so there is nothing to fetch.")
+    with Bar() as bar:
+        name, path, sha256 = obtain(settings.model, paths.models(), bar.waiting)
+    if as_json:
+        print_json({"name": name, "path": str(path), "sha256": sha256})
+    else:
+        click.echo(inert(f"{name} is ready, in {path}"))

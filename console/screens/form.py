@@ -1,0 +1,139 @@
+"""The form that starts a run: a preset with any setting changed, checked as it is typed."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+import msgspec
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.suggester import SuggestFromList
+from textual.widgets import Input, Label
+
+from ...engine import launch
+from ...engine.errors import InputError
+from ...engine.preflight import check
+from ...engine.records import Status
+from ...engine.spec import PRESETS, TEACHERS, RunSpec, load_spec, parse_change, parse_value
+from ...engine.store.comparison import flatten
+from ...engine.store.reader import RunReader
+from ..text import DANGER, FAINT, GOOD, PLAIN, Line
+from ..widgets.panel import Contents, Panel, paragraph
+from ..widgets.rows import aligned
+from .chooser import search
+from .page import Page
+from .run.screen import RunScreen
+
+HINTS = (("enter", "start"), ("tab", "next field"), ("→", "complete"), ("f1", "help"), ("esc", "back"))
+# By name, what a field holds at first, and its hint.
+FIELDS = {
+    "preset": ("guided", "a preset, or a .toml file"),
+    "teacher": ("", "the preset's; or llm, planner, rules, operator, none, a run…"),
+    "episodes": ("", "the preset's"),
+    "seed": ("", "0"),
+    "speed": ("1", "steps a second; empty is flat out"),
+    "settings": ("", "any others, as in ppo.epochs=10 game.red=meander"),
+}
+
+
+class Checked(NamedTuple):
+    typed: dict[str, str]
+    spec: RunSpec | None
+    speed: float | None
+    command: str
+    problem: str
+
+
+def check_form(typed: dict[str, str]) -> Checked:
+    preset, spec, speed, words = typed["preset"] or "guided", None, None, list[str]()
+    options = [(name, typed[name]) for name in ("teacher", "episodes", "seed", "speed") if typed[name]]
+    try:
+        words = shlex.split(typed["settings"])
+        spec = load_spec(preset)
+        changes = dict(map(parse_change, words))
+        spec = load_spec(preset, changes | {name: parse_value(text) for name, text in options if name != "speed"})
+        check(spec)
+        speed = parse_value(typed["speed"]) if typed["speed"] else None
+        if speed is not None and not (type(speed) in (int, float) and 0.01 <= speed <= 1000):
+            raise InputError("speed: give a number from 0.01 to 1000, or leave it empty.")
+        problem = ""
+    except ValueError as error:
+        problem = str(error).removeprefix("The command line: ")
+    flags = [part for name, text in [*options, *(("set", word) for word in words)] for part in (f"--{name}", text)]
+    return Checked(typed, spec, speed, shlex.join(["watchfloor", "train", preset, *flags]), problem)
+
+
+class FormScreen(Page):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "start", tooltip="start the run", priority=True),
+        Binding("down", "app.focus_next", key_display="↑ ↓ tab", tooltip="move between fields"),
+        Binding("up", "app.focus_previous"),
+        Binding("escape", "app.pop_screen", key_display="esc", tooltip="go back"),
+        Binding("f1", "help"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        choices = {"preset": sorted(file.stem for file in PRESETS.glob("*.toml")), "teacher": list(TEACHERS)}
+        self._inputs = {
+            name: Input(value, hint, suggester=SuggestFromList(choices.get(name, ())), compact=True, max_length=2000)
+            for name, (value, hint) in FIELDS.items()
+        }
+        self._presets = ", ".join(choices["preset"])
+        self._verdict, self._settings = Panel("verdict"), Panel("settings")
+        self._busy = False
+
+    def compose(self) -> ComposeResult:
+        self.entitle("New run")
+        self.hint(HINTS)
+        fields = (Horizontal(Label(name), field, classes="field") for name, field in self._inputs.items())
+        yield from (self.top, Vertical(*fields, id="fields"), self._verdict, self._settings, self.foot)
+
+    def _typed(self) -> dict[str, str]:
+        return {name: field.value.strip() for name, field in self._inputs.items()}
+
+    def on_input_changed(self) -> None:
+        if not self._busy:
+            self._busy, typed = True, self._typed()
+            self.work(lambda: check_form(typed), self._show)
+
+    def _show(self, checked: Checked) -> None:
+        def verdict(width: int, _: int) -> Contents:
+            lines = paragraph(checked.command, width, FAINT if checked.problem else GOOD)
+            return Contents(
+                "Not yet" if checked.problem else "Ready", paragraph(checked.problem, width, DANGER) + lines
+            )
+
+        def settings(width: int, height: int) -> Contents:
+            if checked.spec is None:
+                return Contents("Presets", paragraph(self._presets, width))
+            values = dict(flatten(msgspec.to_builtins(checked.spec)))
+            keys, word = list(values), checked.typed["settings"].rpartition(" ")[2].partition("=")[0]
+            found = search(keys, range(len(keys)), word)
+            rows = aligned([(keys[place], json.dumps(values[keys[place]])) for place in found[:height]])
+            lines: list[Line] = [[(row, PLAIN)] for row in rows]
+            return Contents(
+                "Settings", lines, f"{len(found)} match '{word}'" if word else f"{len(keys)}; type one to find it"
+            )
+
+        self._verdict.fill(verdict)
+        self._settings.fill(settings)
+        self._busy = False
+        if checked.typed != self._typed():
+            self.on_input_changed()
+
+    async def action_start(self) -> None:
+        checked = check_form(self._typed())
+        if checked.problem or checked.spec is None:
+            self.say("That cannot start yet; see why above.")
+            return
+        try:
+            preset = Path(checked.typed["preset"] or "guided").stem
+            run = launch.create_run(*check(checked.spec), preset, Status(speed=checked.speed))
+        except InputError as error:
+            self.say(str(error))
+            return
+        launch.detach(run)
+        await self.app.switch_screen(RunScreen(RunReader(run.path), replay=False))

@@ -1,0 +1,102 @@
+"""A run's episodes by return, and where the chosen one was lost."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal, Vertical
+
+from ...engine.records import Position
+from ...engine.store import review
+from ...engine.store.reader import RunReader
+from ..text import DANGER, FAINT, OPERATOR, PLAIN, Line, bar, first_that_fits
+from ..widgets.panel import Contents, Panel
+from ..widgets.rows import ROW_KEYS, Rows, aligned
+from ..widgets.strip import strips
+from .page import BACK_KEYS, Page, key
+
+HINTS = (("enter", "replay it"), ("w", "its worst step"), ("s", "sort"), ("?", "help"), ("esc", "back"))
+
+
+class PostMortemScreen(Page):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("enter", "open(False)", helps="replay the episode from its start"),
+        key("w", "open(True)", helps="replay it from just before its cost first peaks"),
+        key("s", "sort", helps="sort with the best first, or the worst"),
+        *ROW_KEYS,
+        *BACK_KEYS,
+    ]
+    LEGEND = """
+Truth        ◐ user  ● root  ✖ service down
+Blue's view  ? scan  ! exploit  ◌ unsure  ◐ user  ● root  ⊘ isolated
+Blue's move  R restore  I isolate  r remove  a analyse  d decoy  p patch
+             u unisolate or unblock  b block
+List         * the operator steered it"""
+
+    def __init__(self, reader: RunReader, go_to: Callable[[Position], None]) -> None:
+        super().__init__()
+        self._reader, self._go_to, self._worst_first = reader, go_to, False
+        self._listed: list[review.Listed] = []
+        self._episode: review.Episode | None = None
+        self._rows = Rows(self._row, lambda _: [[("  episode  return", FAINT)]])
+        self._strip, self._costs = Panel("strip"), Panel("costs")
+
+    def compose(self) -> ComposeResult:
+        self.hint(HINTS)
+        yield from (self.top, Horizontal(self._rows, Vertical(self._strip, self._costs), id="post-mortem"), self.foot)
+
+    def on_mount(self) -> None:
+        self.action_sort()
+
+    def action_sort(self) -> None:
+        self._worst_first = worst_first = not self._worst_first
+        self.entitle(f"Post-mortem of {self._reader.header.name}", "sorting…")
+        self.work(lambda: review.episodes_by_return(self._reader, worst_first), self._list)
+
+    def _list(self, listed: list[review.Listed]) -> None:
+        self._listed = listed
+        about = f"the {'worst' if self._worst_first else 'best'} {len(listed):,} of those with logged steps"
+        self.entitle(f"Post-mortem of {self._reader.header.name}", about if listed else "no episode has ended yet")
+        self._rows.fill(len(listed), 0)
+        self.action_move(0)
+
+    def _row(self, place: int, _: int) -> Line:
+        listed = self._listed[place]
+        return [(f"{listed.episode:>7} {listed.raw_return:>7.1f}", PLAIN), ("*" * bool(listed.steered_steps), OPERATOR)]
+
+    def action_move(self, rows: int) -> None:
+        self._rows.move(rows)
+        if self._listed:
+            listed, game = self._listed[self._rows.cursor], self._reader.header.game
+            self._episode = episode = review.episode(self._reader, listed.episode)
+            title = f"Episode {listed.episode}"
+            self._strip.fill(
+                lambda width, height: Contents(title, strips(game, episode, width, height), f"against {listed.red}")
+            )
+            self._costs.fill(lambda width, height: _costs(episode, width, height))
+
+    def on_rows_moved(self, event: Rows.Moved) -> None:
+        self.action_open(False) if event.chosen else self.action_move(0)
+
+    def action_open(self, at_worst: bool) -> None:
+        if (episode := self._episode) and episode.outcomes:
+            worst = min(episode.outcomes, key=lambda move: move.reward).step
+            self.app.pop_screen()
+            self._go_to(Position(episode.number, max(1, worst - 2) if at_worst else 1))
+
+
+def _costs(episode: review.Episode, width: int, height: int) -> Contents:
+    ranked = episode.costs.most_common()
+    texts = aligned([(host, cause, f"{cost:7.1f}") for (host, cause), cost in ranked[:height]])
+    lines: list[Line] = [
+        [(text, PLAIN), (" " + bar(cost / (ranked[0][1] or 1), max(0, width - len(text) - 1)), DANGER)]
+        for text, (_, cost) in zip(texts, ranked, strict=False)
+    ]
+    rest = f"{len(ranked) - height} more, costing {sum(cost for _, cost in ranked[height:]):.1f}" * (
+        len(ranked) > height
+    )
+    total = f"{episode.costs.total():.1f}"
+    return Contents(
+        "Cost by host and cause", lines or [[("Nothing was lost.", FAINT)]], total, first_that_fits(width, rest)
+    )

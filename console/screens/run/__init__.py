@@ -1,0 +1,1 @@
+"""The main screen, in layers: drawing and following, browsing, steering, and inquiring."""

@@ -1,0 +1,100 @@
+"""The run screen's keys, their help, and the hints at its foot."""
+
+from textual.binding import BindingType
+
+from ..page import COMMON_KEYS, key
+
+BINDINGS: list[BindingType] = [
+    key("space", "run_or_pause", helps="run or pause; in a replay, play or pause"),
+    key("n", "step", helps="play one step, as it would have gone anyway"),
+    key("a", "accept", helps="accept the teacher's advice"),
+    key("g", "take_agent", helps="take the agent's own pick"),
+    key("o", "override", helps="override: choose any action from a searchable list"),
+    key("plus,equals_sign", "speed(1)", "+ -", "faster, slower"),
+    key("minus", "speed(-1)"),
+    key("f", "flat_out", helps="flat out, or back to a pace that a person can follow"),
+    key("left", "scrub(-1)", "← →", "a step back or on"),
+    key("right", "scrub(1)"),
+    key("up,pageup,left_square_bracket", "episode(-1)", "↑ ↓", "an episode back or on"),
+    key("down,pagedown,right_square_bracket", "episode(1)"),
+    key("home", "first", "home end", "the first step; the newest, which is live (also l)"),
+    key("end,l", "newest"),
+    key("j", "jump", helps="jump to an episode and step"),
+    key("r", "rewind", helps="rewind: play the recording backwards"),
+    key("v", "view", helps="show the truth, or blue's view"),
+    key("slash", "find", "/", "jump to the next missed breach, disagreement, override or impact"),
+    key("full_stop", "find_again(True)", ". ,", "the next of those again; the previous"),
+    key("comma", "find_again(False)"),
+    key("w", "what_if", helps="what if: the planner's price for any action here"),
+    key("c", "chances", helps="show on the map the chance that red is on each host"),
+    key("p", "prompt", helps="the LLM's exact prompt, raw answer and latency"),
+    key("h", "host", helps="a host's services, decoys and raw evidence"),
+    key("x", "explain", helps="explain the agent's pick with LIME"),
+    key("b", "branch", helps="branch: take another action here, and play on in a new run"),
+    key("u", "outcomes", helps="a branch's outcome beside its parent's"),
+    key("k", "breakpoints", helps="breakpoints: run until something happens, then wait"),
+    key("m", "bookmark", helps="bookmark this step, with a note"),
+    key("M", "bookmarks", helps="go to a bookmark"),
+    key("t", "training", helps="the training view: losses, speed, and the teacher's weight"),
+    key("e", "episodes", helps="post-mortem: the episodes, sorted by return"),
+    key("y", "scorecard", helps="scorecard: operator, teacher and agent by the planner"),
+    key("d", "export", helps="export a table, the agent or the whole run"),
+    key("s", "stop", helps="stop the run, keeping all that it has done"),
+    key("q", "app.quit", helps="detach, leaving the run going"),
+    key("escape", "app.back", "esc", "go back, to a branch's parent or the list of runs"),
+    *COMMON_KEYS,
+]
+
+LEGEND = """
+Map       ○ clean  ◌ unsure  ◐ user  ● root  ✖ service down  ★ critical
+          ☠ red's foothold  ? scan  ! exploit  ⊘ isolated  # blocked
+Agent     own: its probabilities  mask: after the teacher's mask
+          ▸ its pick  ◆ the teacher's advice  ◈ both
+Timeline  blue's move, who chose it, red's move, and the raw reward
+          ≠ the monitor found what followed unfamiliar"""
+
+_HELP = "?", "help"
+PAUSED_HINTS = (
+    ("a", "accept teacher", "accept"),
+    ("g", "agent's pick", "agent"),
+    ("o", "override"),
+    ("n", "step"),
+    ("space", "run"),
+    ("w", "what if"),
+    ("←→", "scrub"),
+    ("p", "prompt"),
+    (":", "more"),
+    _HELP,
+    ("q", "detach"),
+)
+PACED_HINTS = (
+    ("space", "pause"),
+    ("f", "flat out"),
+    ("+-", "speed"),
+    ("a", "accept teacher", "accept"),
+    ("o", "override"),
+    ("g", "agent's pick", "agent"),
+    ("←→", "scrub"),
+    _HELP,
+    ("q", "detach"),
+)
+FLAT_OUT_HINTS = (
+    ("space", "pause"),
+    ("f", "slow down"),
+    ("t", "training"),
+    ("e", "episodes"),
+    ("k", "break"),
+    ("s", "stop"),
+    _HELP,
+    ("q", "detach"),
+)
+_SEEK = (
+    ("space", "play/pause", "play"),
+    ("←→", "step"),
+    ("↑↓", "episode"),
+    ("e", "episodes"),
+    ("w", "what if"),
+    ("b", "branch"),
+)
+SCRUB_HINTS = (("l", "back to live", "live"), *_SEEK, _HELP, ("q", "detach"))
+REPLAY_HINTS = (*_SEEK, ("/", "find"), ("v", "truth"), (":", "more"), _HELP, ("q", "quit"))

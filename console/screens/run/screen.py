@@ -1,0 +1,167 @@
+"""The main screen: one run, live or replayed, and the ways into all that can be asked of it."""
+
+from typing import ClassVar
+
+from textual.binding import BindingType
+
+from ....engine import commands
+from ....engine.errors import InputError
+from ....engine.inquiries import Attribute, Finding, Findings, Inquiry, Inspect, Refusal, Score
+from ....engine.records import Frame, Position
+from ....engine.store.reader import RunReader
+from ...consultant import Consultant
+from ...exchange import exchange_lines
+from ...text import PLAIN, STRONG, TEACHER, Line
+from ...widgets.network import NetworkMap
+from ...widgets.rows import aligned
+from ..chooser import Chooser, with_notes
+from ..dialogs import Reading, prose
+from . import keys
+from .steerer import Steerer
+from .what_if import Prices
+
+
+class RunScreen(Steerer):
+    BINDINGS: ClassVar[list[BindingType]] = keys.BINDINGS
+    LEGEND = keys.LEGEND
+
+    def __init__(self, reader: RunReader, replay: bool) -> None:
+        super().__init__(reader, replay)
+        # What takes seconds has a process of its own, which is killed if the operator stops waiting.
+        self._slow_analyst = Consultant(reader.path, self)
+        self._fresh_branch = reader.header.parent is not None and not replay
+
+    def on_unmount(self) -> None:
+        self._slow_analyst.close()
+
+    def _resting_frame(self, decided: bool = True) -> Frame | None:
+        """The frame on screen, with the run paused so that it stays."""
+        if self.playhead.at_the_controls and not self.remote.paused:
+            self.send(commands.Pause())
+        self.play(0)
+        if (frame := self.playhead.frame) and (frame.decision or not decided):
+            return frame
+        self.say("Nothing is decided at this point. Move to a step." if frame else "The run has no step yet.")
+        return None
+
+    async def action_what_if(self) -> None:
+        if (frame := self._resting_frame()) and frame.decision:
+            game, position, waits = (
+                self.reader.header.game,
+                frame.position,
+                self.playhead.at_the_controls and not frame.outcome,
+            )
+            prices = Prices(game, position, frame.decision, self.analyst, self.kept(Chooser))
+            await self.choose(
+                *(prices.title, "plays it" if waits else "branches", game.action_names),
+                then=lambda action: self.override(position, action) if waits else self._branch(position, action),
+                draw=prices.draw,
+                order=prices.order(),
+                heading=prices.heading,
+                on_view=prices.price_those_in_sight,
+            )
+
+    async def action_branch(self) -> None:
+        if frame := self._resting_frame():
+            position = frame.position
+            title = "Branch from episode {}, step {}".format(*position)
+            await self.choose_action(title, "branches", lambda action: self._branch(position, action))
+
+    def _branch(self, position: Position, action: int) -> None:
+        def start() -> RunReader:
+            from ....engine.branch import create_branch
+            from ....engine.launch import detach
+
+            run = create_branch(self.reader, position, action)
+            detach(run)
+            return RunReader(run.path)
+
+        self.say("Branching…")
+        self.work(start, lambda branch: self.app.push_screen(RunScreen(branch, replay=False)))
+
+    def ended(self) -> None:
+        if self._fresh_branch and (parent := self.reader.header.parent) and self.playhead.status.state == "finished":
+            self._fresh_branch = False
+            self.go_to(Position(1, parent.step))
+            self.call_later(self.action_outcomes)
+
+    async def action_outcomes(self) -> None:
+        from ..outcomes import OutcomesScreen
+
+        try:
+            await self.app.push_screen(OutcomesScreen(self.reader))
+        except InputError as error:
+            self.say(str(error))
+
+    async def action_prompt(self) -> None:
+        if frame := self._resting_frame():
+            calls = {call.purpose: call for call in self.reader.exchanges(frame.position)}
+            spec, lines = self.reader.header.spec, list[Line]()
+            for purpose in ("advice", "rationale") if "llm" in (spec.teacher, spec.agent) else ():
+                missing = prose(f"No call was recorded for this step's {purpose}.")
+                found = exchange_lines(calls[purpose], answer_first=True) if purpose in calls else missing
+                lines += [[(purpose.upper(), TEACHER + STRONG)], *found, []]
+            title = "The LLM at episode {}, step {}".format(*frame.position)
+            await self.read(title, lines or prose("This run has no LLM, so there is no prompt."))
+
+    async def _inquire(self, title: str, inquiry: Inquiry, analyst: Consultant) -> None:
+        def answered(finding: Finding) -> None:
+            if waiting:
+                waiting.clear()
+                self.kept(Reading).read(title, _lines(finding))
+
+        def closed() -> None:
+            if waiting and analyst is self._slow_analyst:
+                analyst.close()
+            waiting.clear()
+
+        waiting = [True]
+        analyst.ask(inquiry, answered)
+        await self.read(title, prose("Working… Esc gives up."), closed)
+
+    async def action_host(self) -> None:
+        if frame := self._resting_frame(decided=False):
+            names, seen = self.reader.header.scenario.host_names, frame.sightings
+            order = sorted(range(len(names)), key=lambda host: (-seen[host].belief, -seen[host].activity))
+            notes = [f"{host.activity.name.lower()}" * bool(host.activity) for host in seen]
+            await self.choose("Host", "shows it", names, self._inspect, order=order, draw=with_notes(names, notes))
+
+    async def on_network_map_clicked(self, event: NetworkMap.Clicked) -> None:
+        await self._inspect(event.host)
+
+    async def _inspect(self, host: int) -> None:
+        if frame := self._resting_frame(decided=False):
+            title = "At episode {}, step {}".format(*frame.position)
+            await self._inquire(title, Inspect(frame.position, host), self.analyst)
+
+    async def action_explain(self) -> None:
+        if frame := self._resting_frame():
+            title = "LIME at episode {}, step {}".format(*frame.position)
+            await self._inquire(title, Attribute(frame.position), self._slow_analyst)
+
+    async def action_scorecard(self) -> None:
+        await self._inquire("Scorecard", Score(), self._slow_analyst)
+
+    async def action_training(self) -> None:
+        from ..training import TrainingScreen
+
+        await self.app.push_screen(TrainingScreen(self.reader, self.remote, self.send))
+
+    async def action_episodes(self) -> None:
+        from ..post_mortem import PostMortemScreen
+
+        await self.app.push_screen(PostMortemScreen(self.reader, self.go_to))
+
+    async def action_export(self) -> None:
+        from ..exporting import offer_export
+
+        await offer_export(self, self.reader)
+
+
+def _lines(finding: Finding) -> list[Line]:
+    if not isinstance(finding, Findings):
+        return prose(finding.reason if isinstance(finding, Refusal) else "")
+    lines: list[Line] = []
+    for section in finding.sections:
+        lines += [[(section.title, STRONG)], *([(f"  {row}", PLAIN)] for row in aligned(section.rows)), []]
+    return lines

@@ -1,0 +1,105 @@
+"""Fits a monitor, or a classifier of attackers, on an agent's play."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...models.novelty import Patterns, count_rows
+from ..agents import Agent
+from ..classifier import CLASSES, Classifier
+from ..monitor import Monitor, transitions
+from ..recollection import batch_views
+from ..rollout import Rollout
+from ..session import Observer
+from ..sim.terms import Attacker
+from .evaluation import play
+
+FITTING_STREAM = 1 << 62  # added to a seed, so that nothing is evaluated on the episodes that it was fitted on
+# The threshold is set so that this share of held-out familiar episodes is flagged.
+FALSE_ALARMS = 0.01
+HELD_OUT = 0.2
+MOST_FEATURES = 1 << 28
+
+Advance = Callable[[int], None]
+
+
+class Batches(Observer):
+    """Hands each whole batch to a function."""
+
+    def __init__(self, take: Callable[[Rollout], object], advance: Advance = lambda _: None) -> None:
+        self._take, self._advance = take, advance
+
+    def played(self, rollout: Rollout) -> None:
+        if rollout.played == rollout.steps:
+            self._take(rollout)
+            self._advance(rollout.games)
+
+
+def flat_transitions(rollout: Rollout) -> tuple[NDArray[np.generic], ...]:
+    size = rollout.observations.shape[-1]
+    before, after = (part.reshape(-1, size) for part in (rollout.observations[:-1], rollout.observations[1:]))
+    return before, rollout.actions.ravel(), after
+
+
+def familiarities(monitor: Monitor, rollout: Rollout) -> NDArray[np.float64]:
+    return monitor.familiarity(*flat_transitions(rollout)).reshape(rollout.actions.shape)
+
+
+def patterns_of(rollout: Rollout) -> Patterns:
+    rows = transitions(rollout.simulator.game, *flat_transitions(rollout))
+    return Patterns(*count_rows(rows, np.ones(len(rows)))[:2])
+
+
+def fit_monitor(
+    agent: Agent,
+    reds: Sequence[str],
+    steps: int,
+    episodes: int,
+    seed: int,
+    threshold: float | None = None,
+    advance: Advance = lambda _: None,
+) -> Monitor:
+    """On `episodes` against each attacker. With no threshold given, a fifth as many more are played to set one."""
+    seen: list[Patterns] = []
+    for red in reds:
+        play(
+            agent, red, steps, episodes, FITTING_STREAM + seed, Batches(lambda r: seen.append(patterns_of(r)), advance)
+        )
+    monitor = Monitor(agent.game, Patterns(*map(np.concatenate, zip(*seen, strict=True))), threshold or 0.0)
+    if threshold is None:
+        thresholds, least = [], list[float]()
+        for red in reds:
+            least.clear()
+            held_out = Batches(lambda rollout: least.extend(familiarities(monitor, rollout).min(axis=0)), advance)
+            play(agent, red, steps, held_out_episodes(episodes), 2 * FITTING_STREAM + seed, held_out)
+            # Just under, since many episodes can share their least likely transition.
+            thresholds.append(0.99 * np.quantile(least, FALSE_ALARMS, method="lower"))
+        monitor.threshold = float(min(thresholds))
+    return monitor
+
+
+def held_out_episodes(episodes: int) -> int:
+    return max(1, round(HELD_OUT * episodes))
+
+
+def fit_classifier(agents: Sequence[Agent], steps: int, episodes: int, seed: int, advance: Advance) -> Classifier:
+    """On each agent's play against B-line, Meander and `switch`. Only the labels come from the true state."""
+    classifier, rng = Classifier(agents[0].game, seed), np.random.default_rng(seed)
+    features, labels = [], []
+    reds = ("b_line", "meander", "switch")
+    share = min(1, MOST_FEATURES / (len(agents) * len(reds) * episodes * steps * len(classifier.senses.names)))
+
+    def take(rollout: Rollout) -> None:
+        views = batch_views(classifier.game, rollout.actions, rollout.observations)
+        for view, truth in zip(views, rollout.episodes, strict=True):
+            b_line = np.where(truth["switch_at"], CLASSES.index("switched"), CLASSES.index("b_line"))
+            kept = rng.random(len(view)) < share
+            features.append(classifier.senses.read(view)[kept])
+            labels.append(np.where(truth["attacker"] == Attacker.B_LINE, b_line, CLASSES.index("meander"))[kept])
+
+    for number, agent in enumerate(agents):
+        for red in reds:
+            play(agent, red, steps, episodes, FITTING_STREAM + seed + number, Batches(take, advance))
+    classifier.fit(np.concatenate(features), np.concatenate(labels), rng)
+    return classifier

@@ -1,0 +1,119 @@
+"""Compares models by prompts on seeded questions, by regret against the planner."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+import numpy as np
+from msgspec import Struct
+
+from ...models.llm.hub import Progress
+from ..agents import Agent, RandomAgent, TeacherAgent
+from ..sim.game import Game, normalise
+from ..spec import RunSpec
+from ..teachers.llm import LLMTeacher
+from ..teachers.rules import RulesTeacher
+from .evaluation import Z_95, play_cell
+from .questions import DIFFICULTIES, Examiner, Question
+
+# A whole-network prompt asks at nearly every step, so by default it plays few episodes.
+EPISODES = {"host": 200, "network": 2}
+
+
+class Contender(Struct):
+    """Tokens and seconds are the model's own for each question, whether or not the answer came from the cache."""
+
+    model: str
+    prompt: str = ""
+    reader: str = ""
+    regret: dict[str, float] = {}  # by difficulty, and for all
+    regret_margin: float | None = None
+    episodes: int = 0
+    raw_return: float | None = None
+    return_margin: float | None = None
+    normalised_return: float | None = None
+    asked: int = 0  # distinct questions, over the bench's and the episodes'
+    cached: int = 0
+    read_by_meaning: int = 0
+    unread: int = 0
+    prompt_tokens: float | None = None
+    answer_tokens: float | None = None
+    seconds_a_question: float | None = None
+    seconds_a_decision: float | None = None
+    bertscore: dict[str, float] | None = None
+
+
+class Bench:
+    def __init__(self, game: Game, questions: Sequence[Question], episodes: int | None, progress: Progress) -> None:
+        self._game, self._questions, self._episodes, self._progress = game, questions, episodes, progress
+        self._sat: list[tuple[Contender, list[int], list[str]]] = []
+
+    def baselines(self, spec: RunSpec) -> None:
+        self._sit(Contender("rules"), TeacherAgent(RulesTeacher(self._game)), spec, EPISODES["host"], lambda: "")
+        self._sit(Contender("random"), RandomAgent(self._game), spec, EPISODES["host"], lambda: "")
+
+    def model(self, spec: RunSpec) -> None:
+        teacher = LLMTeacher(self._game, spec.llm, self._progress)
+        row, scope = (
+            Contender(teacher.llm.backend.name, spec.llm.prompt, spec.llm.reader),
+            teacher.briefing.prompt.scope,
+        )
+        with TeacherAgent(teacher) as agent:
+            self._sit(row, agent, spec, EPISODES[scope], lambda: _wording(teacher) if scope == "network" else "")
+        calls = teacher.calls
+        read = Counter(call.read_by for call in calls)
+        row.asked, row.read_by_meaning, row.unread = len(calls), read["meaning"], read["failed"]
+        row.cached = sum(call.cached for call in calls)
+        row.prompt_tokens = fmean(call.prompt_tokens for call in calls)
+        row.answer_tokens = fmean(call.answer_tokens for call in calls)
+        row.seconds_a_question = fmean(call.model_seconds for call in calls)
+        row.seconds_a_decision = (
+            row.seconds_a_question * len(calls) / (len(self._questions) + row.episodes * spec.game.steps)
+        )
+
+    def _sit(self, row: Contender, agent: Agent, spec: RunSpec, episodes: int, wording: Callable[[], str]) -> None:
+        answers, texts = [], []
+        for done, question in enumerate(self._questions):
+            self._progress(f"{row.model} {row.prompt}", done / len(self._questions))
+            answers.append(int(agent.choose(agent.assess(question.view)[0])[0]))
+            texts.append(wording() or self._game.action_names[answers[-1]])
+        self._sat.append((row, answers, texts))
+        row.episodes = episodes if self._episodes is None else self._episodes
+        if row.episodes:
+            self._progress(f"{row.model} {row.prompt} plays", None)
+            cell = play_cell(agent, spec.game.red, spec.game.steps, row.episodes, spec.seed)
+            row.raw_return, row.return_margin = cell.mean, cell.margin
+            row.normalised_return = float(normalise(np.array(cell.mean), spec.game.steps))
+
+    def marks(self, bertscore: bool) -> list[Contender]:
+        examiner, best, regrets = Examiner(self._game), [], []
+        for place, question in enumerate(self._questions):
+            self._progress("The planner marks", place / len(self._questions))
+            ideal, regret = examiner.mark(question.view, [answers[place] for _, answers, _ in self._sat])
+            best.append(self._game.action_names[ideal.action])
+            regrets.append(regret)
+        levels = np.array([question.difficulty for question in self._questions])
+        for (row, *_), regret_of in zip(self._sat, np.array(regrets).T, strict=True):
+            row.regret = {level: float(regret_of[levels == level].mean()) for level in DIFFICULTIES if level in levels}
+            row.regret["all"] = float(regret_of.mean())
+            row.regret_margin = float(Z_95 * regret_of.std(ddof=1) / len(levels) ** 0.5) if len(levels) > 1 else None
+        if bertscore:
+            self._add_bertscores(best)
+        return [row for row, *_ in self._sat]
+
+    def _add_bertscores(self, references: list[str]) -> None:
+        from ...models.llm.meaning import BERTScore, Meaning
+
+        meaning = Meaning("bertscore", self._progress)
+        for row, _, texts in self._sat:
+            scores = np.mean(list(map(meaning.bertscore, texts, references)), axis=0)
+            row.bertscore = dict(zip(BERTScore._fields, scores.tolist(), strict=True))
+
+
+def _wording(teacher: LLMTeacher) -> str:
+    """The model's latest answer, with real names for aliases."""
+    briefing = teacher.briefing
+    words = [word.strip() for blank in briefing.prompt.blanks for word in blank.words]
+    names = dict(zip(words, (*briefing.kinds, *teacher.game.scenario.host_names), strict=True))
+    return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), teacher.latest_call().raw) or " "

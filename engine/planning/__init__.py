@@ -1,0 +1,1 @@
+"""A belief over the hidden state, and where each action would lead from it."""

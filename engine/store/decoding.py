@@ -1,0 +1,98 @@
+"""Turns a run file's rows into records. The file may be anyone's, so whatever does not fit is a `ValueError`."""
+
+import math
+import sqlite3
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from ..records import Decision, Outcome, Sighting, Truth
+from ..sim.game import Game
+from ..sim.terms import PATCH_UNIT, Access, Activity, Belief
+from .format import DIGITS, PROBABILITY
+
+_VALUES = np.full(256, 255, np.uint8)
+_VALUES[list(DIGITS.encode())] = range(len(DIGITS))
+
+
+def with_json(row: sqlite3.Row, columns: str) -> dict[str, Any]:
+    """The row with these columns decoded. Those that are null are left to their defaults."""
+    encoded = columns.split()
+    plain = {name: value for name, value in dict(row).items() if name not in encoded}
+    return plain | {name: msgspec.json.decode(row[name]) for name in encoded if row[name] is not None}
+
+
+def digits(game: Game, texts: Sequence[str]) -> NDArray[np.uint8]:
+    """As `[texts, hosts]`."""
+    values: NDArray[np.uint8] = _VALUES[np.frombuffer("".join(texts).encode(), np.uint8)]
+    if (values >= len(DIGITS)).any():
+        raise ValueError("a host's state is not a digit")
+    return values.reshape(len(texts), game.hosts)
+
+
+def hosts(game: Game, row: sqlite3.Row) -> tuple[tuple[Sighting, ...], tuple[Truth, ...]]:
+    def by_host(*columns: str) -> Iterator[tuple[int, ...]]:
+        return zip(range(game.hosts), *(map(DIGITS.index, row[column]) for column in columns), strict=True)
+
+    return (
+        tuple(
+            Sighting(Activity(activity), Belief(belief), bool(isolated), patch / PATCH_UNIT, decoys, blocks)
+            for _, activity, belief, isolated, patch, decoys, blocks in by_host(
+                "activity", "belief", "isolated", "patch", "decoys", "blocks"
+            )
+        ),
+        tuple(Truth(Access(access), bool(down)) for _, access, down in by_host("access", "down")),
+    )
+
+
+def decision(game: Game, row: sqlite3.Row) -> Decision:
+    def probabilities(blob: bytes) -> NDArray[np.float32]:
+        values = np.frombuffer(blob, PROBABILITY).reshape(len(game.actions))
+        if not ((values >= 0) & (values <= 1)).all():
+            raise ValueError("it holds probabilities that are not between 0 and 1")
+        return values
+
+    return Decision(
+        probabilities(row["agent_probs"]),
+        None if row["masked_probs"] is None else probabilities(row["masked_probs"]),
+        None if row["teacher_probs"] is None else probabilities(row["teacher_probs"]),
+        None if row["value"] is None else finite(row["value"]),
+        share(row["teacher_weight"]) or 0.0,
+        action(game, row["proposed"]),
+        None if row["advised"] is None else action(game, row["advised"]),
+        None if row["tree_path"] is None else str(row["tree_path"]),
+    )
+
+
+def outcome(game: Game, row: sqlite3.Row) -> Outcome:
+    fields = {name: row[name] for name in Outcome._fields}
+    fields |= {name: bool(row[name]) for name in ("steered", "red_success")}
+    fields |= {"action": action(game, row["action"]), "chosen_by": chooser(row["chosen_by"])}
+    return msgspec.convert(tuple((fields | {"reward": finite(row["reward"])}).values()), Outcome)
+
+
+def action(game: Game, number: object) -> int:
+    if not isinstance(number, int) or not 0 <= number < len(game.actions):
+        raise ValueError(f"there is no action {str(number)[:20]}")
+    return number
+
+
+def chooser(name: object) -> str:
+    if name not in ("agent", "teacher", "operator"):
+        raise ValueError("a step was chosen by no one that is known")
+    return str(name)
+
+
+def finite(number: Any) -> float:
+    if not math.isfinite(number):
+        raise ValueError("it holds a number that is not finite")
+    return float(number)
+
+
+def share(number: Any) -> float | None:
+    if number is not None and not 0 <= number <= 1:
+        raise ValueError("it holds a share that is not between 0 and 1")
+    return None if number is None else float(number)

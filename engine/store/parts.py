@@ -1,0 +1,48 @@
+"""The files of the learned parts that are not agents: a monitor, and a classifier of attackers."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from .. import paths
+from ..errors import InputError
+from ..sim.game import Game, Rules
+from ..sim.scenario import Scenario
+from .tensor_file import SHIPPED, SUFFIX, Tensors, pack, unpack
+
+
+class PartCard(Struct, frozen=True):
+    rules: Rules
+    scenario: Scenario
+    block: bool
+    made_from: str
+    threshold: float = 0.0
+
+    @property
+    def game(self) -> Game:
+        return Game(self.scenario, self.rules, self.block)
+
+
+def locate_part(name: str, folder: Path = Path()) -> Path:
+    """A file by its path from `folder`, or a shipped one by its name."""
+    return (
+        paths.absolute(name, folder)
+        if name.lower().endswith(SUFFIX)
+        else SHIPPED / f"{Path(name.lower()).name}{SUFFIX}"
+    )
+
+
+def part_file(kind: str, game: Game, made_from: str, tensors: Tensors, threshold: float = 0.0) -> bytes:
+    return pack(kind, PartCard(game.rules, game.scenario, game.block, made_from, threshold), tensors)  # type: ignore[arg-type]
+
+
+def read_part(name: str, kind: str, game: Game) -> tuple[PartCard, Tensors]:
+    if not (path := locate_part(name)).is_file():
+        raise InputError(f"There is no {kind} {name}. `watchfloor fit {kind}` writes one, as FILE{SUFFIX}.")
+    card, tensors = unpack(path, kind, PartCard)
+    if not card.game.plays_like(game):
+        raise InputError(
+            f"The {kind} {path.stem} was fitted for {card.game.describe()}, not {game.describe()}. "
+            f"`watchfloor fit {kind}` makes another."
+        )
+    return card, tensors

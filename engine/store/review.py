@@ -1,0 +1,106 @@
+"""What a post-mortem asks of a run file: its worst episodes, one episode whole, and the next step of note."""
+
+import json
+from collections import Counter
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import InputError
+from ..records import Outcome, Position
+from ..sim.terms import Activity, Belief
+from . import decoding
+from .reader import RunReader
+
+MOST_LISTED = 1000
+# A search may have to read the whole of a long run, so it is made off the console's own thread.
+SEARCH_SECONDS = 120
+
+_NEXT_ACTIVITY = """(SELECT substr(activity, 1 + (SELECT key FROM json_each(:hosts) WHERE value = frames.red_target), 1)
+                     FROM frames AS next WHERE next.episode = frames.episode AND next.step = frames.step + 1)"""
+NOTABLE = {
+    "breach that blue missed": f"red_move = 'exploit' AND red_success AND {_NEXT_ACTIVITY} != '{Activity.EXPLOIT:d}'",
+    "disagreement": "proposed != advised",
+    "override": "chosen_by = 'operator'",
+    "impact": "red_move = 'impact' AND red_success",
+    "unfamiliar step": "familiarity <= :threshold",
+    "bookmark": "(episode, step) IN (SELECT episode, step FROM bookmarks)",
+}
+
+
+class Listed(NamedTuple):
+    episode: int
+    raw_return: float
+    red: str
+    steered_steps: int
+
+
+class Episode(NamedTuple):
+    """Arrays are `[steps, hosts]`, as things stood after each step."""
+
+    number: int
+    outcomes: list[Outcome]
+    activity: NDArray[np.uint8]
+    belief: NDArray[np.uint8]
+    isolated: NDArray[np.uint8]
+    access: NDArray[np.uint8]
+    down: NDArray[np.uint8]
+    costs: Counter[tuple[str, str]]  # by host and cause
+
+
+def episodes_by_return(run: RunReader, worst_first: bool) -> list[Listed]:
+    """Of those whose steps were logged."""
+    order = "ASC" if worst_first else "DESC"
+    sql = f"""SELECT episode, raw_return, red, steered_steps
+              FROM (SELECT * FROM episodes ORDER BY raw_return {order}, episode LIMIT -1) AS e
+              WHERE EXISTS (SELECT 1 FROM frames WHERE frames.episode = e.episode AND step = 1) LIMIT {MOST_LISTED}"""
+    with run.open(SEARCH_SECONDS) as db:
+        return msgspec.convert(list(map(tuple, db.execute(sql))), list[Listed])
+
+
+def episode(run: RunReader, number: int) -> Episode:
+    game, by_host = run.header.game, ("activity", "belief", "isolated", "access", "down")
+    columns = ", ".join((*Outcome._fields, *by_host, "costs"))
+    with run.open() as db:
+        rows = db.execute(f"SELECT {columns} FROM frames WHERE episode = ? ORDER BY step", [number]).fetchall()
+        played = [row for row in rows[:-1] if row["action"] is not None]
+        states = [decoding.digits(game, [row[column] for row in rows[1 : len(played) + 1]]) for column in by_host]
+        if any((values > limit).any() for values, limit in zip(states, (2, max(Belief), 1, 2, 1), strict=True)):
+            raise ValueError("it holds a state that the game cannot reach")
+        costs = Counter[tuple[str, str]]()
+        for text, count in Counter(row["costs"] for row in played).items():
+            for host, causes in msgspec.json.decode(text, type=dict[str, dict[str, float]]).items():
+                costs.update({(host, cause): count * cost for cause, cost in causes.items()})
+        return Episode(number, [decoding.outcome(game, row) for row in played], *states, costs)  # type: ignore[call-arg, arg-type]
+
+
+def next_notable(run: RunReader, kind: str, position: Position, forward: bool) -> Position | None:
+    sign, order = (">", "ASC") if forward else ("<", "DESC")
+    sql = f"""SELECT episode, step FROM frames WHERE (episode, step) {sign} (:episode, :step) AND {NOTABLE[kind]}
+              ORDER BY 1 {order}, 2 {order} LIMIT 1"""
+    facts = {"hosts": json.dumps(run.header.scenario.host_names), "threshold": run.header.threshold}
+    with run.open(SEARCH_SECONDS) as db:
+        row = db.execute(sql, position._asdict() | facts).fetchone()
+        return row and Position(*map(int, row))
+
+
+def bookmarks(run: RunReader) -> dict[Position, str]:
+    with run.open() as db:
+        rows = db.execute("SELECT episode, step, note FROM bookmarks ORDER BY 1, 2 LIMIT 10000")
+        return {Position(int(episode), int(step)): str(note) for episode, step, note in rows}
+
+
+def episode_seed(run: RunReader, number: int) -> int:
+    sql = """SELECT coalesce((SELECT seed FROM frames WHERE episode = ?1 AND step = 1),
+                             (SELECT seed FROM episodes WHERE episode = ?1))"""
+    with run.open() as db:
+        if not isinstance(seed := db.execute(sql, [number]).fetchone()[0], int) or seed < 0:
+            raise InputError(f"{run.path}: the seed of episode {number} was not logged.")
+        return seed
+
+
+def overrides(run: RunReader) -> dict[Position, int]:
+    moves = run.script().moves
+    return {position: moves[position].action for position in sorted(moves) if moves[position].chosen_by == "operator"}

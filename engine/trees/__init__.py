@@ -1,0 +1,1 @@
+"""Behaviour trees: their text, how they are ticked, and their evolution."""

@@ -1,0 +1,56 @@
+"""Reads the probability of each allowed word from the log-probabilities that a server reports (Appendix E)."""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from .protocol import Field
+
+
+class Token(NamedTuple):
+    text: str
+    alternatives: dict[str, float]  # the log-probabilities of the likeliest tokens here, this one among them
+
+
+def read_fields(tokens: Sequence[Token], fields: Sequence[Field]) -> tuple[tuple[float, ...], ...] | None:
+    """None if the answer does not have the fields' form."""
+    rows, place = [], 0
+    for field in fields:
+        if lead := field.lead.strip().casefold():
+            texts = accumulate(token.text.casefold() for token in tokens[place:])
+            place += next((count for count, text in enumerate(texts, 1) if lead in text), len(tokens))
+        weights, used = _weigh(tokens[place:], [word.strip().casefold() for word in field.words])
+        if not (total := sum(weights)):
+            return None
+        rows.append(tuple(weight / total for weight in weights))
+        place += used
+    return tuple(rows)
+
+
+def _fits(word: str, text: str) -> bool:
+    return word.startswith(text) or (text.startswith(word) and not text[len(word)].isalnum())
+
+
+def _weigh(tokens: Sequence[Token], words: list[str]) -> tuple[list[float], int]:
+    """Follow what was written while several words fit it. A token not taken shares its mass among those it begins."""
+    weights, written, mass = [0.0] * len(words), "", 1.0
+    for used, token in enumerate(tokens, 1):
+        for text, log_probability in token.alternatives.items():
+            if text != token.text and (begun := (written + text.casefold()).lstrip()):
+                _share(weights, [_fits(word, begun) for word in words], mass * math.exp(log_probability))
+        written = (written + token.text.casefold()).lstrip()
+        mass *= math.exp(token.alternatives.get(token.text, 0))
+        fitting = [_fits(word, written) for word in words]
+        if written and sum(fitting) <= 1:
+            _share(weights, fitting, mass)
+            spelled = accumulate((later.text.casefold() for later in tokens[used:]), initial=written)
+            unfinished = sum(any(word.startswith(text) for word in words) for text in spelled) - 1
+            return weights, used + max(unfinished, 0)
+    _share(weights, [word == written for word in words], mass)
+    return weights, len(tokens)
+
+
+def _share(weights: list[float], fitting: list[bool], mass: float) -> None:
+    for place, fits in enumerate(fitting):
+        weights[place] += fits and mass / sum(fitting)
