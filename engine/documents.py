@@ -2,6 +2,7 @@
 
 import math
 import re
+import stat
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -34,6 +35,8 @@ def locate(name: str, built_in: Path, suffixes: tuple[str, ...], what: str) -> P
 
 def read_text(path: Path) -> str:
     try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise InputError(f"{path}: this is not a plain file.")
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_BYTES + 1)
     except OSError as error:
@@ -103,6 +106,32 @@ def convert(data: Any, kind: type[T], source: object) -> T:
         return _convert(_tidy(data, inspect.type_info(kind), ""), kind, "")
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
+
+
+def convert_file(data: Any, kind: type[T], path: Path, source: object) -> T:
+    """Like `convert`, for what was read from `path`. An error names the line too."""
+    try:
+        return convert(data, kind, source)
+    except InputError as error:
+        problem = str(error).removeprefix(f"{source}: ")
+        line = _line_of(problem, read_text(path).split("\n"))
+        raise InputError(f"{source}{f', line {line}' * bool(line)}: {problem}") from None
+
+
+def _line_of(problem: str, lines: list[str]) -> int:
+    """Follows the problem's dotted field down the file, key by key, and then looks for the value that it quotes."""
+    field, colon, rest = problem.partition(": ")
+    keys = [key for key in re.split(r"[.\[\]]", field) if key and not key.isdigit()] if colon else []
+    patterns = [rf"(?<![\w-]){re.escape(key).replace('_', '[_-]')}['\"]?\s*[:=.\]]" for key in keys]
+    patterns += [
+        rf"(?<![\w-]){re.escape(value)}(?![\w-])"
+        for value in re.findall(r"'([^']+)'", rest.partition("Did you")[0])[:1]
+    ]
+    found = 0
+    for pattern in map(re.compile, (f"(?i){pattern}" for pattern in patterns)):
+        later = enumerate(lines[max(found - 1, 0) :], max(found, 1))
+        found = next((number for number, line in later if pattern.search(line.partition("#")[0])), found)
+    return found
 
 
 def _convert(data: Any, kind: type[T], field: str) -> T:

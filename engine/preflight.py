@@ -21,7 +21,7 @@ MAX_BATCH_PROBABILITIES = 1 << 28
 
 
 def game_of(spec: RunSpec) -> Game:
-    game = Game(load_scenario(spec.game.scenario), spec.game.rules, spec.game.block, spec.game.green)
+    game = spec.game.on(load_scenario(spec.game.scenario))
     require_fit(spec, game)
     return game
 

@@ -48,7 +48,7 @@ class RunHeader(Struct, frozen=True, dict=True):
 
     @cached_property
     def game(self) -> Game:
-        return Game(self.scenario, self.spec.game.rules, self.spec.game.block, self.spec.game.green)
+        return self.spec.game.on(self.scenario)
 
 
 class Position(NamedTuple):

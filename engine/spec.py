@@ -16,6 +16,7 @@ from ..models.settings import CorrectionSettings, Count, DQNSettings, Handover, 
 from . import documents, paths
 from .errors import InputError
 from .sim.game import MAX_STEPS, Game, Red, Rules
+from .sim.scenario import Scenario
 
 PRESETS = Path(__file__).parent / "presets"
 LEARNERS = ("ppo", "dqn")
@@ -36,6 +37,9 @@ class GameSettings(Struct, frozen=True):
     steps: Annotated[int, Meta(ge=1, le=MAX_STEPS)] = 32
     green: bool | None = None  # by default, as the rule set has it
     block: bool = False
+
+    def on(self, scenario: Scenario) -> Game:
+        return Game(scenario, self.rules, self.block, self.green)
 
 
 class RewardSettings(Struct, frozen=True):
@@ -138,7 +142,7 @@ def load_spec(name: str, changes: Mapping[str, Any] | None = None) -> RunSpec:
     source = name if path.parent == PRESETS else path
     if not (data := documents.read_toml(path)):
         raise InputError(f"{path}: the file holds no settings. Add some, or name a preset.")
-    written = _anchor(documents.convert(data, RunSpec, source), path.parent)
+    written = _anchor(documents.convert_file(data, RunSpec, path, source), path.parent)
     spec = change_spec(written, changes or {}, "The command line", Path.cwd())
     require_teacher(spec, [*(changes or ()), *(data if written.guidance else ())], source)
     return spec

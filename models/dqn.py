@@ -11,7 +11,7 @@ from torch import Tensor
 from .guidance import Guidance
 from .learning import Experience, Floats, UpdateReport, prefixed
 from .networks import Network
-from .optimisers import Adam
+from .optimisers import OPTIMISERS
 from .random_state import generator_state, set_generator_state
 from .repertoire import Repertoire
 from .settings import DQNSettings
@@ -45,7 +45,7 @@ class DQN:
         model.epsilon = settings.epsilon
         self.target = Network(model.q.sizes, torch.Generator(), model.q.device)
         self.target.weights.copy_(model.q.weights)
-        self._optimiser = Adam(model.q, settings.max_norm or math.inf)
+        self._optimiser = OPTIMISERS[settings.optimiser](model.q, settings.max_norm or math.inf)
         self._rng = np.random.default_rng(seed)
         inputs = model.q.sizes[0] + model.repertoire.flags
         self._states, self._next_states = np.zeros((2, settings.buffer, inputs), np.float32)

@@ -92,6 +92,7 @@ class DQNSettings(Struct, frozen=True):
     tau: Share = 1.0  # how far the target network then moves towards the trained one
     double: bool = False  # the trained network picks the next action, and the target network values it
     huber: bool = False  # errors beyond 1 count as 1 in the gradient
+    optimiser: Literal["adam", "soap"] = "adam"
 
 
 class LLMSettings(Struct, frozen=True):

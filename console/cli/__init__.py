@@ -7,7 +7,7 @@ import click
 
 from ...engine.errors import InputError
 from ...models.llm.protocol import ModelError
-from . import evaluate, experiment, explain, export, fit, runs, scenario, start, teacher, tune
+from . import doctor, evaluate, evolve, experiment, explain, export, fit, runs, scenario, start, teacher, tune
 
 
 class _Refusal(click.ClickException):
@@ -55,6 +55,9 @@ for _command in (
     export.export,
     export.branch,
     fit.fit,
+    evolve.evolve,
+    doctor.doctor,
+    doctor.completion,
     explain.explain,
     scenario.scenario,
 ):

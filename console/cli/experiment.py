@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from ...engine.errors import InputError
 from .options import gather_changes, print_json
 from .workshop import open_workshop, workshop_options
 
@@ -18,15 +19,21 @@ def experiment(
     seeds: int | None,
     changes: tuple[str, ...],
     jobs: int | None,
+    cluster: str | None,
     out: Path | None,
     as_json: bool,
     **fields: int | None,
 ) -> None:
     """Run variants of a spec over paired seeds, in parallel, and report.
 
-    Built in: teacher-techniques, llm-guidance, network-sizes, ppo-vs-dqn and handover. Run again, it skips the runs
-    that are finished.
+    Built in: teacher-techniques, llm-guidance, network-sizes, ppo-vs-dqn and handover; run again, each skips the
+    runs that are finished. neurosymbolic studies the trees and the monitor, on --episodes a cell (1,000).
     """
+    if name.lower() == "neurosymbolic":
+        if seeds or changes:
+            raise InputError("neurosymbolic has no variants. It takes --seed and --episodes.")
+        _neurosymbolic(fields["episodes"] or 1000, fields["seed"] or 0, jobs, cluster, out, as_json)
+        return
     from ...engine import paths
     from ...engine.experiments.definition import load_experiment
     from ...engine.experiments.report import run_experiment
@@ -36,7 +43,7 @@ def experiment(
     from ..text import inert
 
     plan = load_experiment(name, seeds, gather_changes(changes, fields))
-    with open_workshop(out or paths.home() / "experiments" / plan.name, jobs) as workshop:
+    with open_workshop(out or paths.home() / "experiments" / plan.name, jobs, cluster) as workshop:
         report = run_experiment(plan, workshop)
     if report.rows:
         write_tables(report, workshop.folder)
@@ -54,3 +61,25 @@ def experiment(
         print_report(report)
         click.echo(inert(f"report.md, table.csv, curves.csv and curves.png, .svg and .pdf are in {workshop.folder}"))
     sys.exit(1 if report.failures else 0)
+
+
+def _neurosymbolic(
+    episodes: int, seed: int, jobs: int | None, cluster: str | None, out: Path | None, as_json: bool
+) -> None:
+    from ...engine import paths
+    from ...engine.experiments.crew import hire
+    from ...engine.experiments.neurosymbolic import STUDIES, run_neurosymbolic
+    from ..reports.studies import print_studies, write_studies
+    from .progress import Bar
+
+    if episodes < 1 or seed < 0:
+        raise InputError("--episodes counts from 1, and --seed from 0.")
+    folder, crew = paths.absolute(out or paths.home() / "experiments" / "neurosymbolic"), hire(jobs, cluster)
+    try:
+        with Bar() as bar:
+            tables = run_neurosymbolic(episodes, seed, crew, bar.counter("Studying", STUDIES))
+    finally:
+        crew.close(at_once=True)
+    print_json({"folder": str(folder), "tables": tables}) if as_json else print_studies(tables)
+    write_studies(tables, folder)
+    click.echo(f"report.md and the tables as CSV are in {folder}", err=True)

@@ -38,9 +38,9 @@ def _fitting(
     names: Sequence[str], reds: Sequence[str], out: Path, preset: str, changes: tuple[str, ...], **fields: Any
 ) -> Iterator[tuple[list[Agent], RunSpec, Path, Bar]]:
     from ...engine.agents import make_agent
+    from ...engine.new_file import new_file
     from ...engine.preflight import check
     from ...engine.spec import load_spec
-    from ...engine.store.export import new_file
     from ..text import inert
     from .progress import Bar
 

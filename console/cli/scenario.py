@@ -1,15 +1,85 @@
 """`watchfloor scenario`."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from ...engine.errors import InputError
+from .options import json_option, print_json
+
+if TYPE_CHECKING:
+    from ...engine.sim.scenario import Scenario
+
+_out_option = click.option(
+    "--out", type=Path, metavar="FILE.yaml", help="Write here, not to the terminal. It is never overwritten."
+)
 
 
 @click.group()
 def scenario() -> None:
-    """Make networks."""
+    """Check, show, import and generate networks."""
+
+
+@scenario.command()
+@click.argument("name", metavar="NAME|FILE.yaml")
+@json_option
+def check(name: str, as_json: bool) -> None:
+    """Say whether a network can be played, and by which attackers."""
+    from ...engine.errors import InputError
+    from ...engine.sim.scenarios import load_scenario
+
+    network = load_scenario(name)
+    try:
+        routes, problem = len(network.routes()), None
+    except InputError as error:
+        routes, problem = 0, str(error)
+    sizes = {"hosts": len(network.hosts), "subnets": len(network.subnets), "b_line_routes": routes}
+    if as_json:
+        print_json({"name": network.name, **sizes, "b_line_problem": problem})
+    else:
+        click.echo("{} is sound: {hosts} hosts in {subnets} subnets.".format(network.name, **sizes))
+        click.echo(problem or f"Every attacker can play it; B-line has {routes} routes.")
+
+
+@scenario.command()
+@click.argument("name", default="cage2", metavar="[NAME|FILE.yaml]")
+@click.option("--yaml", "as_yaml", is_flag=True, help="Print it as a scenario file, to copy and edit.")
+@json_option
+def show(name: str, as_yaml: bool, as_json: bool) -> None:
+    """List a network's hosts."""
+    from ...engine.sim.scenarios import load_scenario
+    from ..reports.printing import print_table
+
+    network = load_scenario(name)
+    if as_json or as_yaml:
+        print_json(network) if as_json else _write(network, None)
+        return
+    notes = {network.foothold: " (foothold)", network.critical: " (critical)"}
+    rows = [
+        (
+            *((label + " (gated)" * subnet.gated) * (member == subnet.hosts[0]), member + notes.get(member, "")),
+            *(host.os, f"{host.value:g}", str(network.hops.get(member, "")), " ".join(host.reveals)),
+            " ".join(str(service.port) for service in host.services),
+        )
+        for label, subnet in network.subnets.items()
+        for member in subnet.hosts
+        for host in [network.hosts[member]]
+    ]
+    print_table(("subnet", "host", "system", "value", "hops", "reveals", "ports"), rows)
+
+
+@scenario.command("import")
+@click.argument("file", type=Path, metavar="FILE.yaml")
+@click.option("--images", type=Path, metavar="FOLDER", help="By default, the folder `images` beside the file.")
+@click.option("--name", help="By default, the file's.")
+@_out_option
+def import_(file: Path, images: Path | None, name: str | None, out: Path | None) -> None:
+    """Turn a CybORG 2.1 scenario into one of ours."""
+    from ...engine.sim.scenarios.cyborg import import_scenario
+
+    _write(import_scenario(file, images, name), out)
 
 
 @scenario.command()
@@ -17,7 +87,7 @@ def scenario() -> None:
 @click.option(
     "--seed", type=click.IntRange(0, 10**15 - 1), default=0, metavar="N", help="Chooses among networks of that size."
 )
-@click.option("--out", type=Path, metavar="FILE.yaml", help="Write here, not to the terminal. It is never overwritten.")
+@_out_option
 def generate(hosts: int, seed: int, out: Path | None) -> None:
     """Write a network of three subnets with a route for B-line.
 
@@ -25,12 +95,15 @@ def generate(hosts: int, seed: int, out: Path | None) -> None:
     """
     from ...engine.sim.scenarios import generator, load_scenario
 
-    text = generator.as_yaml(generator.generate(load_scenario(), hosts, seed))
+    _write(generator.generate(load_scenario(), hosts, seed), out)
+
+
+def _write(network: Scenario, out: Path | None) -> None:
+    from ...engine.new_file import new_file
+    from ...engine.sim.scenarios.generator import as_yaml
+
     if out is None:
-        click.echo(text, nl=False)
+        click.echo(as_yaml(network), nl=False)
         return
-    try:
-        with out.open("x", encoding="utf-8") as file:
-            file.write(text)
-    except OSError as error:
-        raise InputError(f"{out}: {error.strerror}. Choose another name.") from error
+    with new_file(out) as draft:
+        draft.write_text(as_yaml(network), encoding="utf-8")

@@ -23,7 +23,7 @@ SHOWN = 10
 @workshop_options
 def tune(
     preset: str, vary: tuple[str, ...], trials: int, grid: bool, seeds: int, changes: tuple[str, ...], jobs: int | None,
-    out: Path | None, as_json: bool, **fields: int | None,
+    cluster: str | None, out: Path | None, as_json: bool, **fields: int | None,
 ) -> None:  # fmt: skip
     """Search any settings for the best return over the last 30 episodes.
 
@@ -44,7 +44,7 @@ def tune(
     dimensions = [parse_dimension(text, spec) for text in vary]
     search = Search(spec, dimensions, seeds)
     folder = out or paths.home() / "tuning" / Path(preset).stem.lower()
-    with open_workshop(folder, jobs, 0 if grid else trials * seeds) as workshop:
+    with open_workshop(folder, jobs, cluster, 0 if grid else trials * seeds) as workshop:
         tried = search.grid(workshop) if grid else search.optimise(workshop, trials)
     keys = [dimension.key for dimension in dimensions]
     # As JSON, a string starts with a quote, so no spreadsheet takes it for a formula.

@@ -16,24 +16,28 @@ from .options import INTERRUPTED, json_option, set_option, with_options
 if TYPE_CHECKING:
     from ...engine.experiments.jobs import Job, Workshop
 
+crew_options = with_options(
+    click.option("--jobs", type=click.IntRange(1, 1024), help="How many processes; by default, one for each core."),
+    click.option("--cluster", metavar="ADDRESS", help="Work on this Dask scheduler's cluster instead."),
+)
 workshop_options = with_options(
     click.option("--seed", type=int, help="The first seed; the others count up from it."),
     click.option("--episodes", type=int, help="How many episodes each run plays."),
     set_option,
-    click.option("--jobs", type=click.IntRange(1, 1024), help="How many runs at once; by default, one for each core."),
+    crew_options,
     click.option("--out", type=Path, metavar="FOLDER", help="Where the runs and the results go."),
     json_option,
 )
 
 
 @contextmanager
-def open_workshop(folder: Path, jobs: int | None, expected_runs: int = 0) -> Iterator[Workshop]:
+def open_workshop(folder: Path, jobs: int | None, cluster: str | None, expected_runs: int = 0) -> Iterator[Workshop]:
     """`expected_runs` is for a search, whose runs come a few at a time."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
+    from ...engine.experiments.crew import hire
     from ...engine.experiments.jobs import Workshop
-    from ...models.cores import usable_cores
     from ...models.llm.protocol import ModelError
     from ..text import inert_lines
 
@@ -72,7 +76,7 @@ def open_workshop(folder: Path, jobs: int | None, expected_runs: int = 0) -> Ite
         bar.update(task, description=inert_lines(doing), completed=share or 0, total=1)
 
     try:
-        with bar, Workshop(folder, jobs or usable_cores(), watch, fetching) as workshop:
+        with bar, Workshop(folder, hire(jobs, cluster), watch, fetching) as workshop:
             yield workshop
     except ModelError as error:
         raise InputError(f"{error} To go on without it, add --set teacher=rules.") from error

@@ -10,6 +10,7 @@ from ...engine.curve import FINAL, SMOOTHING
 from ...engine.experiments import statistics
 from ...engine.experiments.report import Report, Row
 from ...engine.experiments.statistics import Estimate
+from ...engine.store.export import csv_cell
 
 HEADINGS = ("variant", "seeds", "early", "teacher", "to teacher", "dip", "worst window", "final", "gain")
 ESTIMATES = ("early", "episodes_to_teacher", "dip", "worst_window", "final", "gain")
@@ -46,7 +47,11 @@ def cells(row: Row) -> tuple[str, ...]:
 
 def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows(rows)
+        csv.writer(file).writerows(map(csv_cell, row) for row in rows)
+
+
+def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    return [f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows)]
 
 
 def write_tables(report: Report, folder: Path) -> None:
@@ -64,7 +69,7 @@ def write_tables(report: Report, folder: Path) -> None:
     write_csv(folder / "curves.csv", [("variant", "episode", "seconds", "running_mean", "standard_error"), *points])
 
     lines = [f"# {report.name}", "", f"![{report.measure} by episode and by wall time](curves.png)", ""]
-    lines += [f"| {' | '.join(row)} |" for row in (HEADINGS, ["---"] * len(HEADINGS), *map(cells, report.rows))]
+    lines += markdown_table(HEADINGS, map(cells, report.rows))
     lines += ["", f"Figures are of the {report.measure}. {KEY}"]
     if report.failures:
         lines += ["", "These runs failed and are left out:", ""]

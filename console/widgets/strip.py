@@ -31,7 +31,7 @@ def strips(game: Game, episode: Episode, width: int, height: int) -> list[Line]:
     each = -(-steps // max(1, (width - margin - 2) // 2))
     starts = np.arange(0, steps, each)
     canvas, gap = Canvas(width, len(hosts) + 2), max(len(starts), 16) + 2
-    canvas.write(margin, 0, f"truth{f', {each} steps each' * (each > 1)}"[: gap - 1], PLAIN)
+    canvas.write(margin, 0, f"truth{f' · {each} steps' * (each > 1)}", PLAIN)
     canvas.write(margin + gap, 0, "blue's view", PLAIN)
     for y, host in enumerate(hosts, 1):
         canvas.write(0, y, names[host], FAINT)

@@ -66,15 +66,18 @@ class Moves:
 
     def line(self, outcome: Outcome, current: bool, width: int) -> Line:
         roomy = width >= 76
-        blue_room = 26 if roomy else max(8, min(20, (width - 19) // 2))
+        blue_room = 26 if roomy else max(8, min(20, (width - (19 if width >= 44 else 13)) // 2))
         [blue] = action_labels(self._game, [outcome.action], blue_room)
-        chooser = outcome.chosen_by + "*" * (outcome.steered and outcome.chosen_by != "operator")
+        who_room = 9 if width >= 44 else 4
+        chooser = outcome.chosen_by[: 8 if who_room == 9 else 2] + "*" * (
+            outcome.steered and outcome.chosen_by != "operator"
+        )
         left = [
             (f"{'▸' if current else ' '}{outcome.step:>3}", STRONG if current else FAINT),
             ("≠" if self.flagged(outcome) else " ", DANGER + STRONG),
             (blue.ljust(blue_room + 1), STRONG if current else PLAIN),
-            (chooser.ljust(9), CHOOSER_STYLES.get(outcome.chosen_by, PLAIN)),
-            (self._red(outcome, width - blue_room - 21, roomy), DANGER if outcome.red_success else FAINT),
+            (chooser.ljust(who_room), CHOOSER_STYLES.get(outcome.chosen_by, PLAIN)),
+            (self._red(outcome, width - blue_room - who_room - 12, roomy), DANGER if outcome.red_success else FAINT),
         ]
         return spread(left, [(f"{outcome.reward:.1f}", PLAIN if outcome.reward else FAINT)], width)
 

@@ -1,19 +1,22 @@
 """Fits a monitor, or a classifier of attackers, on an agent's play."""
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...models.novelty import Patterns, count_rows
 from ..agents import Agent
-from ..classifier import CLASSES, Classifier
 from ..monitor import Monitor, transitions
 from ..recollection import batch_views
 from ..rollout import Rollout
 from ..session import Observer
 from ..sim.terms import Attacker
 from .evaluation import play
+
+if TYPE_CHECKING:
+    from ..classifier import Classifier
 
 FITTING_STREAM = 1 << 62  # added to a seed, so that nothing is evaluated on the episodes that it was fitted on
 # The threshold is set so that this share of held-out familiar episodes is flagged.
@@ -34,6 +37,12 @@ class Batches(Observer):
         if rollout.played == rollout.steps:
             self._take(rollout)
             self._advance(rollout.games)
+
+
+def mean_return(agent: Agent, red: str, steps: int, episodes: int, seed: int) -> float:
+    totals: list[float] = []
+    play(agent, red, steps, episodes, seed, Batches(lambda rollout: totals.append(rollout.rewards.sum())))
+    return float(sum(totals) / episodes)
 
 
 def flat_transitions(rollout: Rollout) -> tuple[NDArray[np.generic], ...]:
@@ -83,8 +92,10 @@ def held_out_episodes(episodes: int) -> int:
     return max(1, round(HELD_OUT * episodes))
 
 
-def fit_classifier(agents: Sequence[Agent], steps: int, episodes: int, seed: int, advance: Advance) -> Classifier:
+def fit_classifier(agents: Sequence[Agent], steps: int, episodes: int, seed: int, advance: Advance) -> "Classifier":
     """On each agent's play against B-line, Meander and `switch`. Only the labels come from the true state."""
+    from ..classifier import CLASSES, Classifier
+
     classifier, rng = Classifier(agents[0].game, seed), np.random.default_rng(seed)
     features, labels = [], []
     reds = ("b_line", "meander", "switch")

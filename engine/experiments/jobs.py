@@ -1,13 +1,10 @@
 """Makes many runs in parallel, skipping those that a folder already holds."""
 
 import hashlib
-import multiprocessing
 import os
 import re
-import signal
-import threading
+import tempfile
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
 from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -21,15 +18,20 @@ from ...models.settings import LLMSettings
 from ...prompts.template import PARTS
 from .. import launch, paths
 from ..errors import InputError
+from ..new_file import new_file
 from ..preflight import check
 from ..records import Status
 from ..runner import Engine
 from ..sim.game import Game
-from ..spec import RunSpec, is_saved, names_code
+from ..spec import RunSpec, is_saved, is_tree, names_code
+from ..store.reader import RunReader
 from ..store.saved import find_saved
 from ..store.summary import summarise
 from ..teachers.briefing import load_template
 from ..teachers.policy import source_of
+from ..trees.text import read_tree
+from . import parcels
+from .crew import Crew
 
 
 class Job(NamedTuple):
@@ -50,15 +52,14 @@ Watcher = Callable[[Sequence[Job], int | None], None]
 
 
 class Workshop:
-    """A folder of runs, and the worker processes that fill it. Each worker pays for its imports once."""
+    """A folder of runs, and the crew that fills it."""
 
-    def __init__(self, folder: Path, workers: int, watcher: Watcher, progress: Progress) -> None:
+    def __init__(self, folder: Path, crew: Crew, watcher: Watcher, progress: Progress) -> None:
         self.folder, self._watcher = paths.absolute(folder), watcher
         self._progress = progress
         self._models: dict[str, str] = {}
         self.failures: dict[Path, Failure] = {}
-        # One pool a worker: a pool whose process dies fails all its work, and this way that is one run.
-        self._pools = [_pool() for _ in range(workers)]
+        self.crew = crew
         self._lock = FileLock(self.folder / "runs" / ".lock", timeout=0)
 
     def __enter__(self) -> Self:
@@ -72,10 +73,7 @@ class Workshop:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        for worker in multiprocessing.active_children() if kind else ():
-            worker.terminate()
-        for pool in self._pools:
-            pool.shutdown()
+        self.crew.close(at_once=kind is not None)
         self._lock.release()
 
     def job(self, label: str, spec: RunSpec) -> Job:
@@ -83,7 +81,7 @@ class Workshop:
         spec, game = check(spec)
 
         def content(name: str | None) -> str | None:
-            return name and (self._fingerprint(name, spec.llm) or name)
+            return name and (self._fingerprint(name, spec.llm, game) or name)
 
         portable = structs.replace(
             spec,
@@ -97,7 +95,7 @@ class Workshop:
         stem = "-".join(re.findall(r"[a-z0-9]+", label.lower()))[:80]
         return Job(label, spec, game, self.folder / "runs" / f"{stem}.seed{spec.seed}.{key[:10]}.db")
 
-    def _fingerprint(self, name: str, llm: LLMSettings) -> str | None:
+    def _fingerprint(self, name: str, llm: LLMSettings, game: Game) -> str | None:
         """A hash of what a teacher's or an agent's name stands for, if that can change under the same name."""
         if name == "llm":
             if (
@@ -106,6 +104,8 @@ class Workshop:
                 self._models[llm.model] = obtain(llm.model, paths.models(), self._progress).sha256
             prompts = load_template(llm.prompt).source, *(file.read_text() for file in sorted(PARTS.iterdir()))
             return self._models.get(llm.model, "") + hashlib.sha256("".join(prompts).encode()).hexdigest()
+        if is_tree(name):
+            return read_tree(name, game).text
         if names_code(name):
             return name + hashlib.sha256(source_of(name)).hexdigest()
         return find_saved(name).weights()[1] if is_saved(name) else None
@@ -117,52 +117,39 @@ class Workshop:
         # The longest go first, so that the workers end together.
         waiting.sort(key=lambda job: -job.spec.episodes)
         self._watcher(waiting, len(unique) - len(waiting))
-        idle = list(range(len(self._pools)))
-        running: dict[Future[str | None], tuple[int, Job]] = {}
-        while waiting or running:
-            while waiting and idle:
-                worker, job = idle.pop(), waiting.pop(0)
-                running[self._submit(worker, job)] = worker, job
-            for ended in wait(running, return_when=FIRST_COMPLETED).done:
-                worker, job = running.pop(ended)
-                if reason := _why_it_failed(ended):
-                    self.failures[job.path] = Failure(job.label, job.spec.seed, reason)
-                idle.append(worker)
-                self._watcher([job], None)
-
-    def _submit(self, worker: int, job: Job) -> Future[str | None]:
-        try:
-            return self._pools[worker].submit(_execute, job.label, job.spec, job.path)
-        except BrokenExecutor:
-            self._pools[worker] = _pool()
-            return self._submit(worker, job)
+        if self.crew.shares_disk:
+            ended = self.crew.each(_execute, [(job.label, job.spec, job.game, job.path) for job in waiting])
+        else:
+            ended = self.crew.each(_execute_afar, [(job.label, parcels.pack(job.spec, job.game)) for job in waiting])
+        for number, result in ended:
+            job = waiting[number]
+            if isinstance(result, bytes):
+                _take_in(job, result)
+            elif result:
+                self.failures[job.path] = Failure(job.label, job.spec.seed, str(result))
+            self._watcher([job], None)
 
 
-def _why_it_failed(ended: Future[str | None]) -> str | None:
-    error = ended.exception()
-    if isinstance(error, BrokenExecutor):
-        return "Its process died."
-    return str(error) if error else ended.result()
+def _execute_afar(label: str, parcel: parcels.Parcel) -> bytes | str:
+    """Returns the run's file, or why the run did not finish."""
+    with tempfile.TemporaryDirectory(prefix="watchfloor-") as folder:
+        path = Path(folder, "run.db")
+        return _execute(label, *parcels.unpack(parcel, Path(folder)), path) or path.read_bytes()
 
 
-def _pool() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker)
+def _take_in(job: Job, file: bytes) -> None:
+    """The worker's copy of the spec names files of its own, so the job's takes its place."""
+    launch.discard(job.path)
+    with new_file(job.path) as draft:
+        draft.write_bytes(file)
+        with launch.amending(run := RunReader(draft)) as writer:
+            writer.header(structs.replace(run.header, spec=job.spec))
 
 
-def _start_worker() -> None:
-    def leave_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is the parent's to deal with
-    threading.Thread(target=leave_with_parent, daemon=True).start()
-
-
-def _execute(label: str, spec: RunSpec, path: Path) -> str | None:
+def _execute(label: str, spec: RunSpec, game: Game, path: Path) -> str | None:
     """Returns why the run did not finish. What an earlier attempt left is replaced."""
     launch.discard(path)
-    run = launch.create_run(*check(spec), label, Status(), path, link=False)
+    run = launch.create_run(spec, game, label, Status(), path, link=False)
     try:
         status = Engine(path, attended=False).run()
     finally:

@@ -3,16 +3,14 @@
 import csv
 import json
 import math
-import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 
-from ..errors import InputError
+from ..new_file import new_file
 from .format import PROBABILITY
 from .reader import RunReader
 from .saved import Saved, agent_file
@@ -29,24 +27,6 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "�
 BYTES_A_SECOND = 1_000_000  # a real run is read many times as fast, so a slower query is one that does not end
 
 
-@contextmanager
-def new_file(path: Path) -> Iterator[Path]:
-    """Yields a draft, which then takes the name. No file is overwritten, and no half-written one is left."""
-    draft, claimed = path.with_name(f".{path.name}.{os.getpid()}"), False
-    try:
-        path.touch(exist_ok=False)
-        claimed = True
-        yield draft
-        draft.replace(path)
-        claimed = False
-    except (OSError, sqlite3.Error) as error:
-        cause = "it exists, and was left as it is" if isinstance(error, FileExistsError) else error
-        raise InputError(f"{path} cannot be written: {getattr(cause, 'strerror', cause)}.") from error
-    finally:
-        for leftover in (draft, path) if claimed else ():
-            leftover.unlink(missing_ok=True)
-
-
 def _patience(run: RunReader) -> float:
     return 1.5 + run.size() / BYTES_A_SECOND
 
@@ -61,10 +41,10 @@ def write_table(run: RunReader, table: str, form: str, file: TextIO) -> int:
         names, count = [column[0] for column in rows.description], 0
         lines = csv.writer(file)
         if form == "csv":
-            lines.writerow(map(_cell, names))
+            lines.writerow(map(csv_cell, names))
         for count, row in enumerate(rows, 1):  # noqa: B007 - it is returned
             if form == "csv":
-                lines.writerow(map(_cell, row))
+                lines.writerow(map(csv_cell, row))
             else:
                 file.write(json.dumps(dict(zip(names, map(_value, row), strict=True))) + "\n")
         return count
@@ -76,7 +56,7 @@ def _value(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _cell(value: Any) -> Any:
+def csv_cell(value: Any) -> Any:
     if isinstance(value, str):
         return f"'{value}" if value.lstrip(" ").startswith(FORMULA_STARTS) else value
     return json.dumps(_value(value)) if isinstance(value, bytes) else value

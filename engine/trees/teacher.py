@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from ..monitor import load_monitor
+from ..monitor import Monitor, load_monitor
 from ..recollection import batch_views
 from ..sim.game import Game
 from ..sim.terms import NOTHING, Activity, Belief
@@ -32,14 +32,18 @@ Tick = Callable[[Blackboard, Mask], Mask]
 
 
 class TreeTeacher(Teacher):
-    def __init__(self, game: Game, root: Node) -> None:
+    def __init__(self, game: Game, root: Node, monitor: Monitor | None = None) -> None:
+        """A `monitor` takes the place of any that the tree names."""
         super().__init__(game)
         self.outline = tuple((depth, _shown(node)) for depth, node in root.walk())
         words = {node.word for _, node in root.walk()}
         self._latches = bool(words & {"Recognise!", "DetectSwitch!"})
         self.remembers = bool(words & {*grammar.LEARNED, "Attacked?", "FreePort?", "Before?", "Decoy!"})
         self._hosts, self._nodes = Hosts(game), 0
-        self._monitor, self._classifier = cache(lambda name: load_monitor(name, game)), cache(self._load_classifier)
+        self._monitor, self._classifier = (
+            cache(lambda name: monitor or load_monitor(name, game)),
+            cache(self._load_classifier),
+        )
         self._tick = self._compile(root)
         self._last: tuple[int, object, Blackboard] | None = None
 

@@ -12,7 +12,7 @@ from . import hub
 from .hub import Progress
 from .protocol import ModelError
 
-__all__ = ["ModelFile", "Progress", "obtain"]
+__all__ = ["ModelFile", "Progress", "is_at_hand", "obtain"]
 
 
 class ModelFile(NamedTuple):
@@ -27,7 +27,7 @@ def obtain(model: str, folder: Path, progress: Progress) -> ModelFile:
         source = Path(model)
         name = re.sub(r"\.gguf$", "", source.name, flags=re.IGNORECASE)
         if not source.is_absolute():
-            path = folder / f"{model.replace('/', '--')}.q8_0.gguf"
+            path = _place_of(model, folder)
             _make_once(path, name, progress, lambda draft: _from_hub(model, name, draft, progress))
         elif source.is_dir():
             path = folder / f"{name}.{_stamp(*sorted(filter(Path.is_file, source.iterdir())))}.q8_0.gguf"
@@ -37,6 +37,15 @@ def obtain(model: str, folder: Path, progress: Progress) -> ModelFile:
         return ModelFile(name, path, _checksum(path, folder))
     except OSError as error:
         raise ModelError(f"The model {model} cannot be had: {error.strerror} ({error.filename}).") from error
+
+
+def is_at_hand(model: str, folder: Path) -> bool:
+    """Whether `obtain` needs no network."""
+    return Path(model).is_absolute() or _place_of(model, folder).exists()
+
+
+def _place_of(model: str, folder: Path) -> Path:
+    return folder / f"{model.replace('/', '--')}.q8_0.gguf"
 
 
 def _make_once(path: Path, name: str, progress: Progress, make: Callable[[Path], None]) -> None:

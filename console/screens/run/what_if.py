@@ -54,7 +54,11 @@ class Prices:
     def heading(self, width: int) -> list[Line]:
         if self._problem or (outlook := self._outlook) is None:
             return [
-                *paragraph(self._problem or "The planner is thinking…", width, WARNING if self._problem else FAINT),
+                *paragraph(
+                    self._problem or "The planner is thinking… On first use it is compiled, which takes a while.",
+                    width,
+                    WARNING if self._problem else FAINT,
+                ),
                 [],
             ]
         faced = ", ".join(f"{name} {share:.0%}" for name, share in outlook.attackers.items() if share >= 0.005)

@@ -13,4 +13,4 @@ def load_scenario(name: str = "cage2") -> Scenario:
     if wanted := re.fullmatch(r"generated-(\d{1,9})(?:-(\d{1,15}))?", name, re.IGNORECASE):
         return generate(load_scenario(), int(wanted[1]), int(wanted[2] or 0))
     path = documents.locate(name, Path(__file__).parent, (".yaml", ".yml"), "scenario")
-    return documents.convert(documents.read_yaml(path), Scenario, path)
+    return documents.convert_file(documents.read_yaml(path), Scenario, path, path)

@@ -1,0 +1,94 @@
+"""`watchfloor evolve`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .options import INTERRUPTED, gather_changes, json_option, model_option, print_json, set_option
+from .workshop import crew_options
+
+CHECKING_EPISODES = 1000
+
+
+@click.command()
+@click.argument("preset", default="champion", metavar="[PRESET|FILE.toml]")
+@click.option("--generations", type=click.IntRange(1, 10**6), default=30, show_default=True, metavar="N")
+@click.option("--population", type=click.IntRange(4, 10**5), default=48, show_default=True, metavar="N")
+@click.option(
+    "--episodes", type=click.IntRange(1, 10**6), default=64, show_default=True, help="For each tree and generation."
+)
+@click.option(
+    "--penalty", type=click.FloatRange(0, 10**6), default=0.05, show_default=True, help="Raw return for each node."
+)
+@click.option(
+    "--leaf", "leaves", multiple=True, metavar="NODE", help="One more leaf to build with, as in 'Play! champion'."
+)
+@click.option(
+    "--llm",
+    type=click.Choice(["none", "first", "mutations", "both"], case_sensitive=False),
+    default="none",
+    help="What the language model proposes: some of the first trees, new rules, or both.",
+)
+@click.option("--seed", type=int)
+@click.option("--scenario", metavar="NAME|FILE.yaml", help="The network.")
+@click.option("--out", type=Path, metavar="FOLDER", help="Where the log and best.tree go.")
+@model_option
+@set_option
+@crew_options
+@json_option
+def evolve(
+    preset: str, generations: int, population: int, episodes: int, penalty: float, leaves: tuple[str, ...], llm: Any,
+    out: Path | None, changes: tuple[str, ...], jobs: int | None, cluster: str | None, as_json: bool, **fields: Any,
+) -> None:  # fmt: skip
+    """Find a behaviour tree for a preset's game by genetic programming.
+
+    Run again, perhaps with more --generations, it carries on from where it was.
+    """
+    import hashlib
+
+    import msgspec
+
+    from ...engine import paths
+    from ...engine.agents import make_agent
+    from ...engine.experiments.crew import hire
+    from ...engine.experiments.evaluation import play_cell
+    from ...engine.preflight import game_of
+    from ...engine.spec import load_spec
+    from ...engine.trees import evolution
+    from ...engine.trees.text import parse
+    from ..reports.evaluation import with_margin
+    from ..text import inert_lines
+    from .progress import Bar
+
+    spec = load_spec(preset, gather_changes(changes, fields))
+    game, history = game_of(spec), []
+    leaves = tuple(parse(leaf, game, "--leaf").text for leaf in leaves)
+    model = spec.llm.model * (llm != "none")
+    plan = evolution.Plan(spec.seed, spec.game, game.scenario, population, episodes, penalty, llm, model, leaves)
+    named = f"{Path(preset).stem.lower()}-{hashlib.sha256(msgspec.json.encode(plan)).hexdigest()[:8]}"
+    folder = paths.absolute(out or paths.home() / "evolutions" / named)
+    crew = hire(jobs, cluster)
+    try:
+        with Bar() as bar:
+            for latest in evolution.evolve(plan, spec, game, folder, generations, crew, bar.waiting):
+                history.append(latest)
+                doing = f"generation {latest.generation}: {latest.best_return:.1f}, rules {latest.rules_return:.1f}"
+                bar.show(doing, latest.generation, generations)
+    except KeyboardInterrupt:
+        click.echo("Interrupted. The same command carries on from here.", err=True)
+        sys.exit(INTERRUPTED)
+    finally:
+        crew.close(at_once=True)
+    tree = str(folder / "best.tree")
+    best, rules = (
+        play_cell(make_agent(name, game, spec.llm), spec.game.red, spec.game.steps, CHECKING_EPISODES, spec.seed)
+        for name in (tree, "rules")
+    )
+    if as_json:
+        print_json({"tree": tree, "fresh": best, "rules": rules, "generations": history})
+        return
+    scores = f"{with_margin(best.mean, best.margin)}, and rules {with_margin(rules.mean, rules.margin)}"
+    summary = f"After {len(history)} generations and {history[-1].seconds:.0f} s, on fresh episodes it scores {scores}."
+    click.echo(inert_lines(f"{history[-1].best}\n{summary}\nIt is in {tree}"))
