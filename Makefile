@@ -3,13 +3,20 @@ BIN := .venv/bin
 # mypy and import-linter need the package in its installed shape.
 STATIC := build/static
 
-.PHONY: run test lint setup
+.PHONY: run test check-wheel lint setup warm
 
 run: setup
 	@$(BIN)/watchfloor $(ARGS)
 
-test: setup
+test: warm
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+check-wheel: warm
+	$(BIN)/pytest -m wheel
+
+# Fetches the tests' models and compiles the kernel, side by side. Once they are cached it takes seconds.
+warm: setup
+	@$(BIN)/python tests/warm.py
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,19 +1,25 @@
-"""First paint, key-to-screen latency and memory of the console, in a real pty, while `thesis-llm` trains; two cores."""
+"""The console in a real pty, on two cores: while `thesis-llm` trains, what watching costs, and on large inputs."""
 
 import os
 import random
+import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pexpect
 import psutil
-from measure import use_cores
+from measure import timed, use_cores
 
-PRESSES = 100
+from watchfloor.engine.store.reader import RunReader
+
+PRESSES = 40
+LONG_EPISODES = 156_250
 
 
 class Terminal:
@@ -35,12 +41,23 @@ class Terminal:
         self.drain(random.uniform(0.05, 0.15))
         start = time.perf_counter()
         self.process.send(key)
-        self.process.expect(shows, timeout=120)
+        self.process.expect(shows.encode(), timeout=120)
         return 1000 * (time.perf_counter() - start)
+
+    def received(self, seconds: float) -> float:
+        """Bytes a second."""
+        self.drain(0)
+        self.process.expect(pexpect.TIMEOUT, timeout=seconds)
+        return len(self.process.before) / seconds
 
     def close(self, run: Path) -> None:
         self.process.close(force=True)
         subprocess.run([sys.executable, "-m", "watchfloor", "stop", run], check=True, capture_output=True)
+
+
+def report(times: dict[str, list[float]]) -> None:
+    for name, samples in times.items():
+        print(f"  {name}: median {np.median(samples):.0f} ms, p95 {np.percentile(samples, 95):.0f} ms")
 
 
 def first_paint(run: Path) -> float:
@@ -61,6 +78,8 @@ def measure(columns: int, rows: int, run: Path) -> None:
             "scrub and return, flat out": (("\x1b[D", "REPLAY"), ("l", "FLAT OUT")),
             "pause and run": ((" ", "PAUSED"), (" ", "FLAT OUT")),
             "help": (("?", "closes"), ("?", "Timeline")),
+            "training view": (("t", "Training of"), ("q", "Timeline")),
+            "post-mortem": (("e", "Post-mortem"), ("q", "Timeline")),
         }
         times = {name: [terminal.press(*key) for key in keys * (PRESSES // 2)] for name, keys in pairs.items()}
         terminal.press(" ", "PAUSED")
@@ -71,11 +90,70 @@ def measure(columns: int, rows: int, run: Path) -> None:
         times["override list"] = [
             terminal.press(*key) for key in (("o", "cancels"), ("\r", "Timeline")) * (PRESSES // 2)
         ]
-        for name, samples in times.items():
-            print(f"  {name}: median {np.median(samples):.0f} ms, p95 {np.percentile(samples, 95):.0f} ms")
+        times["what-if, until its answer"] = []
+        for _ in range(PRESSES // 2):
+            times["what-if, until its answer"].append(terminal.press("w", "best"))
+            terminal.press("\r", "Timeline")
+        report(times)
         print(f"  memory: {psutil.Process(terminal.process.pid).memory_info().rss / 1e6:.0f} MB")
     finally:
         terminal.close(run)
+
+
+def watching(folder: Path) -> None:
+    """Bytes a second at 80x24, and what being watched costs training."""
+    terminal = Terminal(80, 24, "train", "champion", "--episodes", 10**7, "--out", folder / "watched.db")
+    terminal.process.expect(r"FLAT OUT \d", timeout=300)
+    run, rates = RunReader(folder / "watched.db"), {True: [], False: []}
+    console = psutil.Process(terminal.process.pid)
+    for watched in (True, False) * 4:
+        console.resume() if watched else console.suspend()
+        done, start = run.status().episodes_done, time.perf_counter()
+        sent = terminal.received(4)
+        rates[watched].append(((run.status().episodes_done - done) / (time.perf_counter() - start), sent))
+    console.resume()
+    (seen, sent), (unseen, _) = (np.mean(rates[watched], axis=0) for watched in (True, False))
+    print(f"watching flat out: {sent / 1000:.1f} kB/s, and training at {seen / unseen:.0%} of its speed unwatched")
+    terminal.press("f", "RUNNING")
+    print(f"at a step a second: {terminal.received(4) / 1000:.1f} kB/s")
+    terminal.press(" ", "PAUSED")
+    terminal.drain(1)
+    print(f"paused: {terminal.received(3):.0f} B/s")
+    terminal.close(run.path)
+
+
+def large(folder: Path) -> None:
+    """A run of 5 million steps, made of copies of a short run's episodes, and a list of 1,000 runs."""
+    command = "-m", "watchfloor", "train", "thesis-llm", "--teacher", "rules", "--headless", "--json"
+    timed(*command, "--episodes", 8, "--set", "ppo.hidden=[8]", "--out", folder / "run.db")
+    for number in range(999):
+        shutil.copy(folder / "run.db", folder / f"run{number}.db")
+    with closing(sqlite3.connect(folder / "run.db")) as db, db:
+        db.execute("PRAGMA journal_mode = OFF")
+        while (done := db.execute("SELECT max(episode) FROM episodes").fetchone()[0]) < LONG_EPISODES:
+            for table in ("episodes", "frames"):
+                rest = ", ".join(column[1] for column in db.execute(f"PRAGMA table_info({table})").fetchall()[1:])
+                db.execute(
+                    f"INSERT INTO {table} SELECT episode + ?, {rest} FROM {table} WHERE episode <= ?",
+                    (done, LONG_EPISODES - done),
+                )
+        db.execute("UPDATE status SET episodes_done = ?1, episode = ?1", [done])
+    terminal = Terminal(160, 48)
+    terminal.process.expect("finished")
+    print(f"a list of 1,000 runs opens in {time.perf_counter() - terminal.started:.2f} s")
+    report({"down the list": [terminal.press("\x1b[B", "▸") for _ in range(PRESSES)]})
+    terminal.process.close(force=True)
+    terminal = Terminal(160, 48, "replay", folder / "run.db")
+    terminal.process.expect("Timeline")
+    print(f"{32 * LONG_EPISODES:,} steps open in {time.perf_counter() - terminal.started:.2f} s")
+    seeks = []
+    for episode in random.sample(range(1, LONG_EPISODES), PRESSES // 2):
+        terminal.press(f"j{episode}", "Jump")
+        seeks.append(terminal.press("\r", f"ep {episode}/"))
+    terminal.press("e", "Cost by host")
+    report({"seek": seeks, "down the post-mortem": [terminal.press("\x1b[B", "Episode") for _ in range(PRESSES)]})
+    print(f"  memory: {psutil.Process(terminal.process.pid).memory_info().rss / 1e6:.0f} MB")
+    terminal.process.close(force=True)
 
 
 def main() -> None:
@@ -85,6 +163,9 @@ def main() -> None:
         print(f"first paint: median {np.median(paints):.2f} s, slowest {max(paints):.2f} s")
         for columns, rows in ((80, 24), (160, 48)):
             measure(columns, rows, Path(os.environ["WATCHFLOOR_HOME"], f"{columns}.db"))
+    for part in (watching, large):
+        with tempfile.TemporaryDirectory() as os.environ["WATCHFLOOR_HOME"]:
+            part(Path(os.environ["WATCHFLOOR_HOME"]))
 
 
 if __name__ == "__main__":

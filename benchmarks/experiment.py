@@ -16,7 +16,7 @@ RUNS_EACH = 2
 
 def peer_runs_a_minute(checkout: Path) -> float:
     with ThreadPoolExecutor(2) as pool:
-        workers = list(pool.map(lambda _: timed(PEER, checkout, *range(RUNS_EACH)), range(2)))
+        workers = list(pool.map(lambda _: timed(PEER, checkout, "thesis-baseline", 500, *range(RUNS_EACH)), range(2)))
     return sum(60 * RUNS_EACH / worker["seconds"] for worker in workers)
 
 

@@ -1,4 +1,7 @@
-"""The peer for training: Stable-Baselines3's PPO on MiniCAGE, with the settings of `thesis-baseline`."""
+"""The peer for training: Stable-Baselines3's PPO on MiniCAGE, with a preset's settings.
+
+It takes MiniCAGE's checkout, the preset, the episodes, and then seeds.
+"""
 
 import json
 import sys
@@ -14,11 +17,11 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from watchfloor.engine.spec import load_spec
 
-SPEC = load_spec("thesis-baseline")
+SPEC = load_spec(sys.argv[2], {"episodes": int(sys.argv[3])})
 
 
 class Games(VecEnv):
-    """MiniCAGE steps its 8 games as one batch, which is its fastest way."""
+    """MiniCAGE steps its games as one batch, which is its fastest way."""
 
     get_attr = set_attr = env_method = env_is_wrapped = lambda *_, **__: [None] * SPEC.ppo.games
 
@@ -49,8 +52,10 @@ def train(checkout: Path, seed: int) -> float:
     ppo, steps = SPEC.ppo, SPEC.game.steps
     torch.set_num_threads(1)
     model = PPO(
-        "MlpPolicy", Games(checkout), ppo.actor_lr, steps, steps * ppo.games, ppo.epochs, ppo.gamma, ppo.gae_lambda,
-        ppo.clip, normalize_advantage=False, ent_coef=ppo.entropy, vf_coef=ppo.critic_weight, seed=seed, device="cpu",
+        "MlpPolicy", Games(checkout), ppo.actor_lr, steps, steps * ppo.games // ppo.minibatches, ppo.epochs,
+        ppo.gamma, ppo.gae_lambda, ppo.clip,
+        normalize_advantage=ppo.normalise_advantages, ent_coef=ppo.entropy, vf_coef=ppo.critic_weight,
+        seed=seed, device="cpu",
         max_grad_norm=ppo.actor_max_norm, policy_kwargs={"net_arch": list(ppo.hidden), "activation_fn": torch.nn.ReLU},
     )  # fmt: skip
     start = time.perf_counter()
@@ -59,4 +64,4 @@ def train(checkout: Path, seed: int) -> float:
 
 
 if __name__ == "__main__":
-    print(json.dumps({"seconds": sum(train(Path(sys.argv[1]), int(seed)) for seed in sys.argv[2:])}))
+    print(json.dumps({"seconds": sum(train(Path(sys.argv[1]), int(seed)) for seed in sys.argv[4:])}))

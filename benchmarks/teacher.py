@@ -1,26 +1,151 @@
-"""The LLM teacher's own score, and the wall time of `thesis-llm` with no cached answers; two cores."""
+"""The LLM teacher on two cores: its scores and what they depend on, its speed, and its rationales."""
 
+import argparse
 import os
+import re
 import tempfile
-from statistics import mean
+import time
+from contextlib import closing
+from statistics import mean, median
 
+import numpy as np
 from measure import timed, use_cores
 
-from watchfloor.engine.store.catalogue import find_run
+from watchfloor.engine import paths
+from watchfloor.engine.agents import TeacherAgent
+from watchfloor.engine.experiments.evaluation import play_cell
+from watchfloor.engine.experiments.questions import draw_questions
+from watchfloor.engine.sim.game import Game, normalise
+from watchfloor.engine.sim.scenarios import load_scenario
+from watchfloor.engine.sim.view import BlueView, by_host, from_hosts
+from watchfloor.engine.teachers.llm import LLMTeacher
+from watchfloor.models.settings import LLMSettings
 
-HEADLESS = "--headless", "--json", "--set", "llm.cache=false"
+SMALLER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GAMES = {"thesis": 32, "official": 30}
+# Words that claim an alert, by what must then be in the evidence. A denial just before one cancels it.
+ALERTS = {
+    r"exploited|breached|broken into": lambda host: host.activity == "exploit" or host.belief in ("user", "privileged"),
+    r"attacker (is )?inside|intruder|has an attacker|evicts the attacker": lambda host: host.belief != "no",
+    r"root": lambda host: host.belief == "privileged",
+    r"was scanned|been scanned": lambda host: host.activity == "scan",
+    r"is (offline|isolated)|was isolated": lambda host: host.isolated,
+    r"was cleaned|infected": lambda host: host.belief != "no",
+}
+
+
+def teacher_for(rules: str, scenario: str = "cage2", **settings: object) -> LLMTeacher:
+    return LLMTeacher(Game(load_scenario(scenario), rules), LLMSettings(**settings), lambda *_: None)
+
+
+class Shuffled(TeacherAgent):
+    """The model is told each host's evidence under another host's role."""
+
+    def assess(self, view: BlueView) -> tuple:
+        mixed = self.rng.permutation(by_host(self.game, view.observations), axis=1)
+        return super().assess(BlueView(self.game, from_hosts(self.game, mixed), view.step, view.memory))
+
+
+def scores() -> None:
+    for rules, steps in GAMES.items():
+        for label, kind, settings in (
+            ("default", TeacherAgent, {}),
+            ("shuffled", Shuffled, {}),
+            ("135M", TeacherAgent, {"model": SMALLER}),
+        ):
+            with kind(teacher_for(rules, **settings)) as agent:
+                cell = play_cell(agent, "b_line", steps, 1000, 0)
+            scaled = f", normalised {normalise(np.array(cell.mean), steps):.2f}" * (rules == "thesis")
+            print(
+                f"{rules}, {label}: raw {cell.mean:.2f} ± {cell.margin:.2f}{scaled}; {len(agent.teacher.calls)} questions"
+            )
+        with TeacherAgent(teacher_for(rules, "generated-200")) as agent:
+            cell = play_cell(agent, "b_line", steps, 1000, 0)
+        print(f"{rules}, 200 hosts: raw {cell.mean:.2f}; {len(agent.teacher.calls)} questions")
+
+
+def seconds_a_decision(**settings: object) -> tuple[float, list]:
+    """Over one episode of the thesis's game, without the model's loading."""
+    with TeacherAgent(teacher := teacher_for("thesis", **settings)) as agent:
+        advise, seconds = teacher.advise, []
+
+        def timed_advice(view: BlueView) -> np.ndarray:
+            if not settings.get("reuse_prefix", True):
+                teacher._asked.clear()
+            start = time.perf_counter()
+            advice = advise(view)
+            seconds.append(time.perf_counter() - start)
+            return advice
+
+        teacher.advise = timed_advice
+        play_cell(agent, "b_line", GAMES["thesis"], 1, 0)
+    return mean(seconds), teacher.calls
+
+
+def speed() -> None:
+    ours, _ = seconds_a_decision(cache=False)
+    afresh, calls = seconds_a_decision(cache=False, prompt="standard", reuse_prefix=False)
+    tokens = mean(call.prompt_tokens for call in calls)
+    print(
+        f"a decision: {ours * 1000:.0f} ms against {afresh * 1000:.0f} ms for {tokens:.0f} tokens, {afresh / ours:.0f}x"
+    )
+    seconds_a_decision()
+    cached, calls = seconds_a_decision()
+    print(f"cached: {cached * 1000:.2f} ms a decision; {median(c.seconds for c in calls) * 1000:.2f} ms from the disk")
+    with tempfile.TemporaryDirectory() as os.environ["WATCHFLOOR_HOME"]:
+        command = "-m", "watchfloor", "train", "thesis-llm", "--headless", "--json", "--set", "llm.cache=false"
+        print(f"thesis-llm with no cached answers, whole process: {timed(*command)['process']:.1f} s")
+
+
+def is_faithful(text: str, teacher: LLMTeacher, action: int, view: BlueView) -> bool:
+    kind, _, host, *_ = teacher.game.actions[action]
+    report, name = (
+        teacher.briefing.host(teacher.briefing.situations(view)[0, host]),
+        teacher.game.scenario.host_names[host],
+    )
+    named = set(re.findall(r"\b[A-Z][A-Za-z_]*\d+\b|\bDefender\b", text))
+    claims = (holds(report) for words, holds in ALERTS.items() if re.search(rf"(?<!no )(?<!not )\b({words})", text))
+    return named == {name} and kind in text and all(claims)
+
+
+def rationales(seed: int, each: int) -> None:
+    """Questions that were asked before are answered from the cache, as in a run, and are not timed."""
+    firsts, faithful, texts = [], [], set()
+    models = paths.models()
+    with tempfile.TemporaryDirectory() as os.environ["WATCHFLOOR_CACHE"]:
+        paths.models().symlink_to(models)
+        for rules in GAMES:
+            with closing(teacher_for(rules)) as teacher:
+                teacher.get_ready()
+                asked = [
+                    (int(teacher.advise(view).argmax()), view) for _, view in draw_questions(teacher.game, each, seed)
+                ]
+                time.sleep(4)  # an operator reads the first step
+                for action, view in asked:
+                    start, first = time.perf_counter(), None
+                    teacher.explain(action, view)
+                    while not ((reason := teacher.reason()) and reason.done):
+                        first = first or (reason and reason.text and time.perf_counter() - start)
+                        time.sleep(0.002)
+                    firsts += [first] if first else []
+                    faithful.append(is_faithful(reason.text, teacher, action, view))
+                    if not faithful[-1] and reason.text not in texts:
+                        print(f"  unfaithful: {teacher.calls[-1].rest.partition(' Why?')[0]} -> {reason.text}")
+                    texts.add(reason.text)
+    print(f"rationales: {sum(faithful)} of {len(faithful)} faithful, {len(texts)} distinct")
+    print(f"first token: median {median(firsts):.2f} s, slowest {max(firsts):.2f} s")
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["scores", "speed", "rationales"])
+    parser.add_argument("--seed", type=int, default=0, help="of the questions; prompts were tuned on 100")
+    parser.add_argument("--rationales", type=int, default=200)
+    options = parser.parse_args()
     use_cores(2)
-    with tempfile.TemporaryDirectory() as os.environ["WATCHFLOOR_HOME"]:
-        for agent in ("llm", "rules", "random", "sleep"):
-            run = timed("-m", "watchfloor", "play", "thesis-baseline", "--agent", agent, "--episodes", 1000, *HEADLESS)
-            returns = find_run(run["name"]).curve().normalised_return
-            print(f"{agent} alone: {returns.mean():.2f} ± {returns.std(ddof=1) / len(returns) ** 0.5:.2f}")
-        runs = [timed("-m", "watchfloor", "train", "thesis-llm", "--seed", seed, *HEADLESS) for seed in range(5)]
-    seconds = [run["process"] for run in runs]
-    print(f"thesis-llm, 500 episodes, whole process: mean {mean(seconds):.1f} s, slowest {max(seconds):.1f} s")
+    parts = {"scores": scores, "speed": speed, "rationales": lambda: rationales(options.seed, options.rationales // 2)}
+    for part in options.parts:
+        parts[part]()
 
 
 if __name__ == "__main__":

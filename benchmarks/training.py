@@ -26,7 +26,7 @@ def main() -> None:
         timed(*train, "--episodes", 8)  # compiles the kernel, if need be
         for seed in range(options.seeds):
             ours.append(timed(*train, "--seed", seed))
-            theirs.append(timed(PEER, options.minicage, seed))
+            theirs.append(timed(PEER, options.minicage, "thesis-baseline", 500, seed))
     for key, what in (("seconds", "training alone"), ("process", "whole process")):
         us, them = (mean(run[key] for run in runs) for runs in (ours, theirs))
         print(f"{what}: {us:.2f} s against {them:.2f} s, {them / us:.2f}x")

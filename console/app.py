@@ -41,8 +41,11 @@ class Console(App[None]):
     async def action_back(self) -> None:
         await (self.pop_screen() if len(self.screen_stack) > 2 else self.switch_screen(RunsScreen()))
 
+    def _shown_run(self) -> RunReader | None:
+        return next((page.reader for page in self.screen_stack[::-1] if isinstance(page, RunScreen)), None)
+
     async def action_quit(self) -> None:
-        self.reader = next((page.reader for page in self.screen_stack[::-1] if isinstance(page, RunScreen)), None)
+        self.reader = self._shown_run()
         self.exit()
 
     def action_save_screen(self) -> None:
@@ -60,6 +63,8 @@ class Console(App[None]):
     def _handle_exception(self, error: Exception) -> None:
         """A run file that turns out to be damaged is bad input, not a crash."""
         if isinstance(error, InputError):
+            if (run := self._shown_run()) and not run.path.exists():
+                error = InputError(f"{run.path} was deleted or moved while it was on screen.")
             self.problem = error
             self.exit()
         else:

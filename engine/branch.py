@@ -3,8 +3,6 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from msgspec import structs
-
 from . import paths
 from .errors import InputError
 from .launch import NewRun, create_run
@@ -40,9 +38,9 @@ def create_branch(
         **{"game": spec.game, "llm": spec.llm, "monitor": spec.monitor, "log": LogSettings()},  # type: ignore[arg-type]
         opening=Opening(review.episode_seed(parent, position.episode), moves),  # type: ignore[arg-type]
     )
-    require_named(structs.replace(branch, agent="sleep") if agent else branch, named, header.name)
+    require_named(branch, [*named, agent or ""], header.name)
     require_fit(branch, header.game)
-    origin = Parent(header.name, str(parent.path.resolve()), *position)
+    origin = Parent(header.name, str(parent.path.resolve()), header.created, *position)
     return create_run(pin(branch, header.game), header.game, "branch", status or Status(), out, parent=origin)
 
 
@@ -64,6 +62,6 @@ def find_parent(branch: RunReader) -> RunReader:
         raise InputError("This run is not a branch. Press b on a step to make one.")
     was = Path(parent.path)
     for path in (was, branch.path.with_name(was.name), paths.home() / was.name):
-        if path.is_file():
-            return RunReader(path)
+        if path.is_file() and (run := RunReader(path)).header.created == parent.created:
+            return run
     raise InputError(f"The parent, {parent.name}, is no longer at {parent.path}.")

@@ -11,6 +11,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 import msgspec
 
@@ -57,35 +58,43 @@ class Channel:
     def _make_folder(self) -> None:
         with suppress(FileExistsError):
             self.folder.mkdir(mode=0o700)
-        status = self.folder.lstat()
-        if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o077:
+        if not self._is_ours():
             raise PermissionError(f"{self.folder} is not a folder that only you can enter. Remove it")
+
+    def _is_ours(self) -> bool:
+        status = self.folder.lstat()
+        return stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o077
 
     def remove(self) -> None:
         """Only for whoever holds the lock. It goes last, so that no new engine's files go with it."""
-        shutil.rmtree(self._spool, ignore_errors=True)
         with suppress(OSError):
-            for file in sorted(self.folder.iterdir(), key=self._lock.__eq__):
-                file.unlink()
-            self.folder.rmdir()
+            if self._is_ours():
+                shutil.rmtree(self._spool, ignore_errors=True)
+                for file in sorted(self.folder.iterdir(), key=self._lock.__eq__):
+                    file.unlink()
+                self.folder.rmdir()
+
+    def _open_lock(self, mode: str) -> IO[bytes]:
+        """It may have come in a stranger's archive, as a link or a pipe."""
+        return open(self._lock, mode, opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK | os.O_NOFOLLOW))
 
     def leave_last_words(self, words: str) -> None:
-        with suppress(OSError), self._lock.open("r+b") as lock:
+        with suppress(OSError), self._open_lock("r+b") as lock:
             lock.write(words.encode()[:LAST_WORDS_BYTES])
 
     def last_words(self) -> str:
-        with suppress(OSError), self._lock.open("rb") as lock:
-            return lock.read(LAST_WORDS_BYTES).decode(errors="replace").strip()
+        with suppress(OSError), self._open_lock("rb") as lock:
+            return (lock.read(LAST_WORDS_BYTES) or b"").decode(errors="replace").strip()
         return ""
 
     def engine_lives(self) -> bool:
         try:
-            with self._lock.open("rb") as lock:
+            with self._open_lock("rb") as lock:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except (FileNotFoundError, NotADirectoryError):
-            return False
         except (BlockingIOError, PermissionError):  # another user's run can only be taken at its word
             return True
+        except OSError:
+            return False
         return False
 
     def send(self, command: Command) -> None:

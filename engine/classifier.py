@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from ..models import checkpoint
-from ..models.networks import Network, prepare_torch
+from ..models.networks import Network
 from ..models.optimisers import SOAP
 from .errors import InputError
 from .sim.game import Game
@@ -33,7 +33,6 @@ class Classifier:
         return self._network(self._network.tensor(features)).softmax(dim=1).numpy()
 
     def fit(self, features: NDArray[np.float32], labels: NDArray[np.intp], rng: np.random.Generator) -> None:
-        prepare_torch(threads=1)
         optimiser, targets = SOAP(self._network, 1.0), np.eye(len(CLASSES), dtype=np.float32)
         for step in range(STEPS):
             chosen = rng.integers(len(labels), size=BATCH)

@@ -26,16 +26,16 @@ def check_name(name: str) -> Path:
     return listed
 
 
-def rename(run: RunReader, name: str) -> Path:
-    """A file that was made elsewhere with --out stays where it is, and only its link is renamed."""
+def rename(run: RunReader, name: str) -> None:
+    """The name is a link. The file stays where it is, since branches and other runs' specs point there."""
     new, old = check_name(name), paths.home() / f"{run.name}.db"
     with amending(run) as writer:
         writer.header(structs.replace(run.header, name=name))
-    if old.parent == new.parent and old.exists():
-        return old.rename(new)
     new.parent.mkdir(parents=True, exist_ok=True)
-    new.symlink_to(run.path.resolve())
-    return new
+    real = run.path.resolve()
+    new.symlink_to(real.name if real.parent == new.parent.resolve() else real)
+    if old.parent == new.parent and old.is_symlink():
+        old.unlink()
 
 
 def delete(path: Path) -> None:

@@ -46,7 +46,8 @@ class Recorder(Observer):
     def starting(self) -> None:
         session, held = self._session, self._desk.status.held_weight
         done = session.episodes_done
-        if done >= self._logged_episodes and held != session.script.weight_after(done):
+        begun = done < self._logged_episodes or (self._logged_until and self._logged_until.episode > done)
+        if not begun and held != session.script.weight_after(done):
             session.script.weights[done] = held
             self._writer.rows("held_weights", [{"episodes": done, "weight": held}])
 
@@ -81,7 +82,8 @@ class Recorder(Observer):
         newest = Position(
             rollout.first_episode + (WATCHED if watched else games.max(initial=0)), rollout.played + watched
         )
-        if not whole and self._logged_until and newest < self._logged_until:
+        until = self._logged_until
+        if not whole and until and until.episode >= rollout.first_episode and not self._passed(rollout, until):
             return  # the file has more of these episodes than was played again
         with self._writer.atomic():
             self.llm_calls(rollout.first_episode)
@@ -102,6 +104,9 @@ class Recorder(Observer):
                 ):
                     news |= {"episode": int(newest.episode), "step": newest.step}
             self._desk.publish(**news)
+
+    def _passed(self, rollout: Rollout, logged: Position) -> bool:
+        return rollout.first_episode > self._logged_episodes and rollout.played >= logged.step
 
     def updated(self, teacher_weight: float, report: UpdateReport | None) -> None:
         session, now = self._session, time.monotonic()
@@ -125,18 +130,20 @@ class Recorder(Observer):
             self._writer.checkpoint(episodes, *checkpoint.save(trainer.model.networks), lasting, asked_for)
 
     def checkpoint(self, asked_for: bool = False) -> None:
-        """The agent, and all that it takes to resume, unless the run is over or in the middle of an update."""
+        """The agent, and all that it takes to resume, unless the run is in the middle of an update."""
         session = self._session
         if (state := session.state()) is None:
             return
         with self._writer.atomic():
             self.keep_agent(session.episodes_done, asked_for)
-            over = session.episodes_done == session.spec.episodes
-            self._writer.resume_point(session.episodes_done, time.monotonic() - self._started, None if over else state)
+            self._writer.resume_point(session.episodes_done, time.monotonic() - self._started, state)
         self._checkpointed = time.monotonic()
 
     def llm_calls(self, episode: int) -> None:
         for teacher in self._session.teachers.values():
+            teacher.calls[:] = [
+                call for call in teacher.calls if not (self._logged_until and self._writer.has_logged(call))
+            ]
             if read := Counter(call.read_by for call in teacher.calls if call.read_by):
                 self._desk.publish(answers=dict(read + Counter(self._desk.status.answers)))
             self._writer.llm_calls(episode, teacher.calls)

@@ -29,6 +29,7 @@ class Parent(Struct, frozen=True):
 
     name: str
     path: str
+    created: datetime
     episode: int
     step: int
 
@@ -43,6 +44,7 @@ class RunHeader(Struct, frozen=True, dict=True):
     model: str | None = None
     model_sha256: str | None = None
     parent: Parent | None = None
+    fingerprints: dict[str, str] = {}  # of its agent and teacher, by name
     tree: Outline | None = None  # if a tree plays, or else if one advises
     threshold: float | None = None  # the monitor's, if there is one: a step no more familiar than this is flagged
 

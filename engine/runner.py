@@ -21,7 +21,7 @@ from .errors import InputError
 from .narrator import Narrator
 from .records import Status
 from .spec import is_teacher
-from .store.reader import RunReader
+from .store.reader import ResumePoint, RunReader
 from .store.writer import RunWriter
 from .teachers import Teacher, make_teacher
 
@@ -73,7 +73,10 @@ class Engine:
         try:
             # What a failed transaction published was never written.
             self.desk.status = self._reader.status()
-            self.desk.publish(state=state, message=message, progress=None)
+            with self._writer.atomic():
+                self.desk.publish(state=state, message=message, progress=None)
+                if state == "finished":
+                    self._writer.drop_resume_point()
         except (sqlite3.OperationalError, InputError):  # as on a full disk
             self.desk.status = structs.replace(self.desk.status, state=state, message=message)
             self._reader.channel.leave_last_words(message)
@@ -87,6 +90,7 @@ class Engine:
         versions = {"python": platform.python_version(), "sqlite": sqlite3.sqlite_version}
         self._amend(versions=versions | {name: metadata.version(name) for name in PACKAGES})
         teachers = self._hire_teachers(cleanup)
+        self._require_unchanged()
         if self._attended and (teacher := teachers.get(self._header.spec.teacher)):
             teacher.get_ready()
         self.desk.busy("Loading the simulator and the agent", None)
@@ -94,12 +98,16 @@ class Engine:
         from .recorder import Recorder
         from .session import Session
 
-        session = Session(self._header.spec, self._header.game, teachers)
+        spec, point = self._header.spec, self._reader.resume_point()
+        if point:  # it holds all the weights, so the agents that the run started from may be gone
+            policy, ppo = structs.replace(spec.policy, start_from=None), structs.replace(spec.ppo, critic_from=None)
+            spec = structs.replace(spec, policy=policy, ppo=ppo)
+        session = Session(spec, self._header.game, teachers)
         self._amend(
             tree=session.drawn and session.drawn.outline,
             threshold=session.monitor.threshold if session.monitor else None,
         )
-        recorder = Recorder(session, self._writer, self.desk, self._take_up(session))
+        recorder = Recorder(session, self._writer, self.desk, self._take_up(session, point))
         if session.teacher:
             self.desk.narrator = Narrator(session.teacher, self._reader, self._writer)
         self.desk.begin()
@@ -116,12 +124,12 @@ class Engine:
         recorder.llm_calls(self.desk.status.episode)
         recorder.checkpoint()
 
-    def _take_up(self, session: Session) -> float:
+    def _take_up(self, session: Session, point: ResumePoint | None) -> float:
         """Bring the session to the run's latest checkpoint, if it has one. Returns the seconds up to there."""
         decided = self._reader.script()
         session.script.moves.update(decided.moves)
         session.script.weights.update(decided.weights)
-        if (point := self._reader.resume_point()) is None:
+        if point is None:
             return 0
         episodes, seconds, state = point
         try:
@@ -149,6 +157,18 @@ class Engine:
             self._amend(spec=structs.replace(spec, teacher="rules"))
             return self._hire_teachers(cleanup)
         return teachers
+
+    def _require_unchanged(self) -> None:
+        """A resumed run plays logged episodes again, and must not rewrite them."""
+        from .fingerprints import fingerprint
+
+        spec, before = self._header.spec, self._header.fingerprints
+        now = {name: fingerprint(name, spec, self._header.game) for name in (spec.agent, spec.teacher)}
+        for name in now if self.desk.status.position else ():
+            if before.get(name, now[name]) != now[name]:
+                what = f"The prompt {spec.llm.prompt}" if name == "llm" else name
+                raise InputError(f"{what} has changed since this run started. Put it back as it was, and resume.")
+        self._amend(fingerprints=now)
 
     def _amend(self, **changes: object) -> None:
         self._header = structs.replace(self._header, **changes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -80,6 +81,10 @@ class Session:
         self.seconds = defaultdict[str, float](float)  # by phase, since someone last cleared it
         self.trainer: Trainer | None = None
         self.agent = agent or self._make_agent()
+        if "torch" in sys.modules:  # results depend on the number of threads
+            from ..models.networks import prepare_torch
+
+            prepare_torch(spec.threads)
         self.agent.reset(self._seed(AGENT_STREAM))
         self._episode_seeds, self._mask_rng, self._advice_rng = (
             np.random.default_rng(self._seed(stream)) for stream in (GAMES_STREAM, MASK_STREAM, ADVICE_STREAM)

@@ -56,12 +56,13 @@ class Trained:
     @cached_property
     def teacher(self) -> Teacher:
         spec = self.saved.header.spec
-        if self._teacher_name is None and (what := needs_naming(spec.teacher, spec)):
+        name = self._teacher_name or spec.teacher
+        if (needed := needs_naming(name, spec)) and needed != self._teacher_name:
             raise InputError(
-                f"{self.saved.path}: this needs the run's teacher, {what}. A file never runs code or calls "
-                "a server: `explain` uses it if you name it again with --teacher."
+                f"{self.saved.path}: this needs the run's teacher, {needed}. A file never runs code or calls a "
+                "server by itself: `explain` takes code that you name again with --teacher, or another teacher."
             )
-        return make_teacher(self._teacher_name or spec.teacher, self.game, spec.llm)
+        return make_teacher(name, self.game, spec.llm)
 
     def inputs(self, view: BlueView) -> NDArray[Any]:
         shown = self.guidance.shows_advice

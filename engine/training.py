@@ -12,7 +12,6 @@ from ..models.corrections import Corrections
 from ..models.dqn import DQN, QNetwork
 from ..models.guidance import Guidance
 from ..models.learning import Experience, Learner, Stateful, UpdateReport, prefixed
-from ..models.networks import prepare_torch
 from ..models.ppo import PPO
 from .agents import Agent, Probabilities
 from .errors import InputError
@@ -31,7 +30,6 @@ class Trainer(Agent):
 
     def __init__(self, spec: RunSpec, game: Game, teacher: Teacher | None, seeds: tuple[int, int, int]) -> None:
         super().__init__(game)
-        prepare_torch(spec.threads)
         weights_seed, learner_seed, rehearsal_seed = seeds
         self.senses, self.model = _, model = new_model(spec, game, weights_seed, spec.device)
         if start := spec.policy.start_from:

@@ -15,7 +15,7 @@ from torch import Tensor
 
 
 def prepare_torch(threads: int) -> None:
-    """For training. An optimiser's moments for idle units decay into denormal numbers, which are many times slower."""
+    """An optimiser's moments for idle units decay into denormal numbers, which are many times slower."""
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
 

@@ -69,7 +69,7 @@ class CorrectionSettings(Struct, frozen=True):
     """How PPO's actor is taught the operator's overrides, after each update."""
 
     steps: Epochs = 200  # at most; 0 teaches nothing
-    learning_rate: Positive = 0.001
+    learning_rate: Positive = 0.002
     confidence: Share = 0.8  # it stops once each override is this likely in its state
 
 

@@ -16,22 +16,25 @@ Nearness = Callable[[str, Sequence[str]], NDArray[np.float64]]
 
 def read_text(text: str, blanks: Sequence[Blank], nearness: Nearness) -> tuple[list[int] | None, str]:
     """The word chosen for each blank, and how the answer was read: `pattern`, `meaning` or `failed`."""
-    chosen, how = [], "pattern"
-    for blank in blanks:
-        if (word := _first_named(text, blank)) is None:
-            scores = nearness(text, blank.meanings) if text.strip() else np.zeros(1)
-            if scores.max() < LEAST_NEARNESS:
-                return None, "failed"
-            word, how = int(scores.argmax()), "meaning"
-        chosen.append(word)
-    return chosen, how
+    found = [_first_named(text, blank) for blank in blanks]
+    # A host's name would draw the rest of the text towards whichever meaning speaks of hosts.
+    rest = text
+    for _, match in filter(None, found):
+        rest = rest.replace(match, "")
+    chosen = []
+    for blank, named in zip(blanks, found, strict=True):
+        scores = np.zeros(1) if named or not rest.strip() else nearness(rest, blank.meanings)
+        if not named and scores.max() < LEAST_NEARNESS:
+            return None, "failed"
+        chosen.append(named[0] if named else int(scores.argmax()))
+    return chosen, "pattern" if all(found) else "meaning"
 
 
-def _first_named(text: str, blank: Blank) -> int | None:
-    """Letter case does not matter, nor a gap before a number: `Host 10` is host10, and not host1."""
-    starts = {}
+def _first_named(text: str, blank: Blank) -> tuple[int, str] | None:
+    """The word's number, and its spelling. Case does not matter, nor a gap before a number: `Host 10` is host10."""
+    matches = []
     for place, word in enumerate(blank.words):
         pattern = re.sub(r"(?<=[^\W\d])(?=\d)", r"[ _-]?", re.escape(word.strip()))
         if found := re.search(rf"(?<![^\W_]){pattern}(?![^\W_])", text, re.IGNORECASE):
-            starts[place] = found.start(), -found.end()
-    return min(starts, key=starts.__getitem__, default=None)
+            matches.append((found.start(), -found.end(), place, found[0]))
+    return min(matches)[2:] if matches else None

@@ -1,6 +1,7 @@
 """Ways to make runs and look into them, shared by the tests."""
 
 import os
+import socket
 import sqlite3
 import time
 from contextlib import closing
@@ -10,9 +11,13 @@ from click.testing import CliRunner
 
 from watchfloor.console.cli import main
 from watchfloor.engine import launch
+from watchfloor.engine.experiments.evaluation import play
+from watchfloor.engine.experiments.fitting import Batches
 from watchfloor.engine.preflight import check
 from watchfloor.engine.records import Status
 from watchfloor.engine.runner import Engine
+from watchfloor.engine.sim.game import Game
+from watchfloor.engine.sim.scenarios import load_scenario
 from watchfloor.engine.spec import load_spec
 from watchfloor.engine.store.reader import RunReader
 
@@ -54,3 +59,34 @@ def detached_run(preset="thesis-llm", changes=None, paused=True, speed=None):
 def query(run, sql, *parameters):
     with closing(sqlite3.connect(f"file:{getattr(run, 'path', run)}?mode=ro", uri=True)) as db:
         return db.execute(sql, parameters).fetchall()
+
+
+def official(scenario="cage2"):
+    return Game(load_scenario(scenario), "official")
+
+
+def rollout_of(agent, red, steps, episodes, seed=0):
+    kept = []
+    play(agent, red, steps, episodes, seed, Batches(kept.append))
+    [rollout] = kept
+    return rollout
+
+
+def resumed(run, **pace):
+    """Resume to the end in this process."""
+    again = launch.reopen(run, **pace)
+    Engine(again.path, attended=False).run()
+    os.close(again.lock)
+    return RunReader(again.path)
+
+
+def steer(run, command):
+    """Send a command and wait for the engine's verdict: None, or why it refused."""
+    before = run.last_command()
+    run.channel.send(command)
+    return wait_for(lambda: run.verdicts(os.getpid(), before))[-1][1]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from ...engine.errors import InputError
 from .options import INTERRUPTED, gather_changes, json_option, model_option, print_json, set_option
 from .workshop import crew_options
 
@@ -65,6 +66,8 @@ def evolve(
     spec = load_spec(preset, gather_changes(changes, fields))
     game, history = game_of(spec), []
     leaves = tuple(parse(leaf, game, "--leaf").text for leaf in leaves)
+    if cluster and any(" /" in leaf for leaf in leaves):
+        raise InputError("--leaf: a cluster's workers have only the shipped agents, not your files.")
     model = spec.llm.model * (llm != "none")
     plan = evolution.Plan(spec.seed, spec.game, game.scenario, population, episodes, penalty, llm, model, leaves)
     named = f"{Path(preset).stem.lower()}-{hashlib.sha256(msgspec.json.encode(plan)).hexdigest()[:8]}"

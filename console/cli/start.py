@@ -23,6 +23,7 @@ from .terminal import open_console, prepare_console, require_terminal
 
 if TYPE_CHECKING:
     from ...engine.launch import NewRun
+    from ...engine.sim.game import Game
     from ...engine.spec import RunSpec
 
 _speed_option = click.option("--speed", type=click.FloatRange(0.01, 1000), metavar="N", help="Run at N steps a second.")
@@ -51,10 +52,11 @@ def train(preset: str | None, changes: tuple[str, ...], **options: Any) -> None:
 
     The presets are guided (the default), champion, double-dqn, thesis-baseline, thesis-llm, thesis-llm-long and distil.
     """
+    from ...engine.preflight import check
     from ...engine.spec import load_spec
 
     how = {name: options.pop(name) for name in ("out", "speed", "paused", "headless", "as_json")}
-    _start(load_spec(preset or "guided", gather_changes(changes, options)), preset or "guided", **how)
+    _start(check(load_spec(preset or "guided", gather_changes(changes, options))), preset or "guided", **how)
 
 
 @click.command()
@@ -75,15 +77,19 @@ def play(preset: str | None, changes: tuple[str, ...], speed: float | None, head
 
 
 def _start(
-    spec: RunSpec, preset: str, out: Path | None, speed: float | None, paused: bool, headless: bool, as_json: bool
+    checked: tuple[RunSpec, Game],
+    preset: str,
+    out: Path | None,
+    speed: float | None,
+    paused: bool,
+    headless: bool,
+    as_json: bool,
 ) -> None:
     from ...engine.launch import create_run
-    from ...engine.preflight import check
     from ...engine.records import Status
 
-    spec, game = check(spec)
     get_ready(headless, as_json)
-    follow(create_run(spec, game, Path(preset).stem, Status(paused=paused, speed=speed), out), headless, as_json)
+    follow(create_run(*checked, Path(preset).stem, Status(paused=paused, speed=speed), out), headless, as_json)
 
 
 @click.command()

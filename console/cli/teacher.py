@@ -153,8 +153,9 @@ def prompt(name: str | None) -> None:
 
 @teacher.command()
 @model_option
+@click.option("--meaning", is_flag=True, help="Also the encoders that --reader text and --bertscore use.")
 @json_option
-def pull(as_json: bool, **fields: Any) -> None:
+def pull(meaning: bool, as_json: bool, **fields: Any) -> None:
     """Fetch and convert a model now, so that later runs need no network."""
     from ...engine import paths
     from ...engine.spec import load_spec
@@ -167,6 +168,10 @@ def pull(as_json: bool, **fields: Any) -> None:
         raise InputError("A server keeps its own models, so there is nothing to fetch.")
     with Bar() as bar:
         name, path, sha256 = obtain(settings.model, paths.models(), bar.waiting)
+        if meaning:
+            from ...models.llm.meaning import Meaning
+
+            Meaning("embedding", bar.waiting), Meaning("bertscore", bar.waiting)
     if as_json:
         print_json({"name": name, "path": str(path), "sha256": sha256})
     else:

@@ -13,7 +13,7 @@ from ...engine.store.comparison import Comparison, compare
 from ..text import FAINT, PLAIN, Line, series_style, spread
 from ..widgets.panel import Contents, Panel, paragraph
 from ..widgets.plot import MARGIN, plot, resample
-from ..widgets.rows import ROW_KEYS, Rows, aligned, cell
+from ..widgets.rows import PAGE_ROW_KEYS, Rows, aligned, cell
 from .page import COMMON_KEYS, Page, key
 
 HINTS = (("↑↓", "choose"), ("space", "show or hide"), ("d", "all differences"), ("?", "help"), ("esc", "back"))
@@ -24,7 +24,7 @@ class CompareScreen(Page):
     BINDINGS: ClassVar[list[BindingType]] = [
         key("space,enter", "toggle_curve", "space", "show or hide this curve"),
         key("d", "differences", helps="list every setting in which the curves that are shown differ"),
-        *ROW_KEYS,
+        *PAGE_ROW_KEYS,
         key("escape,q", "app.back", "esc", "go back"),
         *COMMON_KEYS,
     ]
@@ -57,7 +57,11 @@ class CompareScreen(Page):
             )
             return
         self._comparison, self._shown = comparison, set(range(min(SHOWN_AT_FIRST, len(comparison.groups))))
-        self.entitle("Compare", f"{sum(group.runs for group in comparison.groups)} runs")
+        self.entitle(
+            "Compare",
+            f"{sum(group.runs for group in comparison.groups)} runs"
+            + f"; {comparison.left_out} unfinished or unreadable are left out" * bool(comparison.left_out),
+        )
         self.action_move(0)
 
     def _row(self, place: int, width: int) -> Line:

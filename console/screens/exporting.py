@@ -39,6 +39,6 @@ async def offer_export(page: Page, run: RunReader) -> None:
 
     def chosen(place: int) -> None:
         page.say("Exporting…")
-        page.work(lambda: write(list(CHOICES.values())[place]), lambda path: page.say(f"Wrote ./{path}"))
+        page.work(lambda: write(list(CHOICES.values())[place]), lambda path: page.say(f"Wrote ./{path}"), must_end=True)
 
     await page.choose(f"Export {run.header.name}", "writes it here", list(CHOICES), chosen)

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import time
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
@@ -27,6 +28,7 @@ from .page import Page
 from .run.screen import RunScreen
 
 HINTS = (("enter", "start"), ("tab", "next field"), ("→", "complete"), ("f1", "help"), ("esc", "back"))
+DOUBLE_PRESS_SECONDS = 1.0
 # By name, what a field holds at first, and its hint.
 FIELDS = {
     "preset": ("guided", "a preset, or a .toml file"),
@@ -67,7 +69,7 @@ def check_form(typed: dict[str, str]) -> Checked:
 
 class FormScreen(Page):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "start", tooltip="start the run", priority=True),
+        Binding("enter", "start", tooltip="start the run"),
         Binding("down", "app.focus_next", key_display="↑ ↓ tab", tooltip="move between fields"),
         Binding("up", "app.focus_previous"),
         Binding("escape", "app.pop_screen", key_display="esc", tooltip="go back"),
@@ -83,7 +85,7 @@ class FormScreen(Page):
         }
         self._presets = ", ".join(choices["preset"])
         self._verdict, self._settings = Panel("verdict"), Panel("settings")
-        self._busy = False
+        self._busy, self._submitted = False, 0.0
 
     def compose(self) -> ComposeResult:
         self.entitle("New run")
@@ -124,16 +126,21 @@ class FormScreen(Page):
         if checked.typed != self._typed():
             self.on_input_changed()
 
-    async def action_start(self) -> None:
-        checked = check_form(self._typed())
-        if checked.problem or checked.spec is None:
-            self.say("That cannot start yet; see why above.")
-            return
-        try:
-            preset = Path(checked.typed["preset"] or "guided").stem
-            run = launch.create_run(*check(checked.spec), preset, Status(speed=checked.speed))
-        except InputError as error:
-            self.say(str(error))
-            return
-        launch.detach(run)
-        await self.app.switch_screen(RunScreen(RunReader(run.path), replay=False))
+    def on_input_submitted(self) -> None:
+        self.action_start()
+
+    def action_start(self) -> None:
+        def start() -> RunReader:
+            checked = check_form(typed)
+            if checked.problem or checked.spec is None:
+                raise InputError("That cannot start yet; see why above.")
+            run = launch.create_run(
+                *check(checked.spec), Path(typed["preset"] or "guided").stem, Status(speed=checked.speed)
+            )
+            launch.detach(run)
+            return RunReader(run.path)
+
+        typed = self._typed()
+        if time.monotonic() - self._submitted > DOUBLE_PRESS_SECONDS:
+            self._submitted = time.monotonic()
+            self.work(start, lambda run: self.app.switch_screen(RunScreen(run, replay=False)), must_end=True)

@@ -7,11 +7,12 @@ from textual.binding import BindingType
 from textual.containers import Horizontal
 
 from ...engine.branch import find_parent
+from ...engine.errors import InputError
 from ...engine.store import review
 from ...engine.store.reader import RunReader
 from ..text import player_name
 from ..widgets.panel import Contents, Panel
-from ..widgets.rows import ROW_KEYS
+from ..widgets.rows import PAGE_ROW_KEYS
 from ..widgets.timeline import Moves
 from .page import BACK_KEYS, Page
 
@@ -19,7 +20,7 @@ HINTS = (("↑↓", "scroll"), ("?", "help"), ("esc", "replay the branch"))
 
 
 class OutcomesScreen(Page):
-    BINDINGS: ClassVar[list[BindingType]] = [*ROW_KEYS, *BACK_KEYS]
+    BINDINGS: ClassVar[list[BindingType]] = [*PAGE_ROW_KEYS, *BACK_KEYS]
     LEGEND = """
 Both start from one seed and make the same moves up to the branch. After it, red's
 luck can differ too, so one pair is an example, not a measurement: w gives the
@@ -31,7 +32,7 @@ expected cost. A learner's branch is played greedily by its nearest checkpoint."
         assert origin
         self._origin, self._moves, self._first = origin, Moves(branch.header.game), origin.step - 1
         if not parent.header.game.plays_like(branch.header.game):
-            parent = branch
+            raise InputError("The parent plays another game, so the two cannot be compared.")
         self._sides = [
             (Panel("parent"), f"Parent {origin.name}", review.episode(parent, origin.episode), ""),
             (Panel("branch"), f"Branch {branch.header.name}", review.episode(branch, 1), branch.header.spec.agent),

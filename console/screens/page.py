@@ -58,6 +58,10 @@ class Page(Screen[None]):
 
     def say(self, notice: str) -> None:
         """In place of the keys for a moment or, if it is too long for that, in a dialog."""
+        page = next(screen for screen in reversed(self.app.screen_stack) if not screen.is_modal)
+        if notice and page is not self and isinstance(page, Page):
+            page.say(notice)
+            return
         if len(notice) > max(80, self.size.width) and self.is_active:
             self.app.push_screen(Question("Notice", notice, {"enter": "back"}))
             return
@@ -83,8 +87,11 @@ class Page(Screen[None]):
         chooser.offer(title, verb, names, **how)
         await self.app.push_screen(chooser, lambda choice: None if choice is None else then(choice))
 
-    def work(self, slow: Callable[[], Result], then: Callable[[Result], Any]) -> None:
-        """Do something on another thread, so that keys are still answered. Bad input becomes a notice."""
+    def work(self, slow: Callable[[], Result], then: Callable[[Result], Any], must_end: bool = False) -> None:
+        """Do something on another thread, so that keys are still answered. Bad input becomes a notice.
+
+        Work that writes a file `must_end`: quitting waits for it, and its outcome is told on any page.
+        """
         app = self.app
 
         def run() -> None:
@@ -95,9 +102,9 @@ class Page(Screen[None]):
             except Exception as error:
                 finish = partial(app._handle_exception, error)
             with suppress(RuntimeError):  # the console has closed
-                self.call_later(finish)
+                (app if must_end else self).call_later(finish)
 
-        threading.Thread(target=run, daemon=True).start()
+        threading.Thread(target=run, daemon=not must_end).start()
 
     def _described(self) -> list[Binding]:
         bindings = (binding for binding in self.BINDINGS if isinstance(binding, Binding))

@@ -12,7 +12,7 @@ from ...engine.store import review
 from ...engine.store.reader import RunReader
 from ..text import DANGER, FAINT, OPERATOR, PLAIN, Line, bar, first_that_fits
 from ..widgets.panel import Contents, Panel
-from ..widgets.rows import ROW_KEYS, Rows, aligned
+from ..widgets.rows import PAGE_ROW_KEYS, Rows, aligned
 from ..widgets.strip import strips
 from .page import BACK_KEYS, Page, key
 
@@ -24,7 +24,7 @@ class PostMortemScreen(Page):
         key("enter", "open(False)", helps="replay the episode from its start"),
         key("w", "open(True)", helps="replay it from just before its cost first peaks"),
         key("s", "sort", helps="sort with the best first, or the worst"),
-        *ROW_KEYS,
+        *PAGE_ROW_KEYS,
         *BACK_KEYS,
     ]
     LEGEND = """

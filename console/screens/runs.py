@@ -18,7 +18,7 @@ from ...engine.store.reader import RunReader
 from ...engine.store.summary import Summary, summarise
 from ..listing import HEADINGS, row
 from ..text import AGENT, DANGER, FAINT, GOOD, PLAIN, WARNING, Line, sparkline
-from ..widgets.rows import ROW_KEYS, Rows, cell
+from ..widgets.rows import PAGE_ROW_KEYS, Rows, cell
 from .dialogs import Entry, Question
 from .page import COMMON_KEYS, Page, key
 from .run.screen import RunScreen
@@ -47,7 +47,7 @@ class RunsScreen(Page):
         key("m", "rename", helps="rename the run"),
         key("d", "export", helps="export a table, the agent or the whole run"),
         key("x,delete", "delete", "x", "delete the run, after asking"),
-        *ROW_KEYS,
+        *PAGE_ROW_KEYS,
         Binding("escape", "end_search(True)"),
         key("q", "app.quit", helps="quit; live runs carry on"),
         *COMMON_KEYS,
@@ -60,6 +60,7 @@ class RunsScreen(Page):
         self._paths: list[Path] = []
         self._found: list[Path] = []
         self._known: dict[Path, Summary] = {}
+        self._stale: set[Path] = set()
         self._marked: dict[Path, None] = {}
         self._listed: object = None
 
@@ -73,7 +74,7 @@ class RunsScreen(Page):
 
     def on_screen_resume(self) -> None:
         if self._found:
-            self._known.pop(self._found[self._rows.cursor], None)
+            self._stale.add(self._found[self._rows.cursor])
         self._catch_up()
 
     def _catch_up(self) -> None:
@@ -82,22 +83,23 @@ class RunsScreen(Page):
         if (stamp := catalogue.stamp()) != self._listed:
             self._listed, self._paths = stamp, [*catalogue.run_files(), *catalogue.experiment_folders()]
             self._known = {path: run for path in self._paths if (run := self._known.get(path))}
-            self._reading.resume()
-        for path in self._found[self._rows.in_sight.start : self._rows.in_sight.stop]:
-            if (run := self._known.get(path)) is None or run.state in LIVE_STATES or catalogue.has_control_folder(path):
-                self._known[path] = summarise(path, trend=True)
+        sight = self._found[self._rows.in_sight.start : self._rows.in_sight.stop]
+        live = (path for path in sight if path in self._known and self._known[path].state in LIVE_STATES)
+        self._stale |= {*live, *filter(catalogue.has_control_folder, sight)}
         self._filter()
+        self._read_some()
 
     def _read_some(self) -> None:
         """Those in sight first."""
         deadline, sight = time.perf_counter() + SLICE_SECONDS, self._rows.in_sight
+        self._reading.pause()
         for path in (*self._found[sight.start : sight.stop], *self._paths) if self.is_active else ():
-            if path not in self._known:
+            if path not in self._known or path in self._stale:
                 self._known[path] = summarise(path, trend=True)
+                self._stale.discard(path)
                 if time.perf_counter() > deadline:
+                    self._reading.resume()
                     break
-        if len(self._known) >= len(self._paths):
-            self._reading.pause()
         self._filter()
 
     def _filter(self) -> None:
@@ -108,7 +110,7 @@ class RunsScreen(Page):
 
         words, under = self._query.value.casefold().split(), self._found[self._rows.cursor : self._rows.cursor + 1]
         self._found = list(filter(matches, self._paths)) if words else self._paths
-        stays = under and self._rows.cursor and under[0] in self._found
+        stays = under and under[0] in self._found
         self._rows.fill(len(self._found), self._found.index(under[0]) if stays else None)
         about = f"{len(self._found):,} of {len(self._paths):,}" if words else f"{len(self._paths):,}"
         self.entitle("Runs", about + f" · {len(self._marked)} marked" * bool(self._marked))
@@ -168,7 +170,7 @@ class RunsScreen(Page):
         self.set_focus(self._query)
 
     def on_input_changed(self) -> None:
-        self._rows.cursor = 0
+        self._found, self._rows.cursor = [], 0
         self._filter()
 
     def on_input_submitted(self) -> None:
@@ -206,6 +208,7 @@ class RunsScreen(Page):
     async def action_new(self) -> None:
         from .form import FormScreen
 
+        self._found, self._rows.cursor = [], 0  # the new run will be on top
         await self.app.push_screen(FormScreen())
 
     def action_mark(self) -> None:
@@ -268,7 +271,8 @@ class RunsScreen(Page):
                 self._attempt(lambda: delete(path), f"{path.stem} is deleted.")
 
         if self._found and not (path := self._found[self._rows.cursor]).is_dir():
-            text = f"{shlex.quote(str(path.resolve()))}\n\nIts log and its agents go for good."
+            loss = "Its log and its agents go for good. Runs that use its agent can then not be resumed."
+            text = f"{shlex.quote(str(path.resolve()))}\n\n{loss}"
             await self.app.push_screen(
                 Question(f"Delete {path.stem}?", text, {"y": "delete", "n": "keep it"}), answered
             )

@@ -48,7 +48,7 @@ class TrainingScreen(Page):
 ┄ is the teacher's own level, and ┊ the handover. Agreement is how often the
 agent's own pick was the teacher's. Actions are of the last {overview.RECENT_STEPS:,} logged steps."""
 
-    def __init__(self, reader: RunReader, remote: Remote, send: Callable[[commands.Command], None]) -> None:
+    def __init__(self, reader: RunReader, remote: Remote, send: Callable[[commands.Command, str], None]) -> None:
         super().__init__()
         self._reader, self._remote, self._send = reader, remote, send
         self._plots = {name: CurvePanel(name) for name in ("raw_return", "normalised_return", "teacher", *UPDATE_PLOTS)}
@@ -102,8 +102,8 @@ agent's own pick was the teacher's. Actions are of the last {overview.RECENT_STE
         self._time.fill(lambda *size: _shares("Time by phase", +seconds, *size))
         rate = np.nan_to_num(updates.means["steps_per_second"][-5:]).mean() if updates.last else status.steps_per_second
         left = (spec.episodes - status.episodes_done) * spec.game.steps / rate if rate and status.live else math.nan
-        held = "" if status.held_weight is None else f" · teacher held at {status.held_weight:.0%}"
-        about = f"{status.state} · {status.episodes_done:,} of {spec.episodes:,} episodes{held}"
+        held = "" if status.held_weight is None else f" · weight {status.held_weight:.0%}"
+        about = f"{status.state} · ep {status.episodes_done:,}/{spec.episodes:,}{held}"
         self.entitle(f"Training of {self._reader.header.name}", about)
         self._pace.plot("Steps/s", updates, {"steps_per_second": AGENT}, "No update yet.", duration(left, " left"))
 
@@ -114,13 +114,11 @@ agent's own pick was the teacher's. Actions are of the last {overview.RECENT_STE
 
     def action_run_or_pause(self) -> None:
         if self._live():
-            self._send(commands.Run() if self._remote.paused else commands.Pause())
-            self.say("Paused." if self._remote.paused else "Running.")
+            self._send(*((commands.Run(), "Running.") if self._remote.paused else (commands.Pause(), "Paused.")))
 
     def action_checkpoint(self) -> None:
         if self._live():
-            self._send(commands.SaveCheckpoint())
-            self.say("The agent will be saved when this batch has been learned from.")
+            self._send(commands.SaveCheckpoint(), "The agent will be saved when this batch has been learned from.")
 
     async def action_weight(self) -> None:
         def take(text: str) -> None:
@@ -130,8 +128,8 @@ agent's own pick was the teacher's. Actions are of the last {overview.RECENT_STE
                 weight = math.nan
             if weight is not None and not 0 <= weight <= 1:
                 raise InputError("Give a weight from 0 to 1, or from 0% to 100%.")
-            self._send(commands.HoldWeight(weight))
-            self.say(f"From the next batch the weight is {'on its schedule' if weight is None else f'{weight:.0%}'}.")
+            said = "on its schedule" if weight is None else f"{weight:.0%}"
+            self._send(commands.HoldWeight(weight), f"From the next batch the weight is {said}.")
 
         if self._live():
             await self.app.push_screen(

@@ -11,6 +11,7 @@ from .panel import Lines
 Hints = tuple[tuple[str, ...], ...]
 
 KEY_NAMES = {"esc": "escape", "←→": "right", "↑↓": "down", "+-": "plus", "→": "right"}
+KEY_NAMES |= {"?": "question_mark", ":": "colon", "/": "slash"}
 BADGE = Style(reverse=True, bold=True)
 
 

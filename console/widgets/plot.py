@@ -53,9 +53,14 @@ def plot(
     width = len(curves[0][0]) // 2
     scale = (4 * height - 1) / (high - low)
 
+    # Two labels that would read alike get a digit more.
+    top, bottom = (
+        f"{edge:.4g}"[:5] if figure(low) == figure(high) and 1 <= abs(edge) < 1000 else figure(edge)
+        for edge in (high, low)
+    )
     canvas = Canvas(MARGIN + width, height)
     for y in range(height):
-        label = f"{figure(high)} ┤" if y == 0 else f"{figure(low)} ┤" if y == height - 1 else "│"
+        label = f"{top} ┤" if y == 0 else f"{bottom} ┤" if y == height - 1 else "│"
         canvas.write(0, y, label.rjust(MARGIN), FAINT)
         for share, style in marks:
             canvas.write(MARGIN + int(share * width), y, "┊", style + FAINT)

@@ -1,6 +1,7 @@
 """A list with a cursor. It draws only the rows in sight, so it is as quick with thousands as with ten."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from rich.cells import cell_len, set_cell_size
 from rich.style import Style
@@ -19,6 +20,8 @@ ROW_KEYS = [
     Binding("pagedown", "move(10)"),
     Binding("pageup", "move(-10)"),
 ]
+# A page's letters have priority. Without it, its arrows would be overtaken by a letter typed just after.
+PAGE_ROW_KEYS = [replace(binding, priority=True) for binding in ROW_KEYS]
 
 
 class Rows(Lines):

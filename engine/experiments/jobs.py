@@ -15,21 +15,19 @@ from msgspec import structs
 
 from ...models.llm.fetch import Progress, obtain
 from ...models.settings import LLMSettings
-from ...prompts.template import PARTS
 from .. import launch, paths
+from ..channel import Channel
 from ..errors import InputError
+from ..fingerprints import fingerprint
 from ..new_file import new_file
 from ..preflight import check
 from ..records import Status
 from ..runner import Engine
 from ..sim.game import Game
-from ..spec import RunSpec, is_saved, is_tree, names_code
+from ..spec import RunSpec
+from ..store.parts import locate_part
 from ..store.reader import RunReader
-from ..store.saved import find_saved
 from ..store.summary import summarise
-from ..teachers.briefing import load_template
-from ..teachers.policy import source_of
-from ..trees.text import read_tree
 from . import parcels
 from .crew import Crew
 
@@ -81,13 +79,14 @@ class Workshop:
         spec, game = check(spec)
 
         def content(name: str | None) -> str | None:
-            return name and (self._fingerprint(name, spec.llm, game) or name)
+            return name and fingerprint(name, spec, game) + (self._model(spec.llm) if name == "llm" else "")
 
         portable = structs.replace(
             spec,
             agent=content(spec.agent),
             teacher=content(spec.teacher),
             policy=structs.replace(spec.policy, start_from=content(spec.policy.start_from)),
+            monitor=spec.monitor and hashlib.sha256(locate_part(spec.monitor).read_bytes()).hexdigest(),
             ppo=structs.replace(spec.ppo, critic_from=content(spec.ppo.critic_from)),
             game=structs.replace(spec.game, scenario=""),
         )
@@ -95,20 +94,13 @@ class Workshop:
         stem = "-".join(re.findall(r"[a-z0-9]+", label.lower()))[:80]
         return Job(label, spec, game, self.folder / "runs" / f"{stem}.seed{spec.seed}.{key[:10]}.db")
 
-    def _fingerprint(self, name: str, llm: LLMSettings, game: Game) -> str | None:
-        """A hash of what a teacher's or an agent's name stands for, if that can change under the same name."""
-        if name == "llm":
-            if (
-                llm.model not in self._models and not llm.is_server
-            ):  # this also downloads it, once and with a progress bar
-                self._models[llm.model] = obtain(llm.model, paths.models(), self._progress).sha256
-            prompts = load_template(llm.prompt).source, *(file.read_text() for file in sorted(PARTS.iterdir()))
-            return self._models.get(llm.model, "") + hashlib.sha256("".join(prompts).encode()).hexdigest()
-        if is_tree(name):
-            return read_tree(name, game).text
-        if names_code(name):
-            return name + hashlib.sha256(source_of(name)).hexdigest()
-        return find_saved(name).weights()[1] if is_saved(name) else None
+    def _model(self, llm: LLMSettings) -> str:
+        """Its hash. This also downloads it, once and with a progress bar."""
+        if llm.model not in self._models:
+            self._models[llm.model] = (
+                llm.model if llm.is_server else obtain(llm.model, paths.models(), self._progress).sha256
+            )
+        return self._models[llm.model]
 
     def run(self, jobs: Sequence[Job]) -> None:
         """A run that fails is noted in `failures`, and the rest go on."""
@@ -147,9 +139,14 @@ def _take_in(job: Job, file: bytes) -> None:
 
 
 def _execute(label: str, spec: RunSpec, game: Game, path: Path) -> str | None:
-    """Returns why the run did not finish. What an earlier attempt left is replaced."""
-    launch.discard(path)
-    run = launch.create_run(spec, game, label, Status(), path, link=False)
+    """Returns why the run did not finish. What an earlier attempt left is resumed or, if it cannot be, replaced."""
+    if Channel(path).engine_lives():
+        return "Another engine is running it."
+    try:
+        run = launch.reopen(RunReader(path), (spec.agent, spec.teacher, spec.llm.model), paused=False, speed=None)
+    except InputError:
+        launch.discard(path)
+        run = launch.create_run(spec, game, label, Status(), path, link=False)
     try:
         status = Engine(path, attended=False).run()
     finally:

@@ -6,7 +6,6 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from ...models.networks import prepare_torch
 from ...models.settings import LLMSettings
 from ..agents import TeacherAgent, make_agent
 from ..errors import InputError
@@ -80,7 +79,6 @@ def study_recovery(name: str, episodes: int, seed: int) -> list[tuple[str | floa
 
 
 def _study(kind: str, subject: str, episodes: int, seed: int) -> object:
-    prepare_torch(threads=1)
     return (
         study_monitor(subject.split(), episodes, seed) if kind == "monitor" else study_recovery(subject, episodes, seed)
     )

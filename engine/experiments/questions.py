@@ -28,7 +28,7 @@ class Question(NamedTuple):
     view: BlueView
 
 
-class _Careless(Agent):
+class Careless(Agent):
     """It follows the rules in the first game of a batch, plays at random in the last, and mixes them between."""
 
     explores = True
@@ -59,7 +59,7 @@ def draw_questions(game: Game, count: int, seed: int) -> list[Question]:
     """
     keeper, rng = _Keeper(), np.random.default_rng(seed)
     episodes = max(256, EPISODES_A_QUESTION * count)
-    play(_Careless(game), "mixed" if game.has_routes else "meander", STEPS, episodes, seed, keeper)
+    play(Careless(game), "mixed" if game.has_routes else "meander", STEPS, episodes, seed, keeper)
     unused = [keeper.episodes[place] for place in rng.permutation(episodes)]
     ends = np.rint(np.cumsum([share for *_, share in DIFFICULTIES.values()]) * count).astype(int)
     questions: list[Question] = []

@@ -26,6 +26,8 @@ ANIMALS = (
 def run_files() -> list[Path]:
     """The runs in the home folder, and links to those made elsewhere with --out; the newest first."""
     files = [file for file in paths.home().glob("*.db") if file.is_file()]
+    renamed = {file.parent / file.readlink() for file in files if file.is_symlink()}
+    files = [file for file in files if file not in renamed]
     return sorted(files, key=lambda file: file.stat().st_mtime, reverse=True)
 
 

@@ -29,6 +29,7 @@ class Group(NamedTuple):
 class Comparison(NamedTuple):
     measure: str
     groups: list[Group]
+    left_out: int = 0  # runs that cannot be read, or that are shorter than the others of their variant
 
     def differences(self) -> dict[str, list[str]]:
         keys = dict.fromkeys(key for group in self.groups for key in group.settings)
@@ -49,16 +50,23 @@ def flatten(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
 def compare(paths: Sequence[Path]) -> Comparison:
     """A path is a run, or an experiment's folder. Returns are raw unless all the runs have the thesis's rules."""
     members: dict[tuple[Path, str], list[RunReader]] = defaultdict(list)
+    unread = 0
     for path in paths:
         for file in sorted((path / "runs").glob("*.db")) if path.is_dir() else [path]:
-            run = RunReader(file)
+            try:
+                run = RunReader(file)
+            except InputError:
+                if not path.is_dir():
+                    raise
+                unread += 1
+                continue
             members[path, run.header.preset if path.is_dir() else run.header.name].append(run)
     rules = {run.header.spec.game.rules for runs in members.values() for run in runs}
     measure = MEASURES["thesis" if rules == {"thesis"} else "official"]
     groups = [group for (_, label), runs in members.items() if (group := _group(label, runs, f"{measure}_return"))]
     if not groups:
         raise InputError("There is nothing to compare yet: none of these runs has finished an episode.")
-    return Comparison(measure, groups)
+    return Comparison(measure, groups, unread + sum(map(len, members.values())) - sum(g.runs for g in groups))
 
 
 def _group(label: str, runs: list[RunReader], measure: str) -> Group | None:

@@ -15,7 +15,7 @@ Tables = dict[str, tuple[str | tuple[str, ...] | None, dict[str, type]]]
 # fmt: off
 ADDED: dict[int, Tables] = {
     2: {
-        "run": (None, {"parent": str, "tree": str, "threshold": float}),
+        "run": (None, {"parent": str, "fingerprints": str, "tree": str, "threshold": float}),
         "episodes": (None, {"agreed": float}),
         "status": (None, {"held_weight": float, "breakpoints": str, "stopped_by": str, "answers": str}),
         "frames": (None, {"seed": int, "question": int, "familiarity": float, "tree_path": str}),

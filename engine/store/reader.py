@@ -27,6 +27,8 @@ QUERY_SECONDS = 1.5
 # No value in a run is longer; weights come nearest.
 MOST_BYTES = (1 << 30) - 1
 
+ResumePoint = tuple[int, float, dict[str, NDArray[Any]]]
+
 
 class RunReader:
     """It holds the file open only while it reads, so that it never stands in the writer's way."""
@@ -42,7 +44,7 @@ class RunReader:
     @property
     def name(self) -> str:
         """What finds this run on the command line: its name if the home folder lists it, or else its path."""
-        for name in (self.path.stem, self.header.name):
+        for name in (self.header.name, self.path.stem):
             if "/" not in name and (listed := paths.home() / f"{name}.db").is_file() and listed.samefile(self.path):
                 return name
         return str(self.path)
@@ -92,7 +94,9 @@ class RunReader:
 
     def read_header(self) -> RunHeader:
         with self.open() as db:
-            row = decoding.with_json(db.execute("SELECT * FROM run").fetchone(), "spec scenario versions parent tree")
+            row = decoding.with_json(
+                db.execute("SELECT * FROM run").fetchone(), "spec scenario versions parent fingerprints tree"
+            )
             if self.format == 1:  # overrides taught nothing then, and the run must repeat as it went
                 row["spec"]["corrections"] = {"steps": 0}
             return msgspec.convert(row, RunHeader)
@@ -242,7 +246,7 @@ class RunReader:
             ).fetchone()
             return bytes(memoryview(weights)), str(sha256)
 
-    def resume_point(self) -> tuple[int, float, dict[str, NDArray[Any]]] | None:
+    def resume_point(self) -> ResumePoint | None:
         """The episodes done, the seconds that they took and the session's state, at the latest checkpoint."""
         from safetensors import SafetensorError
         from safetensors.numpy import load

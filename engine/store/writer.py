@@ -94,6 +94,11 @@ class RunWriter:
                 self.rows("llm_log", [call._asdict() | {"episode": episode, "head": head}])
         calls.clear()
 
+    def has_logged(self, call: LLMCall) -> bool:
+        """A resumed run's teacher asks its questions again."""
+        sql = "SELECT 1 FROM llm_log WHERE question = ? AND purpose = 'advice'"
+        return self._db.execute(sql, [call.question]).fetchone() is not None
+
     def update(self, row: Mapping[str, Any]) -> None:
         """A resumed run makes its last updates again, and they replace those that were logged."""
         with self.atomic():
@@ -124,15 +129,17 @@ class RunWriter:
                 [episodes, weights, sha256, asked_for],
             )
 
-    def resume_point(self, episodes: int, seconds: float, state: dict[str, NDArray[Any]] | None) -> None:
+    def resume_point(self, episodes: int, seconds: float, state: dict[str, NDArray[Any]]) -> None:
         from safetensors.numpy import save
 
+        blob = save(state)
+        row = {"episodes": episodes, "seconds": seconds, "state": blob, "sha256": hashlib.sha256(blob).hexdigest()}
         with self.atomic():
-            self._db.execute("DELETE FROM resume_point")
-            if state:
-                blob = save(state)
-                row = {"episodes": episodes, "seconds": seconds, "state": blob}
-                self.rows("resume_point", [row | {"sha256": hashlib.sha256(blob).hexdigest()}])
+            self.drop_resume_point()
+            self.rows("resume_point", [row])
+
+    def drop_resume_point(self) -> None:
+        self._db.execute("DELETE FROM resume_point")
 
     def columns(self, table: str, columns: Mapping[str, Iterable[Any]]) -> None:
         self._insert(table, columns, zip(*columns.values(), strict=True))

@@ -39,8 +39,8 @@ def read_tree(name: str, game: Game) -> Node:
 
 def parse(text: str, game: Game, origin: str, folder: Path = Path()) -> Node:
     """Files that the tree names count from `folder`, and must fit the game."""
-    found = (re.match(r"(\s*)(.*?)\s*(?:(?<!\S)#.*)?$", line[:1000]) for line in text.split("\n"))
-    lines = [_Line(number, match[1], match[2]) for number, match in enumerate(found, 1) if match and match[2]]
+    bare = (re.split(r"(?<!\S)#", line, maxsplit=1)[0].rstrip() for line in text.split("\n"))
+    lines = [_Line(n, line.removesuffix(words), words) for n, line in enumerate(bare, 1) if (words := line.lstrip())]
     try:
         if not lines:
             raise InputError(f"{origin}: the file holds no tree. Start with a line that says fallback.")

@@ -48,6 +48,18 @@ def download_model(model: str, name: str, progress: Progress) -> Path:
     return patiently(download, report)
 
 
+def source_folder(repository: str, name: str, progress: Progress) -> Path:
+    """A one-file safetensors model's folder. Once it has been downloaded, this needs no network."""
+    from huggingface_hub import try_to_load_from_cache
+
+    held = [try_to_load_from_cache(repository, file) for file in ("model.safetensors", "config.json", "tokenizer.json")]
+    return (
+        Path(str(held[0])).parent
+        if all(isinstance(file, str) for file in held)
+        else download_model(repository, name, progress)
+    )
+
+
 def _choose(files: list[str], quantisation: str) -> list[str]:
     sources = [file for file in files if "/" not in file and any(fnmatch(file, wanted) for wanted in SOURCE_FILES)]
     if not quantisation and any(file.endswith(".safetensors") for file in sources):

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.functional import normalize
 
-from .hub import Progress, download_model
+from .hub import Progress, source_folder
 from .pretrained import load_pretrained
 
 # The model, and the layer whose states are compared. BERTScore's authors recommend layer 5 of DistilBERT.
@@ -30,7 +30,7 @@ class Meaning:
         self._measure = measure
         repository, self._layer = ENCODERS[measure]
         name = repository.rpartition("/")[2]
-        self._tokenizer, self._model = load_pretrained(download_model(repository, name, progress), name, "AutoModel")
+        self._tokenizer, self._model = load_pretrained(source_folder(repository, name, progress), name, "AutoModel")
         self._states = lru_cache(8192)(self._encode)
 
     def _encode(self, text: str) -> torch.Tensor:

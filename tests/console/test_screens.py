@@ -1,10 +1,10 @@
 """The console, driven by keys through Textual's Pilot."""
 
-import asyncio
 import re
 import sqlite3
 
 import pytest
+from pilot import see
 from support import detached_run, finished_run, query
 
 from watchfloor.console.app import Console
@@ -13,18 +13,6 @@ from watchfloor.engine.records import Position
 from watchfloor.engine.sim.game import Game
 from watchfloor.engine.sim.scenarios import load_scenario
 from watchfloor.engine.store.reader import RunReader
-
-
-def screen_text(app):
-    return "\n".join(strip.text for strip in app.screen._compositor.render_strips())
-
-
-async def see(app, text):
-    for _ in range(3000):
-        if text in (shown := screen_text(app)):
-            return shown
-        await asyncio.sleep(0.02)
-    pytest.fail(f"{text!r} never appeared on\n{shown}")
 
 
 async def test_replay_seeks_by_step_and_episode_plays_and_rewinds():
@@ -80,7 +68,7 @@ async def test_a_large_network_shows_its_alerts_at_any_size(tmp_path, rules):
     app = Console(run, replay=True)
     async with app.run_test(size=(80, 24)) as pilot:
         await pilot.press("right", "right", "right")
-        assert "+28" in await see(app, f"◐ {breached}!")
+        assert re.search(r"\+2\d\d quiet", await see(app, f"◐ {breached}!"))
         for size in ((20, 6), (60, 15), (250, 70)):
             await pilot.resize_terminal(*size)
             await pilot.pause()
@@ -90,7 +78,7 @@ async def test_a_large_network_shows_its_alerts_at_any_size(tmp_path, rules):
 async def test_outside_text_is_shown_as_text():
     path = finished_run().path
     with sqlite3.connect(path) as db:
-        db.execute("INSERT INTO rationales VALUES (1, 1, ?, 1)", ["[/etc] [b]x[/b] \x1b]0;owned\x07\x9b2J"])
+        db.execute("INSERT INTO rationales VALUES (1, 1, ?, 1, NULL)", ["[/etc] [b]x[/b] \x1b]0;owned\x07\x9b2J"])
         db.execute("UPDATE run SET name = '[red]\x1b[2J', preset = '[/]\x1b'")
     db.close()
     app = Console(RunReader(path), replay=True)

@@ -2,22 +2,26 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
 
 import pexpect
+import psutil
 import pyte
-from support import query, wait_for
+import pytest
+from support import finished_run, query, wait_for
 
 from watchfloor.engine.store.catalogue import find_run
 
 
 class Terminal:
-    def __init__(self, *arguments):
+    def __init__(self, *arguments, **variables):
         self.screen = pyte.Screen(80, 24)
+        self.received = b""
         self._stream = pyte.ByteStream(self.screen)
-        environment = os.environ | {"TERM": "xterm-256color", "COLUMNS": "80", "LINES": "24"}
+        environment = os.environ | {"TERM": "xterm-256color", "COLUMNS": "80", "LINES": "24"} | variables
         self.process = pexpect.spawn(
             sys.executable, ["-m", "watchfloor", *arguments], env=environment, dimensions=(24, 80)
         )
@@ -28,7 +32,8 @@ class Terminal:
         while text not in (shown := "\n".join(self.screen.display)):
             assert time.monotonic() < deadline, shown
             try:
-                self._stream.feed(self.process.read_nonblocking(1 << 16, timeout=0.1))
+                self.received += (news := self.process.read_nonblocking(1 << 16, timeout=0.1))
+                self._stream.feed(news)
             except pexpect.TIMEOUT:
                 continue
         return shown
@@ -53,8 +58,13 @@ def test_watch_steer_detach_come_back_and_replay():
     terminal = Terminal("attach", run.name)
     terminal.see("teacher*")
     terminal.see("FLAT OUT", after="f")
-    terminal.process.close(force=True)  # the connection drops
-    wait_for(lambda: run.status().episodes_done >= 200)
+    wait_for(lambda: run.status().episodes_done >= 100)  # the connection stalls: nothing is read
+    console = psutil.Process(terminal.process.pid)
+    terminal.process.ptyproc.fileobj.close()  # and then drops
+    wait_for(lambda: console.status() == psutil.STATUS_ZOMBIE, seconds=10)
+    terminal.process.ptyproc.closed = terminal.process.closed = True
+    done = run.status().episodes_done
+    wait_for(lambda: run.status().episodes_done > done)
     subprocess.run([sys.executable, "-m", "watchfloor", "stop", run.name], check=True)
 
     [(step,)] = query(run, "SELECT step FROM steps WHERE chosen_by = 'operator' AND action = 'Patch Defender'")
@@ -63,3 +73,20 @@ def test_watch_steer_detach_come_back_and_replay():
     terminal.see("operator", after=f"j:{step}\r")
     terminal.see("watchfloor replay", after="q")
     assert terminal.exit_status() == 0
+
+
+def test_in_ascii_and_without_colour_nothing_else_is_sent_and_nothing_at_all_when_idle():
+    run = finished_run()
+    terminal = Terminal("--ascii", NO_COLOR="1")
+    terminal.see(run.name)
+    terminal.see("o clean", after="\r")
+    terminal.see("Actions by host", after="t")
+    terminal.see("Cost by host", after="qe")
+    terminal.see("esc closes", after="?")
+    terminal.see("Cost by host", after="q")
+    terminal.process.expect(pexpect.TIMEOUT, timeout=0.3)
+    assert terminal.received.isascii()
+    assert not re.search(rb"\x1b\[(\d+;)*([34][0-8]|9\d|10\d)(;\d+)*m", terminal.received)
+    with pytest.raises(pexpect.TIMEOUT):
+        terminal.process.read_nonblocking(1, timeout=1.5)
+    terminal.process.close(force=True)

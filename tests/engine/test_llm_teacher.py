@@ -1,12 +1,13 @@
 """The LLM teacher, on llama.cpp with the default model."""
 
 import json
+import re
 from contextlib import closing
 
 import numpy as np
 import psutil
 import pytest
-from support import detached_run, finished_run, query, wait_for
+from support import SMALLEST, cli, detached_run, finished_run, query, wait_for
 
 from watchfloor.engine.commands import Explain, Step, Stop
 from watchfloor.engine.records import Position
@@ -14,6 +15,9 @@ from watchfloor.engine.sim.game import Game
 from watchfloor.engine.sim.scenarios import load_scenario
 from watchfloor.engine.sim.view import BlueView
 from watchfloor.engine.teachers import make_teacher
+from watchfloor.engine.trees.proposals import Proposer
+from watchfloor.engine.trees.text import parse
+from watchfloor.models.llm.meaning import Meaning
 from watchfloor.models.llm.protocol import ModelError
 from watchfloor.models.settings import LLMSettings
 
@@ -45,7 +49,10 @@ def test_the_model_plays_well_on_few_questions_and_a_second_run_asks_none():
 
 def test_it_advises_under_the_official_rules_too():
     run = finished_run(changes={"agent": "llm", "teacher": "none", "game.rules": "official", "game.steps": 30})
-    assert run.curve().raw_return.mean() > -30  # sleeping scores -219
+    assert run.curve().raw_return.mean() > -20  # sleeping scores -219
+    assert query(run, "SELECT 1 FROM steps WHERE decoy_placed")
+    [call] = run.exchanges(Position(3, 7))
+    assert (call.purpose, call.read_by, call.raw.startswith("Response: ")) == ("advice", "logits", True)
 
 
 def test_the_rationale_streams_and_gives_way_to_advice(teacher):
@@ -93,3 +100,56 @@ def test_steps_go_on_while_the_rationale_is_written_into_the_log():
     [(advised,)] = query(run, "SELECT advised FROM steps WHERE step = 1")
     assert advised.split()[1] in text
     assert query(run, "SELECT trim(answer) FROM llm_calls WHERE purpose = 'rationale'") == [(text,)]
+
+
+def test_a_prompt_that_overflows_the_context_and_a_worker_that_hangs_stop_the_run_with_the_cause():
+    changes = {"teacher": "llm", "llm.model": SMALLEST, "llm.cache": False}
+    run = finished_run(changes=changes | {"llm.context": 128})
+    assert (run.status().state, run.header.spec.teacher) == ("failed", "llm")
+    assert "does not fit llm.context = 128" in run.status().message
+    with closing(make_teacher("llm", GAME, LLMSettings(SMALLEST, cache=False))) as teacher:
+        teacher.llm.backend._worker._patience = 0.2
+        next(child for child in psutil.Process().children() if SMALLEST[-20:] in " ".join(child.cmdline())).suspend()
+        with pytest.raises(ModelError, match=r"no answer within llm\.timeout"):
+            teacher.advise(QUIET)
+
+
+def test_the_workbench_compares_readers_on_a_whole_network_prompt_and_ask_shows_one_exchange():
+    small = (
+        "--model",
+        SMALLEST,
+        "--scenario",
+        "generated-4",
+        "--prompt",
+        "standard",
+        "--set",
+        "llm.max_tokens=8",
+        "--json",
+    )
+    readers = "--reader", "logits", "--reader", "constrained"
+    report = json.loads(cli("teacher", "bench", *small, *readers, "--questions", 3, "--episodes", 0).stdout)
+    logits, constrained, rules, _ = report["rows"]
+    assert [row["asked"] for row in (logits, constrained, rules)] == [report["questions"]] * 2 + [0]
+    assert all(0 <= row["regret"]["all"] < 30 for row in report["rows"])
+    assert logits["prompt_tokens"] == constrained["prompt_tokens"] > 300
+    asked = json.loads(cli("teacher", "ask", *small).stdout)
+    assert "host1 at 10." in asked["exchange"]["prompt"]
+    assert re.fullmatch(r"action\d host\d", asked["exchange"]["raw"])
+    assert len(asked["advice"]) == 5
+
+
+def test_bertscore_favours_a_paraphrase_and_its_precision_falls_with_padding():
+    meaning = Meaning("bertscore", lambda *_: None)
+    same, near, padded = (
+        meaning.bertscore(text, "Isolate host A")
+        for text in ("Isolate host A", "Disconnect host A", "Isolate, patch or restore host A, B or C")
+    )
+    assert same.f1 == pytest.approx(1)
+    assert near.f1 > meaning.bertscore("The weather is fine", "Isolate host A").f1 + 0.2
+    assert padded.precision < padded.recall
+
+
+def test_the_model_proposes_only_trees_that_the_grammar_allows():
+    with closing(Proposer(GAME, LLMSettings(SMALLEST), lambda *_: None)) as proposer:
+        tree = proposer.tree(np.random.default_rng(0))
+    assert (parse(tree.text, GAME, "proposed"), tree.size) == (tree, 10)

@@ -102,11 +102,12 @@ class Browser(Viewer):
             from ....engine.housekeeping import bookmark
 
             kept = None if position in marks and not note else note
+            done = "The bookmark is removed." if kept is None else "Bookmarked. M lists the bookmarks."
             if self.reader.status().live:
-                self.send(commands.Bookmark(position, kept))
+                self.send(commands.Bookmark(position, kept), done)
             else:
                 bookmark(self.reader, position, kept)
-            self.say("The bookmark is removed." if kept is None else "Bookmarked. M lists the bookmarks.")
+                self.say(done)
 
         if frame := self.playhead.frame:
             marks, title = review.bookmarks(self.reader), "Bookmark episode {}, step {}".format(*frame.position)

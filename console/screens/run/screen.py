@@ -4,7 +4,6 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
-from ....engine import commands
 from ....engine.errors import InputError
 from ....engine.inquiries import Attribute, Finding, Findings, Inquiry, Inspect, Refusal, Score
 from ....engine.records import Frame, Position
@@ -34,18 +33,16 @@ class RunScreen(Steerer):
     def on_unmount(self) -> None:
         self._slow_analyst.close()
 
-    def _resting_frame(self, decided: bool = True) -> Frame | None:
+    async def _resting_frame(self, decided: bool = True) -> Frame | None:
         """The frame on screen, with the run paused so that it stays."""
-        if self.playhead.at_the_controls and not self.remote.paused:
-            self.send(commands.Pause())
-        self.play(0)
+        await self.come_to_rest()
         if (frame := self.playhead.frame) and (frame.decision or not decided):
             return frame
         self.say("Nothing is decided at this point. Move to a step." if frame else "The run has no step yet.")
         return None
 
     async def action_what_if(self) -> None:
-        if (frame := self._resting_frame()) and frame.decision:
+        if (frame := await self._resting_frame()) and frame.decision:
             game, position, waits = (
                 self.reader.header.game,
                 frame.position,
@@ -60,9 +57,10 @@ class RunScreen(Steerer):
                 heading=prices.heading,
                 on_view=prices.price_those_in_sight,
             )
+            prices.start()
 
     async def action_branch(self) -> None:
-        if frame := self._resting_frame():
+        if frame := await self._resting_frame():
             position = frame.position
             title = "Branch from episode {}, step {}".format(*position)
             await self.choose_action(title, "branches", lambda action: self._branch(position, action))
@@ -77,7 +75,7 @@ class RunScreen(Steerer):
             return RunReader(run.path)
 
         self.say("Branching…")
-        self.work(start, lambda branch: self.app.push_screen(RunScreen(branch, replay=False)))
+        self.work(start, lambda branch: self.app.push_screen(RunScreen(branch, replay=False)), must_end=True)
 
     def ended(self) -> None:
         if self._fresh_branch and (parent := self.reader.header.parent) and self.playhead.status.state == "finished":
@@ -94,7 +92,7 @@ class RunScreen(Steerer):
             self.say(str(error))
 
     async def action_prompt(self) -> None:
-        if frame := self._resting_frame():
+        if frame := await self._resting_frame():
             calls = {call.purpose: call for call in self.reader.exchanges(frame.position)}
             spec, lines = self.reader.header.spec, list[Line]()
             for purpose in ("advice", "rationale") if "llm" in (spec.teacher, spec.agent) else ():
@@ -116,11 +114,11 @@ class RunScreen(Steerer):
             waiting.clear()
 
         waiting = [True]
-        analyst.ask(inquiry, answered)
         await self.read(title, prose("Working… Esc gives up."), closed)
+        analyst.ask(inquiry, answered)
 
     async def action_host(self) -> None:
-        if frame := self._resting_frame(decided=False):
+        if frame := await self._resting_frame(decided=False):
             names, seen = self.reader.header.scenario.host_names, frame.sightings
             order = sorted(range(len(names)), key=lambda host: (-seen[host].belief, -seen[host].activity))
             notes = [f"{host.activity.name.lower()}" * bool(host.activity) for host in seen]
@@ -130,12 +128,12 @@ class RunScreen(Steerer):
         await self._inspect(event.host)
 
     async def _inspect(self, host: int) -> None:
-        if frame := self._resting_frame(decided=False):
+        if frame := await self._resting_frame(decided=False):
             title = "At episode {}, step {}".format(*frame.position)
             await self._inquire(title, Inspect(frame.position, host), self.analyst)
 
     async def action_explain(self) -> None:
-        if frame := self._resting_frame():
+        if frame := await self._resting_frame():
             title = "LIME at episode {}, step {}".format(*frame.position)
             await self._inquire(title, Attribute(frame.position), self._slow_analyst)
 

@@ -1,5 +1,6 @@
 """Steers a live run: its pace, the waiting step, and where it should wait."""
 
+import asyncio
 from collections.abc import Callable
 from functools import partial
 
@@ -13,7 +14,9 @@ from ...text import AGENT, PLAIN, TEACHER, Line, percent, spread
 from ..chooser import Chooser
 from ..dialogs import Question
 from .browser import Browser
+from .viewer import TICK_SECONDS
 
+REST_TRIES = 200
 UNSURE_LEVELS = (0.25, 0.5, 0.9)
 
 
@@ -47,6 +50,22 @@ class Steerer(Browser):
 
     def action_take_agent(self) -> None:
         self._rule(commands.TakeAgent)
+
+    async def come_to_rest(self) -> None:
+        """Pause a live run, and give its engine a moment to stop, so that the step on screen is the one that waits."""
+        if self.playhead.at_the_controls and not self.remote.paused:
+            self.send(commands.Pause())
+            for _ in range(REST_TRIES):
+                await asyncio.sleep(TICK_SECONDS)
+                self.playhead.refresh()
+                if (
+                    self.playhead.status.paused
+                    and (frame := self.playhead.frame)
+                    and frame.decision
+                    and not frame.outcome
+                ):
+                    break
+        self.play(0)
 
     async def choose_action(self, title: str, verb: str, then: Callable[[int], None]) -> None:
         """From a list with the likeliest first."""
@@ -162,8 +181,7 @@ class Steerer(Browser):
 
         def chosen(place: int) -> None:
             text, was_on, wanted = toggles[place]
-            self.send(commands.SetBreakpoints(wanted))
-            self.say(f"It will {'no longer ' * was_on}wait when {text}.")
+            self.send(commands.SetBreakpoints(wanted), f"It will {'no longer ' * was_on}wait when {text}.")
 
         await self.choose(
             "Wait when", "turns it on or off", [f"[{' x'[on]}] {text}" for text, on, _ in toggles], chosen

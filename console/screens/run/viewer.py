@@ -78,8 +78,7 @@ class Viewer(Page):
         asked = remote.paused, remote.speed, playhead.status.stopped_by
         changed = playhead.refresh()
         for refusal in remote.refusals(playhead.status):
-            page = self.app.screen
-            (page if isinstance(page, Page) else self).say(refusal)
+            self.say(refusal)
         if changed or asked[:2] != (remote.paused, remote.speed):
             self.draw()
         if (reason := playhead.status.stopped_by) and reason != asked[2]:
@@ -100,8 +99,9 @@ class Viewer(Page):
         self._poller.stop()
         self._poller = self.set_timer(seconds, self._poll)
 
-    def send(self, command: commands.Command) -> None:
-        self.say(self.remote.send(command) or "")
+    def send(self, command: commands.Command, notice: str = "") -> None:
+        """The `notice` is given only if the command could be sent."""
+        self.say(self.remote.send(command) or notice)
         self._draw_bars()
         self._poll_in(TICK_SECONDS)
 

@@ -25,14 +25,16 @@ class Prices:
         self._problem = ""
         self.title = "What if, at episode {}, step {}".format(*position)
         self._first = list(dict.fromkeys(pick for pick in self._picks.values() if pick is not None))
-        analyst.ask(WhatIf(position, tuple(self._first), search=True), self._take)
+
+    def start(self) -> None:
+        self._analyst.ask(WhatIf(self._position, tuple(self._first), search=True), self._take)
 
     def order(self) -> list[int]:
         searched = sorted(self._forecasts, key=lambda action: self._forecasts[action].cost)
         return list(dict.fromkeys([*self._first, *searched, *range(len(self._game.actions))]))
 
     def _take(self, finding: Finding) -> None:
-        if not self._chooser.title_starts(self.title):
+        if self._chooser.on_view != self.price_those_in_sight:
             return
         first = self._outlook is None
         if isinstance(finding, Refusal):

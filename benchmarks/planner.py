@@ -1,0 +1,50 @@
+"""The planner against `rules`, and how well its host probabilities are calibrated."""
+
+import time
+
+import numpy as np
+
+import watchfloor
+from watchfloor.engine.experiments.evaluation import play, play_cell
+from watchfloor.engine.experiments.fitting import Batches
+from watchfloor.engine.experiments.questions import Careless
+from watchfloor.engine.planning.belief import Filter
+from watchfloor.engine.recollection import views
+from watchfloor.engine.rollout import Rollout
+from watchfloor.engine.sim.simulator import access
+
+EPISODES, CALIBRATION_EPISODES = 60, 600
+EDGES = (0, 1e-9, 0.1, 0.3, 0.7, 1 - 1e-9, 1.1)
+
+
+def calibrate(rollout: Rollout) -> None:
+    beliefs, chances, mended = Filter(rollout.simulator.game), [], 0
+    for number in range(rollout.games):
+        known = None
+        for view in views(beliefs.game, rollout.actions[:, number], rollout.observations[:, number]):
+            known = beliefs.of_view(view, known)
+            chances.append(known.compromised)
+        mended += bool(known.mended)
+    chances, truth = np.ravel(chances), access(rollout.hosts).swapaxes(0, 1).ravel() > 0
+    bins = np.digitize(chances, EDGES)
+    for said, true in ((chances[bins == place], truth[bins == place]) for place in np.unique(bins)):
+        print(f"  said {said.mean():.3f}, true {true.mean():.3f}, of {len(said):,}")
+    error = sum(abs((chances - truth)[bins == place].sum()) for place in np.unique(bins)) / len(bins)
+    print(f"  expected calibration error {error:.4f}; {mended} of {rollout.games} episodes were mended")
+
+
+def main() -> None:
+    for rules, steps in (("official", 30), ("thesis", 32)):
+        for red in ("b_line", "meander"):
+            agent, start = watchfloor.load_agent("planner", rules=rules), time.process_time()
+            ours = play_cell(agent, red, steps, EPISODES, 0)
+            each = 1000 * (time.process_time() - start) / EPISODES / steps
+            theirs = play_cell(watchfloor.load_agent("rules", rules=rules), red, steps, 1000, 0)
+            print(
+                f"{rules}, {red}: {ours.mean:.2f} ± {ours.margin:.2f} against {theirs.mean:.2f}; {each:.0f} ms a step"
+            )
+        play(Careless(agent.game), "mixed", steps, CALIBRATION_EPISODES, 0, Batches(calibrate))
+
+
+if __name__ == "__main__":
+    main()

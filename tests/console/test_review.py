@@ -1,0 +1,173 @@
+"""A researcher's work in the console: home, the form, training, post-mortem, what-if, branching and comparing."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+from pilot import drive, screen_text, see
+from support import detached_run, finished_run, query, wait_for
+
+from watchfloor.console.app import Console
+from watchfloor.engine.records import Position
+from watchfloor.engine.store import review
+from watchfloor.engine.store.catalogue import find_run, run_files
+from watchfloor.engine.store.reader import RunReader
+
+SNAPSHOTS = Path(__file__).parent / "snapshots"
+RELEASED = Path(__file__).parents[1] / "data" / "released" / "format-2.db"
+
+
+def typed(text):
+    return " ".join({" ": "space", "=": "equals_sign", ".": "full_stop", "%": "percent_sign"}.get(c, c) for c in text)
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "text"),
+    [
+        ("run", "right right right", "step 4/8"),
+        ("post-mortem", "e", "Cost by host"),
+        ("training", "t", "Time by phase"),
+    ],
+)
+@pytest.mark.parametrize("size", [(80, 24), (160, 48)])
+async def test_a_stored_run_looks_as_in_the_snapshots(name, keys, text, size):
+    """After a change that is meant, look at the new ones: UPDATE_SNAPSHOTS=1 make test."""
+    app, file = Console(RunReader(RELEASED), replay=True), SNAPSHOTS / "{}-{}x{}.txt".format(name, *size)
+    async with app.run_test(size=size) as pilot:
+        await drive(app, pilot, (keys, text))
+        await pilot.pause()
+        shown = "".join(f"{line.rstrip()}\n" for line in screen_text(app).splitlines())
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        file.write_text(shown, encoding="utf-8")
+    assert shown == file.read_text(encoding="utf-8")
+
+
+async def test_from_the_worst_episode_to_a_branch_that_leaves_the_original_alone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = finished_run(changes={"agent": "random"})
+    [(worst,)] = query(run, "SELECT episode FROM episodes ORDER BY raw_return LIMIT 1")
+    [impact] = query(run, "SELECT episode, step FROM steps WHERE red_move = 'impact' AND red_success LIMIT 1")
+    before, app = run.path.read_bytes(), Console(run, replay=True)
+    async with app.run_test(size=(120, 36)) as pilot:
+        await drive(
+            app, pilot,
+            (f"slash {typed('impact')} enter", "ep {}/16  step {}/32".format(*impact)),
+            ("e", f"Episode {worst} "),
+            ("enter right right", f"ep {worst}/16  step 3/32"),
+            ("c", "% chance of red"),
+            (f"h {typed('user1')} enter", "21  ftp  root"),
+            ("escape p", "This run has no LLM"),
+            ("escape x", "holds no trained agent"),
+            ("escape y", "mean regret"),
+            ("escape w", "best"),
+            (typed("isol ent1"), "Isolate Enterprise1"),
+            ("enter", "against its parent"),
+            ("escape escape", f"ep {worst}/16  step 3/32"),
+            (f"d {typed('episodes csv')} enter", "Wrote ./"),
+            (f"colon {typed('svg')} enter", "Wrote ./watchfloor.svg"),
+        )  # fmt: skip
+        assert run.path.read_bytes() == before
+        await drive(app, pilot, (f"m {typed('why')} enter home M", f"{worst}:3"), ("enter", "step 3/32"))
+    branch = RunReader(next(file for file in run_files() if file != run.path))
+    assert (branch.header.parent.name, branch.header.parent.episode) == (run.name, worst)
+    ours, theirs = review.episode(branch, 1).outcomes, review.episode(run, worst).outcomes
+    assert ours[:2] == theirs[:2]
+    assert (run.header.game.action_names[ours[2].action], ours[2].chosen_by, len(ours)) == (
+        "Isolate Enterprise1",
+        "operator",
+        32,
+    )
+    assert len((tmp_path / f"{run.name}.episodes.csv").read_text().splitlines()) == 17
+    assert "Timeline" in (tmp_path / "watchfloor.svg").read_text()
+
+
+def test_a_missed_breach_is_one_that_blues_next_observation_does_not_show():
+    run = finished_run(changes={"agent": "sleep", "episodes": 60})
+    frame = run.frame(found := review.next_notable(run, "breach that blue missed", Position(0, 0), forward=True))
+    after, host = (
+        run.frame(Position(found.episode, found.step + 1)),
+        run.header.scenario.number[frame.outcome.red_target],
+    )
+    assert after.truths[host].access > 0
+    assert after.sightings[host].activity < 2
+    assert review.next_notable(run, "override", found, forward=False) is None
+
+
+async def test_a_run_waits_at_a_breakpoint_under_two_consoles_and_the_training_view_changes_it():
+    run = detached_run(changes={"episodes": 10**6})
+    app, other = Console(run), Console(RunReader(run.path))
+    async with app.run_test(size=(80, 24)) as pilot:
+        await drive(
+            app, pilot,
+            ("", "step 1/32"),
+            (f"k {typed('enterprise')} down enter", "will wait when Enterprise1 is flagged"),
+            ("space", "because Enterprise1 is flagged"),
+        )  # fmt: skip
+        waiting = run.frame(run.status().position)
+        assert (waiting.outcome, waiting.sightings[2].belief >= 2) == (None, True)
+        async with other.run_test(size=(80, 24)):
+            await see(other, "ep {}/1000000  step {}/32".format(*waiting.position))
+        await drive(
+            app, pilot,
+            (f"k {typed('enterprise1')} enter", "no longer"),
+            ("t w 7 enter", "Give a weight from 0 to 1"),
+            (f"{typed('0%')} enter", "weight 70%"),
+            ("c space", "left"),
+        )  # fmt: skip
+    wait_for(
+        lambda: run.checkpoints(asked_for=True) and query(run, "SELECT 1 FROM episodes WHERE teacher_weight = 0.7")
+    )
+    assert {"hold_weight", "save_checkpoint", "set_breakpoints"} <= {
+        kind for (kind,) in query(run, "SELECT kind FROM commands")
+    }
+
+
+async def test_home_searches_renames_compares_and_deletes_after_asking():
+    first, second = finished_run(), finished_run("thesis-baseline", {"teacher": "none", "ppo.clip": 0.3})
+    app = Console()
+    async with app.run_test(size=(120, 30)) as pilot:
+        await drive(
+            app, pilot,
+            (f"slash {typed('baseline')} enter", "1 of 2"),
+            (f"m {typed('a/b')} enter", "A name is up to"),
+            (f"ctrl+u {typed('clipped')} enter escape", "clipped"),
+        )  # fmt: skip
+        assert len(run_files()) == 2
+        assert find_run("clipped").path.resolve() == second.path
+        shown = await drive(app, pilot, ("pageup space space c", "How they differ"), ("", "ppo.clip"))
+        assert re.search(r"ppo\.clip +0\.3 +0\.2", shown)
+        await drive(app, pilot, ("escape pageup x", "Delete clipped?"), ("n x y", "clipped is deleted"))
+    assert (run_files(), second.path.exists()) == ([first.path], False)
+
+
+async def test_the_form_checks_as_it_is_typed_shows_the_command_and_starts_a_run_that_home_can_stop_and_resume():
+    app = Console()
+    async with app.run_test(size=(120, 30)) as pilot:
+        await drive(
+            app, pilot,
+            ("", "No runs yet. Press n"),
+            (f"n tab {typed('rule')}", "Did you mean 'rules'"),
+            (f"s tab tab tab tab {typed('agent=random seed=-1')}", "seed: Expected"),
+            ("backspace backspace 7", "train guided --teacher rules --speed 1 --set agent=random --set seed=7"),
+            ("enter", "RUNNING 1/s"),
+            ("escape", "running"),
+            ("s", "stopped"),
+            ("u", "RUNNING 1/s"),
+        )  # fmt: skip
+    assert RunReader(run_files()[0]).header.spec.seed == 7
+
+
+async def test_a_tree_is_drawn_with_its_path_and_unfamiliar_steps_are_marked_and_the_mouse_works():
+    changes = {"agent": "tree-guarded", "game.rules": "official", "game.red": "opportunist", "game.steps": 60}
+    app = Console(finished_run(changes=changes | {"episodes": 1}), replay=True)
+    async with app.run_test(size=(160, 48)) as pilot:
+        assert "✗ Attacker? meander" in await see(app, "✓ Play! b-line")
+        await drive(app, pilot, (f"slash {typed('unfam')} enter", "Unfamiliar step"), ("right", "≠ unfamiliar"))
+        lines = (await see(app, "✗ ID?")).splitlines()
+        y = next(y for y, line in enumerate(lines) if "Op_Host2" in line[:66])
+        await pilot.click(offset=(lines[y].index("Op_Host2"), y))
+        await see(app, "linux, tier operational")
+        lines = (await drive(app, pilot, ("escape", "? help"))).splitlines()
+        await pilot.click(offset=(lines[-1].index("help"), 47))
+        await see(app, "esc closes")

@@ -1,0 +1,207 @@
+"""Losing nothing: stops, kills, races and a full disk, on real processes."""
+
+import os
+import random
+import resource
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import psutil
+import pytest
+from support import QUICK, cli, detached_run, finished_run, query, resumed, steer, wait_for
+
+from watchfloor.engine import launch, recorder
+from watchfloor.engine.commands import HoldWeight, Override, Run, SaveCheckpoint, Stop
+from watchfloor.engine.desk import Stopped
+from watchfloor.engine.errors import InputError
+from watchfloor.engine.records import Position
+from watchfloor.engine.rollout import Rollout
+from watchfloor.engine.store import writer
+from watchfloor.engine.store.reader import RunReader
+
+# An engine that checkpoints after every update, so that a kill often lands in one.
+EAGER = "import sys; from watchfloor.engine import recorder; recorder.CHECKPOINT_SECONDS = 0\n"
+EAGER += "from watchfloor.console.cli import main; main()"
+
+
+def story(run):
+    """All that was played and learned, without the times."""
+    return (
+        query(run, "SELECT episode, seed, raw_return, shaped_return, teacher_weight FROM episodes"),
+        query(run, "SELECT episode, step, action, chosen_by, agent_probs FROM steps"),
+        query(run, "SELECT id, episodes, actor_loss, critic_loss FROM updates"),
+        run.weights(run.header.spec.episodes) if run.header.spec.learns else None,
+    )
+
+
+def stopping_after(monkeypatch, steps):
+    play, left = Rollout.play, iter(range(steps))
+
+    def play_or_stop(rollout):
+        if next(left, None) is None:
+            monkeypatch.setattr(Rollout, "play", play)
+            raise Stopped
+        play(rollout)
+
+    monkeypatch.setattr(Rollout, "play", play_or_stop)
+
+
+@pytest.mark.parametrize(
+    ("preset", "changes", "steps"),
+    [
+        ("thesis-llm", {"episodes": 72, "advice": "sampled"}, 32 * 5 + 9),  # halfway through the handover
+        ("guided", {"episodes": 32, "guidance.1.steps": 5}, 32 * 2 + 1),
+        ("champion", {"episodes": 96, "ppo.games": 16, "log.steps_every": 1}, 64 * 3),
+        ("double-dqn", {"episodes": 6, "dqn.games": 2, "dqn.hidden": [8], "log.steps_every": 1}, 150),
+        ("thesis-llm", {"agent": "random", "episodes": 5}, 70),
+    ],
+)
+def test_a_stopped_run_resumes_into_the_same_episodes(preset, changes, steps, monkeypatch):
+    whole = finished_run(preset, changes)
+    stopping_after(monkeypatch, steps)
+    broken = finished_run(preset, changes)
+    assert broken.status().state == "stopped"
+    assert story(resumed(broken)) == story(whole)
+    assert "nothing to resume" in cli("resume", broken.name, "--headless").stderr
+
+
+def engine_of(run):
+    return wait_for(lambda: [p for p in psutil.Process().children() if str(run.path) in p.cmdline()])[0]
+
+
+def test_kills_at_random_moments_and_a_sigterm_lose_and_double_nothing(monkeypatch):
+    changes, rng = {"episodes": 400, "guidance.0.fade": 0.04, "guidance.1.fade": 0.04}, random.Random(0)
+    whole = finished_run(changes=changes)
+    stopping_after(monkeypatch, 1)
+    run = finished_run(changes=changes)
+    for blow in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL):
+        before = run.status().episodes_done
+        with subprocess.Popen([sys.executable, "-c", EAGER, "resume", run.name, "--headless"]) as engine:
+            shown = wait_for(lambda before=before: (status := run.status()).episodes_done > before + 16 and status)
+            time.sleep(rng.uniform(0, 0.05))
+            engine.send_signal(blow)
+            engine.wait(10)
+        assert run.status().state == ("lost" if blow == signal.SIGKILL else "stopped")
+        assert run.frame(shown.position).decision
+        assert query(run, "PRAGMA integrity_check") == [("ok",)]
+    assert story(resumed(run)) == story(whole)
+
+
+def test_what_the_operator_decided_survives_a_kill_and_teaches_the_agent():
+    run = detached_run(changes={"episodes": 24, "ppo.hidden": [256, 128, 64]})
+    wait_for(lambda: run.status().position)
+    odd = run.header.game.action_named("Patch Defender")
+    assert run.frame(Position(1, 1)).decision.agent[odd] < 0.05
+    for command in (Override(Position(1, 1), odd), HoldWeight(0.5), SaveCheckpoint(), Run()):
+        assert steer(run, command) is None
+    wait_for(lambda: not run.channel.engine_lives())
+    assert run.frame(Position(9, 1)).decision.agent[odd] > 0.75
+    assert query(run, "SELECT DISTINCT batch, teacher_weight FROM episodes") == [(1, 1), (9, 0.5), (17, 0.5)]
+    assert run.checkpoints(asked_for=True) == [8]
+    whole = story(run)
+    with launch.amending(run) as amended:  # as if it had been killed before any checkpoint
+        amended._db.execute("UPDATE status SET state = 'running'")
+    assert story(resumed(run)) == whole
+    taught = finished_run(changes={"teacher": "operator", "episodes": 8})
+    assert taught.header.spec.teacher == f"operator@{run.path}"
+    assert query(taught, "SELECT DISTINCT advised FROM steps WHERE step = 1") == [("Patch Defender",)]
+
+
+def test_of_engines_that_race_for_a_run_with_a_stale_lock_exactly_one_writes():
+    run = detached_run(changes={"agent": "random"})
+    wait_for(lambda: run.status().position)
+    engine_of(run).kill()
+    wait_for(lambda: run.status().state == "lost")
+    command = [sys.executable, "-m", "watchfloor", "resume", run.name, "--headless", "--paused"]
+    rivals = [subprocess.Popen(command, stderr=subprocess.PIPE, text=True) for _ in range(2)]
+    [loser] = wait_for(lambda: [rival for rival in rivals if rival.poll() is not None])
+    assert (loser.returncode, "is running" in loser.stderr.read()) == (2, True)
+    wait_for(lambda: run.status().state == "paused")
+    run.channel.send(Stop())
+    assert sorted(rival.wait() for rival in rivals) == [2, 130]
+
+    def try_for_it(_):
+        try:
+            return launch.reopen(RunReader(run.path)).lock
+        except InputError:
+            return None
+
+    [lock] = filter(None, ThreadPoolExecutor(6).map(try_for_it, range(6)))
+    os.close(lock)
+
+
+def test_a_full_disk_is_a_clear_stop_and_then_the_run_resumes(tmp_path):
+    def fill_up():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1_500_000, 1_500_000))
+
+    settings = [f"--set={key}={value}" for key, value in (QUICK | {"episodes": 80}).items()]
+    command = ["-m", "watchfloor", "train", "thesis-llm", "--teacher=rules", "--headless", f"--out={tmp_path}/r.db"]
+    ended = subprocess.run(
+        [sys.executable, *command, *settings], preexec_fn=fill_up, capture_output=True, text=True, check=False
+    )
+    assert (ended.returncode, "The disk is full" in ended.stderr, "Traceback" in ended.stderr) == (1, True, False)
+    run = RunReader(tmp_path / "r.db")
+    assert (run.status().state, "Make room" in run.status().message) == ("failed", True)
+    assert 0 < run.status().episodes_done < 80
+    assert story(resumed(run)) == story(finished_run(changes={"episodes": 80}))
+
+
+def test_a_network_file_system_gets_the_rollback_journal_unasked(monkeypatch, home):
+    mounts = [SimpleNamespace(mountpoint="/", fstype="ext4"), SimpleNamespace(mountpoint=str(home), fstype="nfs4")]
+    monkeypatch.setattr(writer.psutil, "disk_partitions", lambda all: mounts)
+    files, played = set(), recorder.Recorder.played
+
+    def look(self, rollout):
+        played(self, rollout)
+        files.update(file.name.partition(".")[2] for file in home.iterdir())
+
+    monkeypatch.setattr(recorder.Recorder, "played", look)
+    assert finished_run().status().state == "finished"
+    assert files == {"db", "db.control"}
+    assert writer.journal_mode(home.parent) == "WAL"
+
+
+def test_no_one_else_can_enter_the_control_folder_or_plant_one(monkeypatch):
+    stopping_after(monkeypatch, 1)
+    run = finished_run()
+    lock = launch.reopen(run).lock
+    assert run.channel.folder.stat().st_mode & 0o777 == 0o700
+    os.close(lock)
+    run.channel.folder.chmod(0o777)
+    assert "only you can enter" in cli("resume", run.name, "--headless").stderr
+    (theirs := run.channel.folder.rename(run.path.with_name("theirs"))).chmod(0o700)
+    run.channel.folder.symlink_to(theirs)
+    launch.discard(run.path)
+    assert (theirs / "lock").exists()
+
+
+def test_a_run_whose_teacher_has_changed_is_not_resumed_and_keeps_its_episodes(tmp_path, monkeypatch):
+    (tree := tmp_path / "t.tree").write_text("Patch! any")
+    stopping_after(monkeypatch, 40)
+    run = finished_run(changes={"teacher": str(tree)})
+    steps = query(run, "SELECT * FROM steps")
+    tree.write_text("Isolate! any")
+    assert "t.tree has changed" in resumed(run).status().message
+    assert query(run, "SELECT * FROM steps") == steps
+    tree.write_text("patch any  # as it was")
+    assert resumed(run).status().state == "finished"
+
+
+def test_one_cpu_and_a_damaged_or_unwritable_kernel_cache_only_cost_time(tmp_path):
+    code = "import os, numpy as np; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
+    code += "from watchfloor.engine.sim.kernel.chance import draw_rows\n"
+    code += "draw_rows(np.eye(3, dtype='f4'), np.zeros(3), drawn := np.zeros(3, int)); print(drawn)"
+
+    def draws(cache):
+        return subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"WATCHFLOOR_CACHE": str(cache)})
+
+    assert draws(tmp_path) == b"[0 1 2]\n"
+    for pattern in ("*.nbc", "*.nbi"):
+        [file] = tmp_path.rglob(pattern)
+        file.write_bytes(file.read_bytes()[:-40] + bytes(30))
+        assert draws(tmp_path) == b"[0 1 2]\n"
+    assert draws(file / "under a file") == b"[0 1 2]\n"
