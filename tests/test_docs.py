@@ -1,15 +1,24 @@
 """The manual's examples work as they are written."""
 
+import json
 import re
+import shlex
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import gymnasium
+import numpy as np
 import pytest
-from support import finished_run
+from stable_baselines3 import PPO
+from support import cli, finished_run
 
+import watchfloor
+from watchfloor.console.cli import main
 from watchfloor.engine.experiments.definition import load_experiment
+from watchfloor.engine.experiments.evaluation import play_cell
 from watchfloor.engine.preflight import check
+from watchfloor.engine.records import Position
 from watchfloor.engine.sim.scenarios import load_scenario
 from watchfloor.engine.spec import load_spec
 
@@ -34,6 +43,31 @@ def test_the_example_teacher_teaches(tmp_path, monkeypatch):
     assert finished_run(changes={"teacher": "isolator:Isolator"}).curve().normalised_return.mean() > 60
 
 
+def test_the_example_stable_baselines3_policy_is_evaluated_watched_and_teaches(tmp_path, monkeypatch):
+    [code] = [code for code in blocks("python") if "mine.py" in code]
+    (tmp_path / "mine.py").write_text(code)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    (model := PPO("MlpPolicy", gymnasium.make("watchfloor/Cage2-v0"), seed=0)).save("ppo.zip")
+    assert len(json.loads(cli("evaluate", "mine:Policy", "--episodes", 3, "--json").stdout)["cells"]) == 9
+    run = finished_run(
+        changes={"agent": "mine:Policy", "teacher": "mine:Policy", "game.rules": "official", "episodes": 1}
+    )
+    first = run.frame(Position(1, 1)).decision
+    assert first.proposed == first.advised == model.predict(np.zeros(52), deterministic=True)[0]
+
+
+def test_every_command_in_the_manual_parses():
+    lines = [line.partition(" #")[0] for block in blocks("sh") for line in block.splitlines()]
+    commands = [shlex.split(line)[1:] for line in lines if line.startswith("watchfloor ")]
+    assert len(commands) > 15
+    for words in commands:
+        command = main
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        command.make_context("watchfloor", words)
+
+
 def test_example_files_load(tmp_path):
     def saved(language, page):
         [text] = blocks(language, [ROOT / "docs" / page])
@@ -42,13 +76,14 @@ def test_example_files_load(tmp_path):
 
     assert len(load_scenario(saved("yaml", "rules.md")).hosts) == 5
     assert len(check(load_spec(saved("toml", "training.md"), {"guidance.0.hold": 16}))[0].techniques) == 2
+    assert play_cell(watchfloor.load_agent(saved("tree", "trees.md")), "b_line", 30, 200, 0).mean > -30
     assert len(load_experiment(saved("toml", "experiments.md")).variants) == 3
 
 
 def test_example_queries_return_rows():
     [queries] = blocks("sql")
     with closing(sqlite3.connect(finished_run().path)) as db:
-        assert [bool(db.execute(query).fetchall()) for query in queries.split(";")[:-1]] == [True] * 3
+        assert [bool(db.execute(query).fetchall()) for query in queries.split(";")[:-1]] == [True] * 4
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
