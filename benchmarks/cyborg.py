@@ -61,9 +61,8 @@ def main() -> None:
                 totals += returns.mean(), ours.mean
                 variances[1] += (ours.margin / Z_95) ** 2
                 margin = Z_95 * returns.std(ddof=1) / episodes**0.5
-                print(
-                    f"{red} {steps}: CybORG {returns.mean():.2f} ± {margin:.2f}, ours {ours.mean:.2f} ± {ours.margin:.2f}"
-                )
+                original = f"{returns.mean():.2f} ± {margin:.2f}"
+                print(f"{red} {steps}: CybORG {original}, ours {ours.mean:.2f} ± {ours.margin:.2f}")
     print("total: CybORG {:.2f} ± {:.2f}, ours {:.2f} ± {:.2f}".format(*np.c_[totals, Z_95 * variances**0.5].ravel()))
 
 

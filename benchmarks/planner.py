@@ -13,7 +13,7 @@ from watchfloor.engine.recollection import views
 from watchfloor.engine.rollout import Rollout
 from watchfloor.engine.sim.simulator import access
 
-EPISODES, CALIBRATION_EPISODES = 60, 600
+EPISODES, CALIBRATION_EPISODES = 60, 3000
 EDGES = (0, 1e-9, 0.1, 0.3, 0.7, 1 - 1e-9, 1.1)
 
 

@@ -37,9 +37,8 @@ def main() -> None:
         for episodes in (100, 1000, 10_000):
             run = Path(folder, f"long{episodes}.db")
             played = cost("play", "thesis-baseline", "--episodes", episodes, "--headless", "--out", run)
-            print(
-                f"{32 * episodes} steps:  play {played}  export {cost('export', run, 'steps', '--out', run.with_suffix('.csv'))}"
-            )
+            exported = cost("export", run, "steps", "--out", run.with_suffix(".csv"))
+            print(f"{32 * episodes} steps:  play {played}  export {exported}")
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from statistics import mean, median
 import numpy as np
 from measure import timed, use_cores
 
+import watchfloor
 from watchfloor.engine import paths
 from watchfloor.engine.agents import TeacherAgent
 from watchfloor.engine.experiments.evaluation import play_cell
@@ -47,6 +48,9 @@ class Shuffled(TeacherAgent):
 
 
 def scores() -> None:
+    for name in ("rules", "random", "sleep"):
+        cell = play_cell(watchfloor.load_agent(name, rules="thesis"), "b_line", 32, 1000, 0)
+        print(f"thesis, {name}: normalised {normalise(np.array(cell.mean), 32):.2f}; raw margin {cell.margin:.2f}")
     for rules, steps in GAMES.items():
         for label, kind, settings in (
             ("default", TeacherAgent, {}),
@@ -56,9 +60,8 @@ def scores() -> None:
             with kind(teacher_for(rules, **settings)) as agent:
                 cell = play_cell(agent, "b_line", steps, 1000, 0)
             scaled = f", normalised {normalise(np.array(cell.mean), steps):.2f}" * (rules == "thesis")
-            print(
-                f"{rules}, {label}: raw {cell.mean:.2f} ± {cell.margin:.2f}{scaled}; {len(agent.teacher.calls)} questions"
-            )
+            asked = len(agent.teacher.calls)
+            print(f"{rules}, {label}: raw {cell.mean:.2f} ± {cell.margin:.2f}{scaled}; {asked} questions")
         with TeacherAgent(teacher_for(rules, "generated-200")) as agent:
             cell = play_cell(agent, "b_line", steps, 1000, 0)
         print(f"{rules}, 200 hosts: raw {cell.mean:.2f}; {len(agent.teacher.calls)} questions")

@@ -18,6 +18,8 @@ from .chooser import Chooser, with_notes
 from .dialogs import Question, Reading
 
 NOTICE_SECONDS = 4.0
+# A page that has just come up waits this long before it starts on slow work, so that it is painted first.
+PAINT_SECONDS = 0.06
 
 Kept = TypeVar("Kept", Chooser, Reading)
 Result = TypeVar("Result")

@@ -1,6 +1,7 @@
 """A run's episodes by return, and where the chosen one was lost."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -14,7 +15,7 @@ from ..text import DANGER, FAINT, OPERATOR, PLAIN, Line, bar, first_that_fits
 from ..widgets.panel import Contents, Panel
 from ..widgets.rows import PAGE_ROW_KEYS, Rows, aligned
 from ..widgets.strip import strips
-from .page import BACK_KEYS, Page, key
+from .page import BACK_KEYS, PAINT_SECONDS, Page, key
 
 HINTS = (("enter", "replay it"), ("w", "its worst step"), ("s", "sort"), ("?", "help"), ("esc", "back"))
 
@@ -36,29 +37,36 @@ List         * the operator steered it"""
 
     def __init__(self, reader: RunReader, go_to: Callable[[Position], None]) -> None:
         super().__init__()
-        self._reader, self._go_to, self._worst_first = reader, go_to, False
+        self._reader, self._go_to, self._worst_first = reader, go_to, True
+        self._sorted_at = -1
         self._listed: list[review.Listed] = []
         self._episode: review.Episode | None = None
         self._rows = Rows(self._row, lambda _: [[("  episode  return", FAINT)]])
         self._strip, self._costs = Panel("strip"), Panel("costs")
 
     def compose(self) -> ComposeResult:
+        self.entitle(f"Post-mortem of {self._reader.header.name}", "sorting…")
         self.hint(HINTS)
         yield from (self.top, Horizontal(self._rows, Vertical(self._strip, self._costs), id="post-mortem"), self.foot)
 
-    def on_mount(self) -> None:
-        self.action_sort()
+    def on_screen_resume(self) -> None:
+        if (done := self._reader.status().episodes_done) != self._sorted_at:
+            self._sorted_at = done
+            self.set_timer(PAINT_SECONDS, self._sort)
 
     def action_sort(self) -> None:
-        self._worst_first = worst_first = not self._worst_first
-        self.entitle(f"Post-mortem of {self._reader.header.name}", "sorting…")
-        self.work(lambda: review.episodes_by_return(self._reader, worst_first), self._list)
+        self._worst_first, self._episode = not self._worst_first, None
+        self._sort()
+
+    def _sort(self) -> None:
+        self.work(partial(review.episodes_by_return, self._reader, self._worst_first), self._list)
 
     def _list(self, listed: list[review.Listed]) -> None:
         self._listed = listed
         about = f"the {'worst' if self._worst_first else 'best'} {len(listed):,} of those with logged steps"
         self.entitle(f"Post-mortem of {self._reader.header.name}", about if listed else "no episode has ended yet")
-        self._rows.fill(len(listed), 0)
+        shown = self._episode and self._episode.number
+        self._rows.fill(len(listed), next((place for place, each in enumerate(listed) if each.episode == shown), 0))
         self.action_move(0)
 
     def _row(self, place: int, _: int) -> Line:

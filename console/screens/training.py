@@ -22,7 +22,7 @@ from ..widgets.curve import CurvePanel
 from ..widgets.panel import Contents, Panel
 from ..widgets.rows import cell
 from .dialogs import Entry
-from .page import BACK_KEYS, Page, key
+from .page import BACK_KEYS, PAINT_SECONDS, Page, key
 
 REFRESH_SECONDS = 2.0
 HINTS = (("w", "teacher's weight"), ("c", "save a checkpoint"), ("space", "run/pause"), ("?", "help"), ("esc", "back"))
@@ -67,7 +67,10 @@ agent's own pick was the teacher's. Actions are of the last {overview.RECENT_STE
         yield from (self.top, Grid(*panels, id="training"), self.foot)
 
     def on_mount(self) -> None:
-        self._catch_up()
+        self.set_interval(REFRESH_SECONDS, self._catch_up)
+
+    def on_screen_resume(self) -> None:
+        self.set_timer(PAINT_SECONDS, self._catch_up)
 
     def _catch_up(self) -> None:
         def read() -> Snapshot | None:
@@ -76,7 +79,8 @@ agent's own pick was the teacher's. Actions are of the last {overview.RECENT_STE
             return status, overview.learning(run), overview.updates(run), overview.recent_actions(run)
 
         run = self._reader
-        self.work(read, self._draw)
+        if self.is_active:
+            self.work(read, self._draw)
 
     def _draw(self, snapshot: Snapshot | None) -> None:
         if snapshot:
@@ -93,8 +97,6 @@ agent's own pick was the teacher's. Actions are of the last {overview.RECENT_STE
             self._kinds.fill(lambda *size: _shares("Actions by kind", kinds, *size))
             self._hosts.fill(lambda *size: _shares("Actions by host", hosts, *size))
             self._draw_speed(self._drawn, updates)
-        if self._drawn and self._drawn.live:
-            self.set_timer(REFRESH_SECONDS, self._catch_up)
 
     def _draw_speed(self, status: Status, updates: Series) -> None:
         spec = self._reader.header.spec

@@ -2,6 +2,7 @@
 
 import os
 import random
+from contextlib import suppress
 from pathlib import Path
 
 from .. import paths
@@ -25,10 +26,14 @@ ANIMALS = (
 
 def run_files() -> list[Path]:
     """The runs in the home folder, and links to those made elsewhere with --out; the newest first."""
-    files = [file for file in paths.home().glob("*.db") if file.is_file()]
-    renamed = {file.parent / file.readlink() for file in files if file.is_symlink()}
-    files = [file for file in files if file not in renamed]
-    return sorted(files, key=lambda file: file.stat().st_mtime, reverse=True)
+    home, changed, renamed = paths.home(), {}, set()
+    for entry in os.scandir(home) if home.is_dir() else ():
+        with suppress(OSError):  # it has just been deleted
+            if entry.name.endswith(".db") and entry.is_file():
+                changed[entry.name] = entry.stat().st_mtime
+                if entry.is_symlink():
+                    renamed.add(str(Path(entry).readlink()))
+    return [home / name for name in sorted(changed.keys() - renamed, key=lambda name: (-changed[name], name))]
 
 
 def experiment_folders() -> list[Path]:

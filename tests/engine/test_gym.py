@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import gymnasium
 import numpy as np
 import pytest
@@ -104,3 +107,9 @@ def test_loaded_agents_play_the_official_game():
     assert returns["rules"] > -25
     with pytest.raises(ValueError, match="52 numbers"):
         agent.act([0] * 54)
+
+
+@pytest.mark.parametrize("imports", ["watchfloor, gymnasium", "gymnasium, watchfloor"])
+def test_the_ids_are_registered_whichever_is_imported_first(imports):
+    code = f"import {imports}; print(gymnasium.spec('watchfloor/Cage2-v0').kwargs['rules'])"
+    assert subprocess.check_output([sys.executable, "-W", "error", "-c", code], text=True) == "official\n"

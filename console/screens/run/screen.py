@@ -1,5 +1,6 @@
 """The main screen: one run, live or replayed, and the ways into all that can be asked of it."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 from textual.binding import BindingType
@@ -15,6 +16,7 @@ from ...widgets.network import NetworkMap
 from ...widgets.rows import aligned
 from ..chooser import Chooser, with_notes
 from ..dialogs import Reading, prose
+from ..page import Page
 from . import keys
 from .steerer import Steerer
 from .what_if import Prices
@@ -28,10 +30,22 @@ class RunScreen(Steerer):
         super().__init__(reader, replay)
         # What takes seconds has a process of its own, which is killed if the operator stops waiting.
         self._slow_analyst = Consultant(reader.path, self)
+        self._pages: dict[str, Page] = {}
         self._fresh_branch = reader.header.parent is not None and not replay
 
     def on_unmount(self) -> None:
         self._slow_analyst.close()
+        for page in self._pages.values():
+            if page not in self.app.screen_stack:
+                self.app.uninstall_screen(page)
+                page.remove()
+
+    async def _open(self, name: str, make: Callable[[], Page]) -> None:
+        """A page is mounted once, and keeps its place when it is left."""
+        if name not in self._pages:
+            self._pages[name] = make()
+            self.app.install_screen(self._pages[name], f"{name}-{id(self)}")
+        await self.app.push_screen(self._pages[name])
 
     async def _resting_frame(self, decided: bool = True) -> Frame | None:
         """The frame on screen, with the run paused so that it stays."""
@@ -143,12 +157,12 @@ class RunScreen(Steerer):
     async def action_training(self) -> None:
         from ..training import TrainingScreen
 
-        await self.app.push_screen(TrainingScreen(self.reader, self.remote, self.send))
+        await self._open("training", lambda: TrainingScreen(self.reader, self.remote, self.send))
 
     async def action_episodes(self) -> None:
         from ..post_mortem import PostMortemScreen
 
-        await self.app.push_screen(PostMortemScreen(self.reader, self.go_to))
+        await self._open("post-mortem", lambda: PostMortemScreen(self.reader, self.go_to))
 
     async def action_export(self) -> None:
         from ..exporting import offer_export
