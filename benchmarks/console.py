@@ -41,7 +41,7 @@ class Terminal:
         self.drain(random.uniform(0.05, 0.15))
         start = time.perf_counter()
         self.process.send(key)
-        self.process.expect(shows.encode(), timeout=120)
+        self.process.expect(shows.encode(), timeout=20)
         return 1000 * (time.perf_counter() - start)
 
     def received(self, seconds: float) -> float:

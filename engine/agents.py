@@ -138,7 +138,19 @@ class TrainedAgent(Agent):
         self.trained, self.needs_past = trained, trained.guidance.shows_advice
 
     def assess(self, view: BlueView) -> tuple[Probabilities, NDArray[np.float32]]:
-        return self.trained.assess(view)
+        # Games that have all gone alike, as against Sleep or at the start, need the network only once.
+        alike = len(view) > 1 and not self.needs_past and _rows_alike(view.observations) and _rows_alike(view.memory)
+        if not alike:
+            return self.trained.assess(view)
+        probabilities, values = self.trained.assess(
+            BlueView(self.game, view.observations[:1], view.step, view.memory[:1])
+        )
+        return probabilities.repeat(len(view), axis=0), values.repeat(len(view))
+
+
+def _rows_alike(array: NDArray[Any]) -> bool:
+    rows = np.ascontiguousarray(array).view(np.uint8)
+    return bool((rows == rows[0]).all())
 
 
 def make_agent(

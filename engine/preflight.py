@@ -5,6 +5,7 @@ from contextlib import suppress
 from msgspec import structs
 
 from ..models.guidance.techniques import AuxiliaryLoss, Mask, Rehearsal
+from ..models.settings import LLMSettings
 from .errors import InputError
 from .sim.game import Game
 from .sim.scenarios import load_scenario
@@ -59,7 +60,7 @@ def pin(spec: RunSpec, game: Game) -> RunSpec:
             return find_saved(name, game, built_in, what).name
         if is_tree(name):
             read_tree(name, game)
-        elif name == "llm":
+        elif name == "llm" and (spec.llm.prompt, spec.llm.rationale) != (LLMSettings().prompt, LLMSettings().rationale):
             from .teachers.briefing import Briefing
 
             Briefing(game, spec.llm)

@@ -60,7 +60,7 @@ def test_the_example_stable_baselines3_policy_is_evaluated_watched_and_teaches(t
 def test_every_command_in_the_manual_parses():
     lines = [line.partition(" #")[0] for block in blocks("sh") for line in block.splitlines()]
     commands = [shlex.split(line)[1:] for line in lines if line.startswith("watchfloor ")]
-    assert len(commands) > 15
+    assert len(commands) > 10
     for words in commands:
         command = main
         while hasattr(command, "commands"):

@@ -1,6 +1,7 @@
 """A spec with the files that it names, for a worker that has no shared disk."""
 
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,6 +52,7 @@ def pack(spec: RunSpec, game: Game) -> Parcel:
         argument = add(Path(node.argument).read_bytes(), ".safetensors") if own else node.argument
         return Node(node.word, argument, tuple(map(with_parts, node.children)))
 
+    @cache  # an agent that is also the teacher stays one and the same
     def send(name: str) -> str:
         if is_operator(name):
             raise InputError("The operator's overrides cannot be sent to a cluster. Run this without --cluster.")

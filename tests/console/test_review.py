@@ -58,7 +58,7 @@ async def test_from_the_worst_episode_to_a_branch_that_leaves_the_original_alone
             ("c", "% chance of red"),
             (f"h {typed('user1')} enter", "21  ftp  root"),
             ("escape p", "This run has no LLM"),
-            ("escape x", "holds no trained agent"),
+            ("escape x", "`watchfloor"),
             ("escape y", "mean regret"),
             ("escape w", "best"),
             (typed("isol ent1"), "Isolate Enterprise1"),

@@ -28,12 +28,12 @@ EXPLOITED = BlueView(GAME, np.array([[0] * 8 + [1, 0.6] + [0] * 44], np.float32)
 
 @pytest.fixture
 def teacher():
-    with closing(make_teacher("llm", GAME, LLMSettings(cache=False))) as made:
+    with closing(make_teacher("llm", GAME, LLMSettings(cache=False, threads=1))) as made:
         yield made
 
 
 def test_the_model_plays_well_on_few_questions_and_a_second_run_asks_none():
-    changes = {"agent": "llm", "teacher": "llm", "episodes": 100}
+    changes = {"agent": "llm", "teacher": "llm", "episodes": 100, "llm.threads": 1}
     first, second = finished_run(changes=changes), finished_run(changes=changes)
     assert first.curve().normalised_return.mean() >= 71
     assert (first.curve().raw_return == second.curve().raw_return).all()
@@ -48,7 +48,9 @@ def test_the_model_plays_well_on_few_questions_and_a_second_run_asks_none():
 
 
 def test_it_advises_under_the_official_rules_too():
-    run = finished_run(changes={"agent": "llm", "teacher": "none", "game.rules": "official", "game.steps": 30})
+    run = finished_run(
+        changes={"agent": "llm", "teacher": "none", "game.rules": "official", "game.steps": 30, "llm.threads": 1}
+    )
     assert run.curve().raw_return.mean() > -20  # sleeping scores -219
     assert query(run, "SELECT 1 FROM steps WHERE decoy_placed")
     [call] = run.exchanges(Position(3, 7))
@@ -75,7 +77,7 @@ def test_an_answer_is_not_lost_to_whoever_reads_the_rationale_meanwhile():
         return made and made[0].reason()
 
     made = []
-    with closing(make_teacher("llm", GAME, LLMSettings(cache=False), read_rationale_late)) as teacher:
+    with closing(make_teacher("llm", GAME, LLMSettings(cache=False, threads=1), read_rationale_late)) as teacher:
         made.append(teacher)
         teacher.explain(GAME.action_names.index("Restore Enterprise1"), EXPLOITED)
         assert teacher.advise(QUIET).sum() == pytest.approx(1)
@@ -88,7 +90,7 @@ def test_a_worker_that_dies_is_reported(teacher):
 
 
 def test_steps_go_on_while_the_rationale_is_written_into_the_log():
-    run = detached_run(changes={"teacher": "llm", "agent": "random", "llm.cache": False})
+    run = detached_run(changes={"teacher": "llm", "agent": "random", "llm.cache": False, "llm.threads": 1})
     wait_for(lambda: run.status().position)
     for command in (Explain(Position(1, 1)), Step()):
         run.channel.send(command)
@@ -103,11 +105,11 @@ def test_steps_go_on_while_the_rationale_is_written_into_the_log():
 
 
 def test_a_prompt_that_overflows_the_context_and_a_worker_that_hangs_stop_the_run_with_the_cause():
-    changes = {"teacher": "llm", "llm.model": SMALLEST, "llm.cache": False}
+    changes = {"teacher": "llm", "llm.model": SMALLEST, "llm.cache": False, "llm.threads": 1}
     run = finished_run(changes=changes | {"llm.context": 128})
     assert (run.status().state, run.header.spec.teacher) == ("failed", "llm")
     assert "does not fit llm.context = 128" in run.status().message
-    with closing(make_teacher("llm", GAME, LLMSettings(SMALLEST, cache=False))) as teacher:
+    with closing(make_teacher("llm", GAME, LLMSettings(SMALLEST, cache=False, threads=1))) as teacher:
         teacher.llm.backend._worker._patience = 0.2
         next(child for child in psutil.Process().children() if SMALLEST[-20:] in " ".join(child.cmdline())).suspend()
         with pytest.raises(ModelError, match=r"no answer within llm\.timeout"):
@@ -116,6 +118,7 @@ def test_a_prompt_that_overflows_the_context_and_a_worker_that_hangs_stop_the_ru
 
 def test_the_workbench_compares_readers_on_a_whole_network_prompt_and_ask_shows_one_exchange():
     small = (
+        "--set=llm.threads=1",
         "--model",
         SMALLEST,
         "--scenario",
@@ -150,6 +153,6 @@ def test_bertscore_favours_a_paraphrase_and_its_precision_falls_with_padding():
 
 
 def test_the_model_proposes_only_trees_that_the_grammar_allows():
-    with closing(Proposer(GAME, LLMSettings(SMALLEST), lambda *_: None)) as proposer:
+    with closing(Proposer(GAME, LLMSettings(SMALLEST, threads=1), lambda *_: None)) as proposer:
         tree = proposer.tree(np.random.default_rng(0))
     assert (parse(tree.text, GAME, "proposed"), tree.size) == (tree, 10)

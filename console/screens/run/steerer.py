@@ -53,18 +53,15 @@ class Steerer(Browser):
 
     async def come_to_rest(self) -> None:
         """Pause a live run, and give its engine a moment to stop, so that the step on screen is the one that waits."""
-        if self.playhead.at_the_controls and not self.remote.paused:
+        playhead = self.playhead
+        if playhead.at_the_controls and not self.remote.paused:
             self.send(commands.Pause())
-            for _ in range(REST_TRIES):
-                await asyncio.sleep(TICK_SECONDS)
-                self.playhead.refresh()
-                if (
-                    self.playhead.status.paused
-                    and (frame := self.playhead.frame)
-                    and frame.decision
-                    and not frame.outcome
-                ):
-                    break
+        for _ in range(REST_TRIES):
+            waiting = playhead.status.paused and (frame := playhead.frame) and frame.decision and not frame.outcome
+            if waiting or not (playhead.at_the_controls and playhead.frame):
+                break
+            await asyncio.sleep(TICK_SECONDS)
+            playhead.refresh()
         self.play(0)
 
     async def choose_action(self, title: str, verb: str, then: Callable[[int], None]) -> None:
