@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import random
 import re
 import tempfile
 import time
@@ -35,16 +36,18 @@ ALERTS = {
 }
 
 
-def teacher_for(rules: str, scenario: str = "cage2", **settings: object) -> LLMTeacher:
-    return LLMTeacher(Game(load_scenario(scenario), rules), LLMSettings(**settings), lambda *_: None)
+class Shuffled(LLMTeacher):
+    """The model is told each host's evidence under another host's role, drawn anew at each step."""
 
+    rng = np.random.default_rng(0)
 
-class Shuffled(TeacherAgent):
-    """The model is told each host's evidence under another host's role."""
-
-    def assess(self, view: BlueView) -> tuple:
+    def advise(self, view: BlueView) -> np.ndarray:
         mixed = self.rng.permutation(by_host(self.game, view.observations), axis=1)
-        return super().assess(BlueView(self.game, from_hosts(self.game, mixed), view.step, view.memory))
+        return super().advise(BlueView(self.game, from_hosts(self.game, mixed), view.step, view.memory))
+
+
+def teacher_for(rules: str, scenario: str = "cage2", kind: type = LLMTeacher, **settings: object) -> LLMTeacher:
+    return kind(Game(load_scenario(scenario), rules), LLMSettings(**settings), lambda *_: None)
 
 
 def scores() -> None:
@@ -52,12 +55,8 @@ def scores() -> None:
         cell = play_cell(watchfloor.load_agent(name, rules="thesis"), "b_line", 32, 1000, 0)
         print(f"thesis, {name}: normalised {normalise(np.array(cell.mean), 32):.2f}; raw margin {cell.margin:.2f}")
     for rules, steps in GAMES.items():
-        for label, kind, settings in (
-            ("default", TeacherAgent, {}),
-            ("shuffled", Shuffled, {}),
-            ("135M", TeacherAgent, {"model": SMALLER}),
-        ):
-            with kind(teacher_for(rules, **settings)) as agent:
+        for label, settings in {"default": {}, "shuffled": {"kind": Shuffled}, "135M": {"model": SMALLER}}.items():
+            with TeacherAgent(teacher_for(rules, **settings)) as agent:
                 cell = play_cell(agent, "b_line", steps, 1000, 0)
             scaled = f", normalised {normalise(np.array(cell.mean), steps):.2f}" * (rules == "thesis")
             asked = len(agent.teacher.calls)
@@ -67,8 +66,8 @@ def scores() -> None:
         print(f"{rules}, 200 hosts: raw {cell.mean:.2f}; {len(agent.teacher.calls)} questions")
 
 
-def seconds_a_decision(**settings: object) -> tuple[float, list]:
-    """Over one episode of the thesis's game, without the model's loading."""
+def seconds_a_decision(**settings: object) -> tuple[list[float], list]:
+    """Each of one episode of the thesis's game, without the model's loading."""
     with TeacherAgent(teacher := teacher_for("thesis", **settings)) as agent:
         advise, seconds = teacher.advise, []
 
@@ -82,19 +81,19 @@ def seconds_a_decision(**settings: object) -> tuple[float, list]:
 
         teacher.advise = timed_advice
         play_cell(agent, "b_line", GAMES["thesis"], 1, 0)
-    return mean(seconds), teacher.calls
+    return seconds, teacher.calls
 
 
 def speed() -> None:
-    ours, _ = seconds_a_decision(cache=False)
-    afresh, calls = seconds_a_decision(cache=False, prompt="standard", reuse_prefix=False)
-    tokens = mean(call.prompt_tokens for call in calls)
+    ours = mean(seconds_a_decision(cache=False)[0])
+    slow, calls = seconds_a_decision(cache=False, prompt="standard", reuse_prefix=False)
+    afresh, tokens = mean(slow), mean(call.prompt_tokens for call in calls)
     print(
         f"a decision: {ours * 1000:.0f} ms against {afresh * 1000:.0f} ms for {tokens:.0f} tokens, {afresh / ours:.0f}x"
     )
     seconds_a_decision()
-    cached, calls = seconds_a_decision()
-    print(f"cached: {cached * 1000:.2f} ms a decision; {median(c.seconds for c in calls) * 1000:.2f} ms from the disk")
+    cached = np.array(seconds_a_decision()[0]) * 1000
+    print(f"cached on disk: mean {cached.mean():.2f} ms, median {median(cached):.2f}, slowest {cached.max():.2f}")
     with tempfile.TemporaryDirectory() as os.environ["WATCHFLOOR_HOME"]:
         command = "-m", "watchfloor", "train", "thesis-llm", "--headless", "--json", "--set", "llm.cache=false"
         print(f"thesis-llm with no cached answers, whole process: {timed(*command)['process']:.1f} s")
@@ -120,9 +119,9 @@ def rationales(seed: int, each: int) -> None:
         for rules in GAMES:
             with closing(teacher_for(rules)) as teacher:
                 teacher.get_ready()
-                asked = [
-                    (int(teacher.advise(view).argmax()), view) for _, view in draw_questions(teacher.game, each, seed)
-                ]
+                # Play does not reach every difficulty as often as asked, so more are drawn than are needed.
+                questions = random.Random(seed).sample(draw_questions(teacher.game, each * 3 // 2, seed), each)
+                asked = [(int(teacher.advise(view).argmax()), view) for _, view in questions]
                 time.sleep(4)  # an operator reads the first step
                 for action, view in asked:
                     start, first = time.perf_counter(), None
