@@ -103,8 +103,12 @@ def action_labels(game: Game, actions: Iterable[int], width: int) -> list[str]:
         parts = [(action.kind, action.name(hosts).removeprefix(action.kind)) for action in chosen]
         if all(len(kind + host) <= width for kind, host in parts):
             return [kind + host for kind, host in parts]
-    labels = (kind.removeprefix("Decoy")[: max(3, width - len(host))] + host for kind, host in parts)
-    return [first_that_fits(width, label) for label in labels]
+    return [first_that_fits(width, _stem(kind.removeprefix("Decoy"), width - len(host)) + host) for kind, host in parts]
+
+
+def _stem(kind: str, room: int) -> str:
+    """Three letters tell the kinds apart, so a mark for the cut comes only after them."""
+    return first_that_fits(room, kind) if room > 3 else kind[:3]
 
 
 def player_name(name: str) -> str:

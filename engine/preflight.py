@@ -88,4 +88,4 @@ def pin_operator(name: str, game: Game) -> str:
             if run.header.game.plays_like(game) and review.overrides(run):
                 return f"{OPERATOR}@{file.resolve()}"
     which = f"The run {named} has no" if named else "No run has"
-    raise InputError(f"{which} overrides for {game.describe()}. Make some with o in the console.")
+    raise InputError(f"{which} overrides for {game.describe()}. Make some with o or b in the console.")

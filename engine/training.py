@@ -46,6 +46,10 @@ class Trainer(Agent):
         self.learner = PPO(model, spec.ppo, spec.handover, learner_seed)
         self._rehearser = Rehearser(teacher, model, self.senses, rehearsal_seed) if teacher else None
         self._corrections = Corrections(model, spec.corrections) if spec.corrections.steps else None
+        if self._corrections and teacher:
+            observe = spec.guidance_after(0, game).observe
+            for view, action in teacher.lessons:
+                self._corrections.add(observe(self.senses.read(view), np.array([action])), np.array([action]))
         if spec.ppo.critic_from:
             donor = Trained(find_saved(spec.ppo.critic_from, game)).model
             theirs = donor.critic if isinstance(donor, ActorCritic) else None

@@ -1,5 +1,6 @@
 """Small screens that stand over a page: something to read, a question, and a line to type."""
 
+import textwrap
 from collections.abc import Callable, Iterable
 from typing import ClassVar, TypeVar
 
@@ -101,7 +102,8 @@ def _fold(line: Line, width: int) -> list[Line]:
     if width_of(line) <= width:
         return [line]
     text = "".join(text for text, _ in line)[:20_000]
-    return [[(part, line[-1][1])] for part in chop_cells(inert(text), width)]
+    rows = textwrap.wrap(inert(text), width, drop_whitespace=False, break_on_hyphens=False)
+    return [[(part, line[-1][1])] for row in rows for part in chop_cells(row, width)]
 
 
 def prose(text: str) -> list[Line]:

@@ -14,6 +14,7 @@ from ...engine.store.reader import RunReader
 from ..text import DANGER, FAINT, OPERATOR, PLAIN, Line, bar, first_that_fits
 from ..widgets.panel import Contents, Panel
 from ..widgets.rows import PAGE_ROW_KEYS, Rows, aligned
+from ..widgets.strip import LEGEND as STRIP_LEGEND
 from ..widgets.strip import strips
 from .page import BACK_KEYS, PAINT_SECONDS, Page, key
 
@@ -28,12 +29,7 @@ class PostMortemScreen(Page):
         *PAGE_ROW_KEYS,
         *BACK_KEYS,
     ]
-    LEGEND = """
-Truth        ◐ user  ● root  ✖ service down
-Blue's view  ? scan  ! exploit  ◌ unsure  ◐ user  ● root  ⊘ isolated
-Blue's move  R restore  I isolate  r remove  a analyse  d decoy  p patch
-             u unisolate or unblock  b block
-List         * the operator steered it"""
+    LEGEND = f"{STRIP_LEGEND}\nList         * the operator steered it"
 
     def __init__(self, reader: RunReader, go_to: Callable[[Position], None]) -> None:
         super().__init__()
@@ -63,7 +59,7 @@ List         * the operator steered it"""
 
     def _list(self, listed: list[review.Listed]) -> None:
         self._listed = listed
-        about = f"the {'worst' if self._worst_first else 'best'} {len(listed):,} of those with logged steps"
+        about = f"the {'worst' if self._worst_first else 'best'} {len(listed):,} that were logged"
         self.entitle(f"Post-mortem of {self._reader.header.name}", about if listed else "no episode has ended yet")
         shown = self._episode and self._episode.number
         self._rows.fill(len(listed), next((place for place, each in enumerate(listed) if each.episode == shown), 0))

@@ -71,7 +71,7 @@ def _without_advice(header: RunHeader, frame: Frame | None, status: Status, widt
         return paragraph("This run has no teacher. Add one with --teacher.", width, FAINT)
     if frame.decision is None:
         return []
-    hint = " Pause or slow down to hear its advice." if status.live else ""
+    hint = " Pause or slow down to hear its advice." if status.state == "running" else ""
     return paragraph(f"The agent played this step alone, so the teacher was not asked.{hint}", width, FAINT)
 
 

@@ -102,5 +102,7 @@ def episode_seed(run: RunReader, number: int) -> int:
 
 
 def overrides(run: RunReader) -> dict[Position, int]:
-    moves = run.script().moves
+    """Those of a branch's opening too, which no command made."""
+    opening = episode(run, 1).outcomes if run.header.spec.opening else []
+    moves = {Position(1, move.step): move for move in opening} | run.script().moves
     return {position: moves[position].action for position in sorted(moves) if moves[position].chosen_by == "operator"}

@@ -19,13 +19,14 @@ class OperatorTeacher(Teacher):
         super().__init__(game)
         self._name, self._otherwise, self.remembers = run.header.name, otherwise, otherwise.remembers
         self._labels: dict[bytes, int] = {}
-        for position, action in review.overrides(run).items():
-            [(exact, loose)] = _keys(view_at(run, position))
+        self.lessons = [(view_at(run, position), action) for position, action in review.overrides(run).items()]
+        for view, action in self.lessons:
+            [(exact, loose)] = _keys(view)
             self._labels[exact] = action
             if any(loose):
                 self._labels[loose] = action
         if not self._labels:
-            raise InputError(f"The run {run.name} has no overrides. Make some with o in the console.")
+            raise InputError(f"The run {run.name} has no overrides. Make some with o or b in the console.")
 
     def _label(self, keys: tuple[bytes, bytes]) -> int:
         return self._labels.get(keys[0], self._labels.get(keys[1], -1))

@@ -1,6 +1,7 @@
 """What every teacher does."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -51,6 +52,8 @@ class Teacher(ABC):
     outline: Outline = ()
     paths: NDArray[np.uint8] | None = None
     monitor: "Monitor | None" = None
+    # Views of one game, each with its right action. A learner is taught these even if its own play never meets them.
+    lessons: Sequence[tuple[BlueView, int]] = ()
 
     def __init__(self, game: Game) -> None:
         self.game = game

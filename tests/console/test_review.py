@@ -1,14 +1,17 @@
 """A researcher's work in the console: home, the form, training, post-mortem, what-if, branching and comparing."""
 
+import json
 import os
 import re
 from pathlib import Path
 
 import pytest
 from pilot import drive, screen_text, see
-from support import detached_run, finished_run, query, wait_for
+from support import cli, detached_run, finished_run, query, wait_for
 
+import watchfloor
 from watchfloor.console.app import Console
+from watchfloor.engine.recollection import view_at
 from watchfloor.engine.records import Position
 from watchfloor.engine.store import review
 from watchfloor.engine.store.catalogue import find_run, run_files
@@ -80,6 +83,19 @@ async def test_from_the_worst_episode_to_a_branch_that_leaves_the_original_alone
     )
     assert len((tmp_path / f"{run.name}.episodes.csv").read_text().splitlines()) == 17
     assert "Timeline" in (tmp_path / "watchfloor.svg").read_text()
+
+
+def test_a_branchs_action_is_taught_to_a_later_agent_that_never_plays_into_that_state():
+    parent, position = finished_run(changes={"agent": "random", "episodes": 1}), Position(1, 30)
+    branched = cli("branch", parent.path, "--step", "1:30", "--action", "Patch Defender", "--headless", "--json")
+    branch, odd = find_run(json.loads(branched.stdout)["name"]), parent.header.game.action_named("Patch Defender")
+    assert review.overrides(branch) == {position: odd}
+    chances = []
+    for teacher in ("rules", "operator"):
+        run = finished_run(changes={"teacher": teacher, "episodes": 8})
+        chances.append(watchfloor.load_agent(str(run.path)).assess(view_at(parent, position))[0][0, odd])
+    assert chances[0] < 0.05
+    assert chances[1] > 0.75
 
 
 def test_a_missed_breach_is_one_that_blues_next_observation_does_not_show():
