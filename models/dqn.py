@@ -21,13 +21,24 @@ class QNetwork:
     def __init__(
         self, inputs: int, repertoire: Repertoire, settings: DQNSettings, seed: int = 0, device: str = "cpu"
     ) -> None:
-        sizes = inputs - repertoire.flags, *settings.hidden, repertoire.size
+        sizes = inputs - repertoire.flags, *settings.hidden, settings.dueling + repertoire.size
         self.q, self.repertoire = Network(sizes, torch.Generator().manual_seed(seed), device), repertoire
         self.networks = {"q": self.q}
-        self.epsilon = 0.0
+        self.epsilon, self._dueling = 0.0, settings.dueling
 
     def action_values(self, inputs: Tensor, network: Network | None = None) -> Tensor:
-        return self.repertoire.gate((network or self.q)(self.repertoire.shown(inputs)), inputs)
+        outputs = (network or self.q)(self.repertoire.shown(inputs))
+        if self._dueling:
+            state, gains = outputs[:, :1], outputs[:, 1:]
+            outputs = gains + (state - gains.mean(dim=1, keepdim=True))
+        return self.repertoire.gate(outputs, inputs)
+
+    def of_outputs(self, gradient: Tensor) -> Tensor:
+        """A gradient with respect to the action values, as one with respect to the network's outputs."""
+        if not self._dueling:
+            return gradient
+        total = gradient.sum(dim=1, keepdim=True)
+        return torch.cat([total, gradient - total / self.repertoire.size], dim=1)
 
     def assess(self, inputs: NDArray[Any]) -> tuple[Floats, Floats]:
         values = self.action_values(self.q.tensor(inputs)).numpy(force=True)
@@ -84,9 +95,8 @@ class DQN:
         )
         errors = values.gather(1, actions) - targets
         slopes = errors.clamp(-1, 1) if settings.huber else 2 * errors
-        self._optimiser.step(
-            torch.zeros_like(values).scatter_(1, actions, slopes / len(errors)), settings.learning_rate
-        )
+        gradient = torch.zeros_like(values).scatter_(1, actions, slopes / len(errors))
+        self._optimiser.step(model.of_outputs(gradient), settings.learning_rate)
         self._batches += 1
         if self._batches % settings.target_every == 0:
             self.target.weights.lerp_(model.q.weights, settings.tau)

@@ -91,6 +91,7 @@ class DQNSettings(Struct, frozen=True):
     target_every: Count = 10  # batches
     tau: Share = 1.0  # how far the target network then moves towards the trained one
     double: bool = False  # the trained network picks the next action, and the target network values it
+    dueling: bool = False  # the outputs are the state's value, and each action's gain over the mean action
     huber: bool = False  # errors beyond 1 count as 1 in the gradient
     optimiser: Literal["adam", "soap"] = "adam"
 

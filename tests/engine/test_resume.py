@@ -3,6 +3,7 @@
 import os
 import random
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -163,6 +164,23 @@ def test_a_network_file_system_gets_the_rollback_journal_unasked(monkeypatch, ho
     assert finished_run().status().state == "finished"
     assert files == {"db", "db.control"}
     assert writer.journal_mode(home.parent) == "WAL"
+
+
+def test_a_run_in_a_read_only_folder_opens_and_a_write_there_is_refused(tmp_path):
+    def watchfloor(*arguments):
+        # Root ignores a file's mode until it gives up its capabilities.
+        powerless = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] * (os.geteuid() == 0)
+        command = [*powerless, sys.executable, "-m", "watchfloor", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    (folder := tmp_path / "archive").mkdir()
+    copy = shutil.copy(finished_run().path, folder / "run.db")
+    copy.chmod(0o444)
+    folder.chmod(0o555)
+    assert len(watchfloor("export", copy, "episodes", "--out", "-").stdout.splitlines()) == 1 + QUICK["episodes"]
+    refused = watchfloor("train", "--teacher", "rules", "--headless", "--out", folder / "new.db")
+    assert (refused.returncode, list(folder.iterdir())) == (2, [copy])
+    assert "Permission denied" in refused.stderr
 
 
 def test_no_one_else_can_enter_the_control_folder_or_plant_one(monkeypatch):

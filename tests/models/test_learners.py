@@ -195,6 +195,17 @@ def test_double_dqn_values_the_trained_networks_pick_and_moves_its_target_softly
     assert dqn.target.layers[0][1][1].item() == pytest.approx(0.9 * 6)
 
 
+@given(st.integers(1, 9), st.integers(0, 99))
+def test_a_dueling_head_centres_on_the_states_value_and_has_autograds_gradient(actions, seed):
+    model = QNetwork(3, Repertoire(actions), DQNSettings((), dueling=True), seed)
+    inputs, gradient = torch.randn(5, 3 + actions, generator=torch.Generator().manual_seed(seed)).split([3, actions], 1)
+    outputs = model.q(inputs).requires_grad_()
+    values = model.action_values(inputs, lambda _: outputs)
+    values.backward(gradient)
+    assert torch.allclose(values.mean(dim=1), outputs[:, 0], atol=1e-5)
+    assert torch.allclose(model.of_outputs(gradient), outputs.grad, atol=1e-5)
+
+
 def test_the_barrier_pulls_an_unlikely_action_up_where_entropy_hardly_does():
     def pull(**settings):
         model = blank_model()
