@@ -5,13 +5,17 @@ from typing import Any
 
 import msgspec
 
-from .preflight import check, pin, require_fit
+from ..models.settings import LLMSettings
+from .preflight import pin, require_fit
 from .sim.game import Game
-from .spec import TREES, RunSpec, is_saved, load_spec
+from .sim.scenarios import load_scenario
+from .spec import TREES, RunSpec, games_that_fit, is_saved, load_spec, names_code
 from .store.saved import find_saved
 
+UNATTENDED_GAMES = 128
 
-def spec_for_play(preset: str | None, changes: Mapping[str, Any]) -> tuple[RunSpec, Game]:
+
+def spec_for_play(preset: str | None, changes: Mapping[str, Any], unattended: bool) -> tuple[RunSpec, Game]:
     """A preset's learner gives way to `rules`. With no preset, a trained agent brings its own game."""
     spec, defaults, scenario = load_spec(preset or "guided", changes), dict[str, Any](), None
     if spec.learns:
@@ -24,6 +28,17 @@ def spec_for_play(preset: str | None, changes: Mapping[str, Any]) -> tuple[RunSp
         defaults["game"] = {"rules": "official", "red": "switch", "steps": 100}
     spec = load_spec(preset or "guided", defaults | dict(changes))
     if scenario is None or "game.scenario" in changes:
-        return check(spec)
-    require_fit(spec, game := spec.game.on(scenario))
+        scenario = load_scenario(spec.game.scenario)
+    game = spec.game.on(scenario)
+    if unattended and spec.games == 1 and "games" not in map(str.lower, changes) and _gains_from_batches(spec):
+        spec = msgspec.structs.replace(spec, games=games_that_fit(UNATTENDED_GAMES, spec.game.steps, game))
+    require_fit(spec, game)
     return pin(spec, game), game
+
+
+def _gains_from_batches(spec: RunSpec) -> bool:
+    """The others work game by game, so a batch would only put off their first episode."""
+    asks_afresh = spec.llm.prompt != LLMSettings().prompt
+    return not spec.learns and not any(
+        name == "planner" or names_code(name) or (name == "llm" and asks_afresh) for name in (spec.agent, spec.teacher)
+    )

@@ -35,6 +35,8 @@ def require_fit(spec: RunSpec, game: Game) -> None:
             f"games x game.steps x {len(game.actions)} actions is past the limit of {MAX_BATCH_PROBABILITIES:,}. "
             "Play fewer games at once."
         )
+    if spec.learns and spec.games != 1:
+        raise InputError(f"games is for an agent that does not learn. Set {spec.agent}.games.")
     for place, technique in enumerate(spec.techniques if spec.agent == "dqn" else ()):
         if isinstance(technique, AuxiliaryLoss | Rehearsal) or (
             isinstance(technique, Mask) and technique.mode != "sampling"

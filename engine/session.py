@@ -58,14 +58,9 @@ class Observer:
 
 
 class Session:
-    def __init__(
-        self, spec: RunSpec, game: Game, teachers: Mapping[str, Teacher], agent: Agent | None = None, games: int = 1
-    ) -> None:
-        """`teachers` holds, by name, the spec's teacher and its agent if that is a teacher too.
-
-        An agent that does not learn plays `games` episodes side by side.
-        """
-        self.spec, self.game, self.teachers, self._games = spec, game, teachers, games
+    def __init__(self, spec: RunSpec, game: Game, teachers: Mapping[str, Teacher], agent: Agent | None = None) -> None:
+        """`teachers` holds, by name, the spec's teacher and its agent if that is a teacher too."""
+        self.spec, self.game, self.teachers = spec, game, teachers
         self.teacher = teachers.get(spec.teacher)
         own = (teachers[name].monitor for name in (spec.agent, spec.teacher) if name in teachers)
         self.monitor = load_monitor(spec.monitor, game) if spec.monitor else next(filter(None, own), None)
@@ -159,7 +154,7 @@ class Session:
             observer.updated(guidance.weight, report)
 
     def _start(self, guidance: Guidance) -> Rollout:
-        wanted = self.trainer.learner.games(guidance) if self.trainer else self._games
+        wanted = self.trainer.learner.games(guidance) if self.trainer else self.spec.games
         games = min(wanted, self.spec.episodes - self.episodes_done)
         if games != self._simulator.games:
             self._simulator = self._make_simulator(games)

@@ -27,6 +27,9 @@ ADVISERS = ("champion", "llm", "planner", "rules", *TREES, OPERATOR)
 AGENTS = ("sleep", "random", *ADVISERS)
 TEACHERS = (*ADVISERS, "none")
 
+# Games times steps times actions in a batch whose size the user did not choose, at most.
+BATCH_PROBABILITIES = 1 << 24
+
 Seed = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
 
 
@@ -77,6 +80,7 @@ class RunSpec(Struct, frozen=True):
     agent: str = "ppo"
     teacher: str = "none"
     advice: Literal["top", "sampled"] = "top"  # how the teacher's one action is taken from its distribution
+    games: Count = 1  # played side by side by an agent that does not learn
     monitor: str | None = None  # a file from `watchfloor fit monitor`, or a shipped monitor's name
     threads: Annotated[int, Meta(ge=1, le=512)] = 1
     device: Literal["cpu", "cuda"] = "cpu"
@@ -108,7 +112,12 @@ class RunSpec(Struct, frozen=True):
     def most_games(self) -> int:
         """The most episodes that are played side by side."""
         phases = structs.astuple(self.handover)
-        return {"ppo": max(phase.games or self.ppo.games for phase in phases), "dqn": self.dqn.games}.get(self.agent, 1)
+        learners = {"ppo": max(phase.games or self.ppo.games for phase in phases), "dqn": self.dqn.games}
+        return learners.get(self.agent, self.games)
+
+
+def games_that_fit(wanted: int, steps: int, game: Game) -> int:
+    return max(1, min(wanted, BATCH_PROBABILITIES // (steps * len(game.actions))))
 
 
 def names_code(name: str) -> bool:

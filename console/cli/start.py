@@ -70,7 +70,7 @@ def play(preset: str | None, changes: tuple[str, ...], speed: float | None, head
     from ...engine.playing import spec_for_play
 
     how = {name: options.pop(name) for name in ("out", "as_json")}
-    spec = spec_for_play(preset, gather_changes(changes, options))
+    spec = spec_for_play(preset, gather_changes(changes, options), unattended=headless and speed is None)
     _start(
         spec, preset or "play", speed=speed if headless else speed or 1.0, paused=not headless, headless=headless, **how
     )

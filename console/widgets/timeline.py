@@ -50,7 +50,8 @@ class Timeline(Panel):
             notes.insert(
                 0, f"step {last.step} {'≠ unfamiliar' if self._moves.flagged(last) else 'familiar'}: p {score:.2g}"
             )
-        return Contents("Timeline", lines, f"raw return {total:.1f}", " · ".join(notes))
+        footer = " · ".join(notes)
+        return Contents("Timeline", lines, f"raw return {total:.1f}", footer if len(footer) < width - 1 else notes[0])
 
 
 class Moves:

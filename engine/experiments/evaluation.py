@@ -14,12 +14,10 @@ from ..sim.game import Game
 from ..sim.scenarios import load_scenario
 from ..sim.simulator import access
 from ..sim.terms import COST_UNIT, Access, Cause, Verb
-from ..spec import GameSettings, RunSpec
+from ..spec import GameSettings, RunSpec, games_that_fit
 
 REDS, LENGTHS = ("b_line", "meander", "sleep"), (30, 50, 100)
 OFFICIAL_CELLS = tuple(product(REDS, LENGTHS))
-# Games times steps times actions in one batch, at most.
-ROOM = 1 << 24
 EVALUATION_STREAM = 1 << 20  # so that no seed of a training run comes up again
 Z_95 = 1.96
 
@@ -105,10 +103,11 @@ def play(agent: Agent, red: str, steps: int, episodes: int, seed: int, observer:
     """The same seed gives every agent the same episodes to start from."""
     game = agent.game
     own_seed = int(np.random.default_rng([EVALUATION_STREAM, seed, steps, *red.encode()]).integers(1 << 63))
-    spec = RunSpec(own_seed, episodes, "evaluated", game=structs.replace(GameSettings(), red=red, steps=steps))
-    games = max(1, min(agent.most_games, ROOM // (steps * len(game.actions))))
+    games = games_that_fit(agent.most_games, steps, game)
+    settings = structs.replace(GameSettings(), red=red, steps=steps)
+    spec = RunSpec(own_seed, episodes, "evaluated", games=games, game=settings)
     teachers = {spec.agent: agent.teacher} if isinstance(agent, TeacherAgent) else {}
-    Session(spec, game, teachers, agent, games).run(observer)
+    Session(spec, game, teachers, agent).run(observer)
 
 
 def play_cell(

@@ -1,11 +1,13 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support import SMALL, cli, detached_run, finished_run, query, wait_for
 
 from watchfloor.engine.sim.scenarios import load_scenario
+from watchfloor.engine.store.reader import RunReader
 
 QUICK = "--headless", "--teacher", "rules", "--set", "ppo.epochs=1", "--episodes", "8"
 
@@ -22,6 +24,17 @@ def test_train_then_list_then_play_the_trained_agent(tmp_path):
     refused = cli("play", "guided", *QUICK, "--agent", out)
     assert refused.exit_code == 2
     assert "was trained for the thesis rules on 'small'" in refused.stderr
+
+
+def test_headless_play_is_batched_and_gives_the_episodes_of_one_game_at_a_time():
+    def played(*options):
+        path = json.loads(cli("play", "--agent", "tree", *QUICK, "--json", *options).stdout)["path"]
+        return RunReader(Path(path)).header.spec.games, query(path, "SELECT episode, step, action, reward FROM steps")
+
+    (many, batched), (one, alone) = played(), played("--set", "games=1")
+    assert (many, one, len(batched)) == (128, 1, 800)
+    assert batched == alone
+    assert "Set ppo.games" in cli("train", *QUICK, "--set", "games=4").stderr
 
 
 def test_a_deleted_runs_name_does_not_pass_to_a_new_run_in_its_place(tmp_path):
