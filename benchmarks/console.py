@@ -18,7 +18,7 @@ from measure import timed, use_cores
 
 from watchfloor.engine.store.reader import RunReader
 
-PRESSES = 40
+PRESSES, SEEKS = 40, 100
 LONG_EPISODES = 156_250
 
 
@@ -147,7 +147,7 @@ def large(folder: Path) -> None:
     terminal.process.expect("Timeline")
     print(f"{32 * LONG_EPISODES:,} steps open in {time.perf_counter() - terminal.started:.2f} s")
     seeks = []
-    for episode in random.sample(range(1, LONG_EPISODES), PRESSES // 2):
+    for episode in random.sample(range(1, LONG_EPISODES), SEEKS):
         terminal.press(f"j{episode}", "Jump")
         seeks.append(terminal.press("\r", f"ep {episode}/"))
     terminal.press("e", "Cost by host")
