@@ -63,7 +63,7 @@ def test_every_command_in_the_manual_parses():
     assert len(commands) > 10
     for words in commands:
         command = main
-        while hasattr(command, "commands"):
+        while words and hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         command.make_context("watchfloor", words)
 
