@@ -149,7 +149,7 @@ class Session:
                 with self._timed("log"):
                     observer.played(rollout)
             with self._timed("learn"):
-                report = self.trainer.learn(rollout, guidance, done / self.spec.episodes) if self.trainer else None
+                report = self.trainer.learn(rollout, guidance, done, self.spec.episodes) if self.trainer else None
             self._settle()
             observer.updated(guidance.weight, report)
 

@@ -60,13 +60,15 @@ class Trainer(Agent):
     def assess(self, view: BlueView) -> tuple[Probabilities, NDArray[np.float32] | None]:
         return self.model.assess(self.senses.read(view))
 
-    def learn(self, rollout: Rollout, guidance: Guidance, progress: float) -> UpdateReport | None:
+    def learn(self, rollout: Rollout, guidance: Guidance, done: int, episodes: int) -> UpdateReport | None:
+        """`done` of the run's `episodes` went before these."""
         chances = np.take_along_axis(rollout.probabilities, rollout.actions[..., None], axis=2)[..., 0]
         experience = Experience(
             *(rollout.inputs, rollout.actions, rollout.shaped_rewards, ~rollout.steered),
             *(rollout.advice[:-1], rollout.advised[:-1], chances),
             values=rollout.values,
-            progress=progress,
+            progress=done / episodes,
+            last=done + rollout.games == episodes,
         )
         report = self.learner.update(experience, guidance)
         if self._rehearser and guidance.rehearsals:

@@ -56,6 +56,7 @@ class DQN:
         model.epsilon = settings.epsilon
         self.target = Network(model.q.sizes, torch.Generator(), model.q.device)
         self.target.weights.copy_(model.q.weights)
+        self._average = model.q.weights.clone()
         self._optimiser = OPTIMISERS[settings.optimiser](model.q, settings.max_norm or math.inf)
         self._rng = np.random.default_rng(seed)
         inputs = model.q.sizes[0] + model.repertoire.flags
@@ -76,6 +77,9 @@ class DQN:
         self._rewards[places] = experience.rewards[sampled]
         self._stored += count
         losses = [self._train() for _ in range(self._stored // settings.steps_per_batch - self._batches)]
+        self._average.lerp_(self.model.q.weights, settings.average)
+        if experience.last and settings.average < 1:
+            self.model.q.weights.copy_(self._average)
         self._explore_less(self.model.epsilon - settings.epsilon_step * sampled.shape[1])
         return UpdateReport(count, critic_loss=float(np.mean(losses)), epsilon=self.model.epsilon) if losses else None
 
@@ -109,6 +113,7 @@ class DQN:
             **prefixed("optimiser", self._optimiser.state()),
             **{f"buffer.{place}": torch.from_numpy(part) for place, part in enumerate(buffer)},
             "target": self.target.weights,
+            "average": self._average,
             "counts": torch.tensor([self._stored, self._batches, self.model.epsilon], dtype=torch.float64),
             "rng": torch.from_numpy(generator_state(self._rng)),
         }

@@ -26,6 +26,7 @@ class Experience(NamedTuple):
     chances: Floats
     values: Floats | None = None
     progress: float = 0.0  # the share of the run that went before
+    last: bool = False  # the run ends with these episodes
 
     def of_samples(self, array: NDArray[Any]) -> NDArray[Any]:
         """The rows of the steps that were sampled; usually all, and then with no copy."""

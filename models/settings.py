@@ -92,6 +92,7 @@ class DQNSettings(Struct, frozen=True):
     tau: Share = 1.0  # how far the target network then moves towards the trained one
     double: bool = False  # the trained network picks the next action, and the target network values it
     dueling: bool = False  # the outputs are the state's value, and each action's gain over the mean action
+    average: Annotated[float, Meta(gt=0, le=1)] = 1.0  # each update's share in the weights that the run ends with
     huber: bool = False  # errors beyond 1 count as 1 in the gradient
     optimiser: Literal["adam", "soap"] = "adam"
 

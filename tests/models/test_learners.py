@@ -195,6 +195,20 @@ def test_double_dqn_values_the_trained_networks_pick_and_moves_its_target_softly
     assert dqn.target.layers[0][1][1].item() == pytest.approx(0.9 * 6)
 
 
+def test_dqn_ends_on_the_running_average_of_its_weights():
+    def weights_after_each_update(average):
+        dqn = DQN(model := q_network(4, 4, ()), DQNSettings(steps_per_batch=1, learning_rate=0.1, average=average), 0)
+        yield model.q.weights.clone()
+        for last in (False, True):
+            dqn.update(one_step(0)._replace(last=last), ALONE)
+            yield model.q.weights.clone()
+
+    (start, first, second), averaged = weights_after_each_update(1), list(weights_after_each_update(0.5))
+    assert torch.equal(averaged[1], first)
+    assert torch.allclose(averaged[2], (start + first) / 4 + second / 2)
+    assert not torch.allclose(averaged[2], second)
+
+
 @given(st.integers(1, 9), st.integers(0, 99))
 def test_a_dueling_head_centres_on_the_states_value_and_has_autograds_gradient(actions, seed):
     model = QNetwork(3, Repertoire(actions), DQNSettings((), dueling=True), seed)
