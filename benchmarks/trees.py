@@ -51,7 +51,7 @@ def proposals(seeds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["speed", "proposals"])
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=30)
     options = parser.parse_args()
     use_cores(2)
     with tempfile.TemporaryDirectory() as os.environ["WATCHFLOOR_HOME"]:
