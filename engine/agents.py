@@ -162,9 +162,10 @@ def make_agent(
         return RandomAgent(game)
     if not is_saved(name):
         return TeacherAgent(make_teacher(name, game, llm, progress))
+    saved = find_saved(name, game)  # a bad file is refused without waiting for torch
     from .trained import Trained
 
-    return TrainedAgent(game, Trained(find_saved(name, game), device=device))
+    return TrainedAgent(game, Trained(saved, device=device))
 
 
 def load_agent(name: str, rules: str | None, scenario: str | None) -> Agent:

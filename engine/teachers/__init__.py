@@ -32,9 +32,11 @@ def make_teacher(name: str, game: Game, llm: LLMSettings, progress: Progress = l
     if names_code(name):
         return import_teacher(name, game)
     from ..store.saved import find_saved
+
+    saved = find_saved(name, game)  # before torch is imported
     from ..trained import Trained
 
-    return PolicyTeacher(game, name, Trained(find_saved(name, game)))
+    return PolicyTeacher(game, name, Trained(saved))
 
 
 def _operator(name: str, game: Game, llm: LLMSettings) -> Teacher:

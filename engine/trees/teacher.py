@@ -174,9 +174,10 @@ class TreeTeacher(Teacher):
         return classify
 
     def _play(self, file: str) -> Tick:
+        saved = find_saved(file, self.game)  # before torch is imported
         from ..trained import Trained
 
-        trained = Trained(find_saved(file, self.game))
+        trained = Trained(saved)
 
         def play(board: Blackboard, games: Mask) -> Mask:
             board.advice[games] = trained.advise(board.view)[games]
