@@ -78,7 +78,7 @@ class DQN:
         self._stored += count
         losses = [self._train() for _ in range(self._stored // settings.steps_per_batch - self._batches)]
         self._average.lerp_(self.model.q.weights, settings.average)
-        if experience.last and settings.average < 1:
+        if experience.last:
             self.model.q.weights.copy_(self._average)
         self._explore_less(self.model.epsilon - settings.epsilon_step * sampled.shape[1])
         return UpdateReport(count, critic_loss=float(np.mean(losses)), epsilon=self.model.epsilon) if losses else None
