@@ -21,6 +21,8 @@ from measure import timed, use_cores
 
 from watchfloor.engine.store.reader import RunReader
 
+# Esc as the kitty keyboard protocol sends it. A bare escape waits to see whether a sequence follows.
+ESCAPE = "\x1b[27u"
 PRESSES = 40
 SEEKS = 100
 LONG_EPISODES = 156_250
@@ -84,8 +86,8 @@ def measure(columns: int, rows: int, run: Path) -> None:
             "scrub and return, flat out": (("\x1b[D", "REPLAY"), ("l", "FLAT OUT")),
             "pause and run": ((" ", "PAUSED"), (" ", "FLAT OUT")),
             "help": (("?", "closes"), ("?", "Timeline")),
-            "training view": (("t", "Training of"), ("q", "Timeline")),
-            "post-mortem": (("e", "Post-mortem"), ("q", "Timeline")),
+            "training view": (("t", "Training of"), (ESCAPE, "Timeline")),
+            "post-mortem": (("e", "Post-mortem"), (ESCAPE, "Timeline")),
         }
         times = {name: [terminal.press(*key) for key in pair * (PRESSES // 2)] for name, pair in pairs.items()}
         terminal.press(" ", "PAUSED")

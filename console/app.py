@@ -19,7 +19,7 @@ from ..engine.store.reader import RunReader
 from . import ascii
 from .driver import TerminalDriver, exit_status
 from .screens.chooser import Chooser
-from .screens.dialogs import Reading
+from .screens.dialogs import Help, Reading
 from .screens.page import Page, top_page
 from .screens.run.screen import RunScreen
 from .screens.runs import RunsScreen
@@ -47,7 +47,7 @@ class Console(App[None]):
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False  # Each page has a quicker one.
     # Textual mounts these when they are first opened, and then keeps them.
-    SCREENS: ClassVar[dict[str, Callable[[], Screen[Any]]]] = {"chooser": Chooser, "reading": Reading}
+    SCREENS: ClassVar[dict[str, Callable[[], Screen[Any]]]] = {"chooser": Chooser, "reading": Reading, "help": Help}
     TITLE = "watchfloor"
 
     def __init__(self, first: RunReader | Callable[[], Page] | None = None, replay: bool = False) -> None:

@@ -30,7 +30,6 @@ class CompareScreen(Page):
         key("space,enter", "toggle_curve", "space", "show or hide this curve"),
         key("d", "differences", helps="list every setting in which the curves that are shown differ"),
         *PAGE_ROW_KEYS,
-        key("escape,q", "app.back", "esc", "go back"),
         *COMMON_KEYS,
     ]
     LEGEND = f"""

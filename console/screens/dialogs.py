@@ -30,13 +30,13 @@ LONGEST_QUESTION = 1200
 
 
 class Dialog(ModalScreen[Result]):
-    """A box over a page, which esc or a click outside it closes.
+    """A box over a page, which esc or a click outside it closes. As on a page, q quits, unless it is being typed.
 
     It draws the page behind it as faint text. It then opens in 3.6 ms, against 5.7 ms with Textual's see-through
     background (benchmarks/textual_parts.py).
     """
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss"), Binding("q", "app.quit")]
 
     def on_screen_resume(self) -> None:
         self.refresh()
@@ -70,7 +70,7 @@ class Reading(Dialog[None]):
     """
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("q,question_mark,enter", "dismiss"),
+        Binding("question_mark,enter", "dismiss"),
         Binding("down", "scroll(1)"),
         Binding("up", "scroll(-1)"),
         Binding("pagedown,space", "scroll(15)"),
@@ -84,7 +84,7 @@ class Reading(Dialog[None]):
         self._text = Lines("reading")
         self._box = Vertical(self._text, classes="dialog reading")
         self._title = ""
-        self._lines: list[Line] = []
+        self._draw: Callable[[int], list[Line]] = lambda _: []
         self._folded: list[Line] = []
         self._folded_width: int | None = None
         self._first = 0  # the first of the folded lines that is in sight
@@ -92,9 +92,10 @@ class Reading(Dialog[None]):
     def compose(self) -> ComposeResult:
         yield self._box
 
-    def read(self, title: str, lines: list[Line]) -> None:
+    def read(self, title: str, lines: list[Line] | Callable[[int], list[Line]]) -> None:
+        """Show these lines, or those that a function draws for the dialog's width."""
         self._title = title
-        self._lines = lines[:MOST_LINES]
+        self._draw = lines if callable(lines) else lambda _: lines[:MOST_LINES]
         self._folded_width = None
         self._first = 0
         set_titles(self._box, title, "esc closes")
@@ -112,13 +113,17 @@ class Reading(Dialog[None]):
 
     def _page(self, width: int, height: int) -> list[Line]:
         if self._folded_width != width:
-            self._folded = [part for line in self._lines for part in _fold(line, width)]
+            self._folded = [part for line in self._draw(width) for part in _fold(line, width)]
             self._folded_width = width
         total = len(self._folded)
         self._first = max(0, min(self._first, total - height))
         where = f"↑↓ {self._first + 1}-{self._first + height} of {total} · " if total > height else ""
         set_titles(self._box, self._title, f"{where}esc closes")
         return self._folded[self._first : self._first + height]
+
+
+class Help(Reading):
+    """The dialog that holds a page's help. It is wider than the others, so that it has room for two columns."""
 
 
 def _fold(line: Line, width: int) -> list[Line]:

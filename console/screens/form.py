@@ -113,7 +113,7 @@ class FormScreen(Page):
         Binding("enter", "start", tooltip="start the run"),
         Binding("down", "app.focus_next", key_display="↑ ↓ tab", tooltip="move between fields"),
         Binding("up", "app.focus_previous"),
-        Binding("escape", "app.pop_screen", key_display="esc", tooltip="go back"),
+        Binding("escape", "app.back", key_display="esc", tooltip="go back"),
         Binding("f1", "help"),
     ]
 

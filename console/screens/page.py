@@ -5,6 +5,8 @@ import inspect
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 from textual.app import App
@@ -12,11 +14,12 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.timer import Timer
 
-from ..text import FAINT, KEY, PLAIN, STRONG, WARNING, Line, first_that_fits
+from ..text import FAINT, KEY, STRONG, WARNING, Line, first_that_fits
 from ..widgets.bars import Hints, KeyBar
 from ..widgets.panel import Lines
 from .chooser import Choices, Chooser, with_notes
-from .dialogs import Question, Reading
+from .dialogs import Help, Question, Reading
+from .help import EVERYWHERE, Legend, help_lines
 
 NOTICE_SECONDS = 4.0
 # A page that has just come up waits this long before it starts on slow work, so that it is painted first.
@@ -34,23 +37,34 @@ def key(keys: str, action: str, shown: str = "", helps: str = "") -> Binding:
     return Binding(keys, action, id=action, key_display=shown or keys, tooltip=helps, priority=True)
 
 
-COMMON_KEYS = [
+def group(title: str, *bindings: Binding) -> list[Binding]:
+    """Return these bindings as a group, which the help lists under this title."""
+    return [replace(binding, group=Binding.Group(title)) for binding in bindings]
+
+
+# These keys mean the same on every page, so no page binds them to anything else.
+COMMON_KEYS = group(
+    EVERYWHERE,
+    key("escape", "app.back", "esc", "go back: close what is open, or leave this screen"),
+    key("q", "app.quit", helps="quit the console; live runs carry on"),
     key("colon,ctrl+p", "palette", ":", "search all that this screen can do"),
     key("S", "app.save_screen", helps="save the screen as SVG, in the current folder"),
     key("question_mark", "help", "?", "this help"),
-]
-BACK_KEYS = [key("escape,q", "app.pop_screen", "esc", "go back"), *COMMON_KEYS]
+)
+BACK_KEYS = COMMON_KEYS
 
 
 class Page(Screen[None]):
-    """The base of every full screen. A subclass yields `top` first and `foot` last, and its `LEGEND` ends its help.
+    """The base of every full screen. A subclass yields `top` first and `foot` last.
+
+    Its help is made from its `glyphs`, its `BINDINGS`, which end with `COMMON_KEYS`, and its `LEGEND` of notes.
 
     Slow work goes in one of Textual's workers. A worker that reads belongs to its page and awaits `read_in_background`.
     One that writes belongs to the app and awaits `asyncio.to_thread`, so that it outlives the page and quitting waits
     for it. The app shows either one's bad input as a notice.
     """
 
-    BINDINGS: ClassVar[list[BindingType]] = [*BACK_KEYS]
+    BINDINGS: ClassVar[list[BindingType]] = [*COMMON_KEYS]
     LEGEND = ""
 
     def __init__(self) -> None:
@@ -144,13 +158,15 @@ class Page(Screen[None]):
             if self.check_action(binding.action.partition("(")[0], ())
         ]
 
+    def glyphs(self) -> Legend:
+        """Return what each glyph and column on this page means. The help starts with these."""
+        return {}
+
     async def action_help(self) -> None:
-        lines: list[Line] = [
-            [((binding.key_display or binding.key).ljust(9), KEY), (binding.tooltip, PLAIN)]
-            for binding in self._listed_bindings()
-        ]
-        lines += [[(line, PLAIN)] for line in self.LEGEND.splitlines()]
-        await self.read("Help", lines)
+        if self.is_active:
+            dialog = self.app.get_screen("help", Help)
+            dialog.read("Help", partial(help_lines, self.glyphs(), self._listed_bindings(), self.LEGEND))
+            await self.app.push_screen(dialog)
 
     async def action_palette(self) -> None:
         """List this page's commands, to search and run.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.widgets import Input
 
 from ...engine.errors import InputError
@@ -64,9 +64,8 @@ class RunsScreen(Page):
         key("d", "export", helps="export a table, the agent or the whole run"),
         key("x,delete", "delete", "x", "delete the run, after asking"),
         *PAGE_ROW_KEYS,
-        Binding("escape", "end_search(True)"),
-        key("q", "app.quit", helps="quit; live runs carry on"),
-        *COMMON_KEYS,
+        key("escape", "end_search(True)"),
+        *(binding for binding in COMMON_KEYS if binding.key != "escape"),
     ]
     LEGEND = f"""
 The final return is the mean of a run's last {FINAL} episodes. It is normalised

@@ -149,7 +149,7 @@ async def test_a_runs_final_return_is_the_same_named_figure_everywhere(rules, me
         await see(app, f"{final:.1f} {measure}")
         curve = f"{measure.title()} return per episode · final {final:.1f}"
         await drive(app, pilot, ("enter", curve), ("t", "Time by phase"), ("", curve))
-        heading, _, first = (await drive(app, pilot, ("q e", "Cost by host"))).splitlines()[1:4]
+        heading, _, first = (await drive(app, pilot, ("escape e", "Cost by host"))).splitlines()[1:4]
     assert measure in heading[:21]
     assert f"{worst:.1f}" in first[:21]
 

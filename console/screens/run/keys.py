@@ -3,7 +3,9 @@
 from textual.binding import BindingType
 
 from ....engine.store.curve import FINAL
-from ..page import COMMON_KEYS, key
+from ...text import AGENT, FAINT, PLAIN, TEACHER, WARNING
+from ..help import Legend
+from ..page import COMMON_KEYS, group, key
 
 # These, and their hint, apply only to a game with several agents.
 AGENT_KEYS = [
@@ -13,56 +15,76 @@ AGENT_KEYS = [
 AGENT_HINT = "tab", "next agent", "switch"
 
 BINDINGS: list[BindingType] = [
-    key("space", "run_or_pause", helps="run or pause; in a replay, play or pause"),
-    key("n", "step", helps="play one step, as it would have gone anyway"),
-    key("a", "accept", helps="accept the teacher's advice"),
-    key("g", "take_agent", helps="take the agent's own pick"),
-    key("o", "override", helps="override: choose any action from a searchable list"),
-    *AGENT_KEYS,
-    key("plus,equals_sign", "speed(1)", "+ -", "faster, slower"),
-    key("minus", "speed(-1)"),
-    key("f", "flat_out", helps="flat out, or back to a pace that a person can follow"),
-    key("left", "scrub(-1)", "← →", "a step back or on"),
-    key("right", "scrub(1)"),
-    key("up,pageup,left_square_bracket", "episode(-1)", "↑ ↓", "an episode back or on"),
-    key("down,pagedown,right_square_bracket", "episode(1)"),
-    key("home", "first", "home end", "the first step; the newest, which is live (also l)"),
-    key("end,l", "newest"),
-    key("j", "jump", helps="jump to an episode and step"),
-    key("r", "rewind", helps="rewind: play the recording backwards"),
-    key("v", "view", helps="show the truth, or blue's view"),
-    key("slash", "find", "/", "jump to the next missed breach, disagreement, override or impact"),
-    key("full_stop", "find_again(True)", ". ,", "repeat that search forwards, or backwards"),
-    key("comma", "find_again(False)"),
-    key("w", "what_if", helps="what if: the planner's expected cost of each action here"),
-    key("c", "chances", helps="show on the map the chance that red is on each host"),
-    key("p", "prompt", helps="the LLM's exact prompt, raw answer and latency"),
-    key("h", "host", helps="a host's services, decoys and raw evidence"),
-    key("x", "explain", helps="explain the agent's pick with LIME"),
-    key("b", "branch", helps="branch: take another action here, and play on in a new run"),
-    key("u", "outcomes", helps="a branch's outcome beside its parent's"),
-    key("k", "breakpoints", helps="breakpoints: run until something happens, then wait"),
-    key("m", "bookmark", helps="bookmark this step, with a note"),
-    key("M", "bookmarks", helps="go to a bookmark"),
-    key("t", "training", helps="the training view: losses, speed, and the teacher's weight"),
-    key("e", "episodes", helps="post-mortem: the episodes, sorted by return"),
-    key("y", "scorecard", helps="scorecard: how the planner rates you, the teacher and the agent"),
-    key("d", "export", helps="export a table, the agent or the whole run"),
-    key("s", "stop", helps="stop the run, keeping all that it has done"),
-    key("q", "app.quit", helps="detach, leaving the run going"),
-    key("escape", "app.back", "esc", "go back, to a branch's parent or the list of runs"),
+    *group(
+        "Steer",
+        key("space", "run_or_pause", helps="run or pause; in a replay, play or pause"),
+        key("n", "step", helps="play one step, as it would have gone anyway"),
+        key("a", "accept", helps="accept the teacher's advice"),
+        key("g", "take_agent", helps="take the agent's own pick"),
+        key("o", "override", helps="override: choose any action from a searchable list"),
+        *AGENT_KEYS,
+        key("k", "breakpoints", helps="breakpoints: run until something happens, then wait"),
+        key("plus,equals_sign", "speed(1)", "+ -", "faster, slower"),
+        key("minus", "speed(-1)"),
+        key("f", "flat_out", helps="flat out, or back to a pace that a person can follow"),
+    ),
+    *group(
+        "Move through the run",
+        key("left", "scrub(-1)", "← →", "a step back or on"),
+        key("right", "scrub(1)"),
+        key("up,pageup,left_square_bracket", "episode(-1)", "↑ ↓", "an episode back or on"),
+        key("down,pagedown,right_square_bracket", "episode(1)"),
+        key("home", "first", "home end", "the first step; the newest, which is live (also l)"),
+        key("end,l", "newest"),
+        key("j", "jump", helps="jump to an episode and step"),
+        key("r", "rewind", helps="rewind: play the recording backwards"),
+        key("slash", "find", "/", "jump to the next missed breach, disagreement, override or impact"),
+        key("full_stop", "find_again(True)", ". ,", "repeat that search forwards, or backwards"),
+        key("comma", "find_again(False)"),
+        key("m", "bookmark", helps="bookmark this step, with a note"),
+        key("M", "bookmarks", helps="go to a bookmark"),
+    ),
+    *group(
+        "Ask about this step",
+        key("v", "view", helps="show the truth, or blue's view"),
+        key("w", "what_if", helps="what if: the planner's expected cost of each action here"),
+        key("c", "chances", helps="show on the map the chance that red is on each host"),
+        key("p", "prompt", helps="the LLM's exact prompt, raw answer and latency"),
+        key("h", "host", helps="a host's services, decoys and raw evidence"),
+        key("x", "explain", helps="explain the agent's pick with LIME"),
+    ),
+    *group(
+        "Try a fix",
+        key("b", "branch", helps="branch: take another action here, and play on in a new run"),
+        key("u", "outcomes", helps="a branch's outcome beside its parent's"),
+    ),
+    *group(
+        "The whole run",
+        key("t", "training", helps="the training view: losses, speed, and the teacher's weight"),
+        key("e", "episodes", helps="post-mortem: the episodes, sorted by return"),
+        key("y", "scorecard", helps="scorecard: how the planner rates you, the teacher and the agent"),
+        key("d", "export", helps="export a table, the agent or the whole run"),
+        key("s", "stop", helps="stop the run, keeping all that it has done"),
+    ),
     *COMMON_KEYS,
 ]
 
-LEGEND = f"""
-Map       ○ clean  ◌ unsure  ◐ user  ● root  ✖ service down  ★ critical
-          ☠ red's foothold  ? scan  ! exploit  ⊘ isolated  # blocked
-          Some scans are green's, the ordinary users'. The truth says which.
-Agent     own: its probabilities  mask: after the teacher's mask
-          ▸ its pick  ◆ the teacher's advice  ◈ both
-Curve     final: the mean return of the run's last {FINAL} episodes
-Timeline  blue's move, who chose it, red's move, and the raw reward
-          ≠ the OOD detector found what followed unfamiliar"""
+GLYPHS: Legend = {
+    "Agent": [
+        ("▸", AGENT, "its pick"),
+        ("◆", TEACHER, "the teacher's advice"),
+        ("◈", TEACHER, "both"),
+        ("own", FAINT, "its own probabilities"),
+        ("mask", FAINT, "after the teacher's mask"),
+    ],
+    "Curve and timeline": [
+        ("final", PLAIN, f"the mean return of the run's last {FINAL} episodes"),
+        ("≠", WARNING, "the OOD detector found what followed unfamiliar"),
+    ],
+}
+LEGEND = """
+On the map: ○ clean, ◌ unsure, ◐ user, ● root, ✖ service down, ★ critical, ☠ red's foothold, ? scan, ! exploit,
+⊘ isolated, # blocked. Some scans are green's, the ordinary users'. The truth says which."""
 
 ONLY_IN_CAGE_2 = ("w", "p")
 _HELP = "?", "help"

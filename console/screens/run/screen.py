@@ -18,6 +18,7 @@ from ...text import AGENT, DANGER, GOOD, PLAIN, WARNING
 from ...widgets.bars import Hints, status_line
 from ...widgets.network import NetworkMap
 from ..dialogs import Question
+from ..help import Legend
 from ..page import Page
 from . import keys
 from .controls import EAGER_POLL_SECONDS, Controls
@@ -63,6 +64,9 @@ class RunScreen(Page):
         yield self.top
         yield from self._panels.compose()
         yield self.foot
+
+    def glyphs(self) -> Legend:
+        return keys.GLYPHS
 
     def on_mount(self) -> None:
         self._poll_timer = self.set_timer(EAGER_POLL_SECONDS, self._poll)
