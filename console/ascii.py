@@ -18,10 +18,10 @@ GLYPHS = {
     "#": "█▓▆▇",
     ">": "▸▶→",
     "<": "◀←",
-    "^": "↑",
-    "v": "↓",
+    "^": "↑▴",
+    "v": "↓▼",
     "o": "○",
-    "~": "◌≠±",
+    "~": "▲◌≠±",
     "u": "◐",
     "R": "●",
     "X": "✖",
@@ -29,6 +29,7 @@ GLYPHS = {
     "*": "★◆",
     "@": "☠◈",
     "/": "⊘",
+    "&": "☺",
     " ": "\N{NO-BREAK SPACE}",
 }
 _PLAIN = {glyph: plain for plain, glyphs in GLYPHS.items() for glyph in glyphs}

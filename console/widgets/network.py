@@ -111,6 +111,12 @@ class NetworkMap(Panel):
                 if event.y - 1 == y and column.x < event.x <= column.x + column.width + 1:
                     self.post_message(self.Clicked(host))
 
+    def pan(self, across: int, down: int) -> None:
+        """Move the map by subnets and by pages of hosts."""
+
+    def follow(self) -> None:
+        """Let the map follow the newest alert."""
+
     def update(self, frame: Frame | None, truth: bool, chances: Sequence[float] | None = None) -> None:
         """Show this frame. `chances` are the planner's for each host; pass an empty list while they are awaited."""
         sightings = frame.sightings if frame else [UNTOUCHED] * len(self._names)

@@ -279,6 +279,12 @@ class RunScreen(Page):
     def action_view(self) -> None:
         self._panels.toggle_truth()
 
+    def action_pan(self, across: int, down: int) -> None:
+        self.query_one(NetworkMap).pan(across, down)
+
+    def action_follow_alerts(self) -> None:
+        self.query_one(NetworkMap).follow()
+
     def action_chances(self) -> None:
         self._panels.toggle_chances()
 

@@ -1,0 +1,68 @@
+"""The glyphs of the map, the post-mortem and the plots. Their keys on screen and the help are both made from these."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from rich.style import Style
+
+from ..text import AGENT, DANGER, FAINT, GOOD, OPERATOR, PLAIN, STRONG, TEACHER, WARNING, Line, width_of
+
+
+class Sign(NamedTuple):
+    """A glyph, with a word or two for a key on screen and a phrase for the help.
+
+    Where not all hosts fit, those whose signs have the highest `alarm` are drawn.
+    """
+
+    glyph: str
+    meaning: str
+    style: Style
+    explanation: str = ""
+    alarm: int = 0
+
+
+NO_MARK = Sign("", "", PLAIN)
+CLEAN = Sign("○", "clean", GOOD, "no sign of red")
+UNKNOWN = Sign("▲", "unsure", WARNING + STRONG, "red may have survived a Remove", 3)
+USER = Sign("◐", "user", DANGER, "red has user access", 4)
+ROOT = Sign("●", "root", DANGER + STRONG, "red has root access", 5)
+DOWN = Sign("✖", "down", DANGER + STRONG, "the service is down (truth)", 6)
+CRITICAL = Sign("★", "critical", GOOD, "the critical server", 1)
+FOOTHOLD = Sign("☠", "foothold", DANGER, "where red starts, for good", 1)
+SCAN = Sign("?", "scan", WARNING, "just scanned, by red or green", 2)
+EXPLOIT = Sign("!", "exploit", DANGER + STRONG, "an exploit was just seen", 4)
+GREEN = Sign("☺", "green", GOOD + STRONG, "an ordinary user's scan (truth)", 2)
+ISOLATED = Sign("⊘", "isolated", Style(color="blue", bold=True), "cut off from the network", 2)
+BLOCKED = Sign("#", "blocked", ISOLATED.style, "some host is blocked from it", 2)
+ADVISED = Sign("◆", "advice", TEACHER + STRONG, "the teacher would act here")
+LINK = Sign("─", "link", FAINT, "the left host reveals the right")
+HOT_LINK = Sign("━", "attack", DANGER, "red seems to be using the link")
+LINK_LABEL = Sign("→", "link to", FAINT, "a link, by its end's name or letter")
+
+QUIET = Sign("·", "quiet", FAINT, "nothing to show")
+LOST = Sign("▼", "lost here", DANGER + STRONG, "where the episode was lost")
+COST = Sign("▄", "cost", DANGER, "what the step cost (truth)")
+STEERED = Sign("*", "steered", OPERATOR, "you steered this episode")
+
+TEACHER_LEVEL = Sign("┄", "teacher", TEACHER, "the teacher's own return")
+HANDOVER = Sign("┊", "handover", TEACHER, "the teacher left here")
+ON_SCREEN = Sign("▴", "on screen", AGENT + STRONG, "the episode on the run screen")
+CURSOR = Sign("│", "cursor", OPERATOR, "the cursor")
+
+HOST_SIGNS = (CLEAN, UNKNOWN, USER, ROOT, DOWN, CRITICAL, FOOTHOLD, SCAN, EXPLOIT, GREEN, ISOLATED, BLOCKED, ADVISED)
+MAP_SIGNS = (*HOST_SIGNS, LINK, HOT_LINK, LINK_LABEL)
+# The letters for blue's moves depend on the game. `EpisodeStrip.signs` has these and those.
+POST_MORTEM_SIGNS = (QUIET, UNKNOWN, USER, ROOT, DOWN, SCAN, EXPLOIT, GREEN, ISOLATED, COST, LOST, STEERED)
+PLOT_SIGNS = (TEACHER_LEVEL, HANDOVER, ON_SCREEN, CURSOR)
+
+
+def key_lines(signs: Iterable[Sign], width: int) -> list[Line]:
+    """Return a key to these signs, on as many lines as it takes."""
+    gap = "  " if width >= 56 else " "
+    lines: list[Line] = []
+    for sign in signs:
+        entry = [(sign.glyph, sign.style), (f" {sign.meaning}", FAINT)]
+        if not lines or width_of(lines[-1] + entry) > width:
+            lines.append([])
+        lines[-1] += [*entry, (gap, PLAIN)]
+    return lines
