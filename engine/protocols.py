@@ -59,20 +59,26 @@ class TimeStep(NamedTuple):
     truncated: NDArray[np.bool_]  # the episode was cut off at its length
     acting: NDArray[np.bool_]  # the row's next action counts: it is neither busy nor out of the game
     action_mask: NDArray[np.bool_] | None = None  # `[rows, actions]`, true where allowed; None allows all
-    evidence: Array | None = None  # `[rows, hosts, ...]`: blue's raw records, if the game gives them in batches
+    evidence: Array | None = None  # blue's raw records of this step, as counts in `[rows, hosts, evidence_fields]`
 
     @classmethod
-    def of(cls, observation: Array, action_mask: NDArray[np.bool_] | None = None) -> "TimeStep":
+    def of(
+        cls, observation: Array, action_mask: NDArray[np.bool_] | None = None, evidence: Array | None = None
+    ) -> Self:
         """Return a time step in which every row acts, nothing has ended and there is no reward."""
         never = np.zeros(len(observation), np.bool_)
-        return cls(observation, np.zeros(len(observation)), never, never, ~never, action_mask)
+        return cls(observation, np.zeros(len(observation)), never, never, ~never, action_mask, evidence)
 
 
 class Past(NamedTuple):
-    """An episode so far: for each step the moves of all rows, and the observations that followed them."""
+    """An episode so far: for each step the moves of all rows, and the observations and evidence that followed them.
+
+    `evidence` is empty if the time steps had none.
+    """
 
     moves: Sequence[Array] = ()
     observations: Sequence[Array] = ()
+    evidence: Sequence[Array] = ()
 
 
 class Graph(NamedTuple):
@@ -92,15 +98,15 @@ class View:
     def __init__(self, game: "Game", time_step: TimeStep, step: int = 0, past: Past | None = None) -> None:
         """`step` counts the steps played. The `past` grows with each step if it is made of lists."""
         self.game, self.time_step, self.step, self.past = game, time_step, step, past or Past()
-        self.observations = time_step.observation
+        self.observations, self.evidence = time_step.observation, time_step.evidence
 
     def __len__(self) -> int:
         return len(self.observations)
 
     def after(self, actions: Array, time_step: TimeStep) -> Self:
         """Return the view once these actions have been played. This one must not be used afterwards."""
-        for kept, latest in zip(self.past, (actions, time_step.observation), strict=True):
-            if isinstance(kept, list):
+        for kept, latest in zip(self.past, (actions, time_step.observation, time_step.evidence), strict=True):
+            if isinstance(kept, list) and latest is not None:
                 kept.append(latest.copy())
                 kept[-1].flags.writeable = False
         return type(self)(self.game, time_step, self.step + 1, self.past)
@@ -135,10 +141,14 @@ class View:
         nodes = self.observations[:, : hosts * each].reshape(len(self), hosts, each)
         return Graph(nodes, np.array(self.game.topology.links, np.intp).reshape(-1, 2))
 
-    def log_lines(self, row: int) -> dict[str, list[str]]:
-        """Return what blue can say of each host, in words, leaving out the hosts that show nothing."""
-        nodes = zip(self.game.host_names, self.graph().nodes[row], strict=True)
-        return {name: [f"observed {values.tolist()}"] for name, values in nodes if values.any()}
+    def log_lines(self, row: int, steps: int = 8) -> dict[str, list[str]]:
+        """Put each host's records of the latest `steps` steps into words, oldest first. Quiet hosts are left out."""
+        recent = self.past.evidence[-steps:] or ([] if self.evidence is None else [self.evidence])
+        lines: dict[str, list[str]] = {}
+        for step, evidence in enumerate(recent, self.step - len(recent) + 1):
+            for name, records in self.game.evidence_lines(evidence[row]).items():
+                lines.setdefault(name, []).extend(f"step {step}: {record}" for record in records)
+        return lines
 
 
 class Env(ABC):
@@ -211,6 +221,8 @@ class Game(ABC):
     actions: Sequence[Action]
     observation_size: int
     observation_type: type[np.generic] = np.float32
+    # What a time step's evidence counts on each host. A game with no such fields gives no evidence.
+    evidence_fields: tuple[str, ...] = ()
     topology: Topology
     attackers: tuple[str, ...]
     # Why blue can lose reward, and how many parts of a point `Env.costs` counts in.
@@ -234,7 +246,7 @@ class Game(ABC):
 
     def make_view(self, time_step: TimeStep, keeps_past: bool = True) -> View:
         """Make blue's view at the start of a batch of episodes."""
-        return View(self, time_step, past=Past([], []) if keeps_past else None)
+        return View(self, time_step, past=Past([], [], []) if keeps_past else None)
 
     @property
     def teachers(self) -> Mapping[str, Callable[[], Teacher]]:
@@ -247,6 +259,15 @@ class Game(ABC):
         Without them, a logged step's view is rebuilt by playing its episode again.
         """
         return None
+
+    def evidence_lines(self, evidence: Array) -> dict[str, list[str]]:
+        """Put one step's evidence, given as `[hosts, fields]`, into words for each host that has any."""
+        hosts = np.flatnonzero(evidence.any(axis=1))
+        return {self.host_names[host]: self.describe_records(evidence[host].tolist()) for host in hosts}
+
+    def describe_records(self, counts: Sequence[int]) -> list[str]:
+        """Say what one host's counts record, with no verdict on what it means."""
+        return [f"{field}: {count}" for field, count in zip(self.evidence_fields, counts, strict=True) if count]
 
     def by_host(self, observations: Array) -> Array | None:
         """Return observations as `[rows, hosts, numbers]`, if any mix of hosts' numbers is again an observation.

@@ -1,7 +1,8 @@
-"""Rebuilds what blue knew at a step, from the moves and observations before it."""
+"""Rebuilds what blue knew at a step, from the moves, observations and evidence before it."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from itertools import repeat
 
 import numpy as np
 
@@ -11,9 +12,12 @@ from ..store.reader import RunReader
 from ..store.records import History, Position
 
 
-def batch_views(game: Game, moves: Iterable[Array], observations: Iterable[Array]) -> Iterator[View]:
+def batch_views(
+    game: Game, moves: Iterable[Array], observations: Iterable[Array], evidence: Iterable[Array] | None = None
+) -> Iterator[View]:
     """Yield blue's view at each step of a batch of episodes. Each is good until the next is made."""
-    time_steps = map(TimeStep.of, observations)
+    records = repeat(None) if evidence is None else evidence
+    time_steps = (TimeStep.of(seen, evidence=recorded) for seen, recorded in zip(observations, records, strict=False))
     view = game.make_view(next(time_steps))
     yield view
     for actions, time_step in zip(moves, time_steps, strict=False):
@@ -24,17 +28,39 @@ def batch_views(game: Game, moves: Iterable[Array], observations: Iterable[Array
 def views_along(game: Game, history: History, agent: int = 0) -> Iterator[View]:
     """Yield one agent's view at each step of a logged episode. Each is good until the next is made."""
     if (observations := game.observations_from(history.sight)) is not None:
-        yield from batch_views(game, history.moves, observations[:, None])
+        evidence = _evidence_of(game, history, observations)
+        yield from batch_views(
+            game, history.moves, observations[:, None], None if evidence is None else evidence[:, None]
+        )
         return
+    own_row = slice(agent, agent + 1)
+    time_steps = _played_again(game, history)
+    view = game.make_view(next(time_steps))
+    yield view.only(own_row)
+    for actions, time_step in zip(history.moves, time_steps, strict=True):
+        view = view.after(actions, time_step)
+        yield view.only(own_row)
+
+
+def _played_again(game: Game, history: History) -> Iterator[TimeStep]:
     with closing(game.make_env(1, history.red, history.steps)) as env:
         if not env.repeatable:
             raise InputError(f"An episode of {game.describe()} cannot be played again, so its views are not known.")
-        own_row = slice(agent, agent + 1)
-        view = game.make_view(env.reset(np.array([history.seed])))
-        yield view.only(own_row)
-        for actions in history.moves:
-            view = view.after(actions, env.step(actions))
-            yield view.only(own_row)
+        yield env.reset(np.array([history.seed]))
+        yield from map(env.step, history.moves)
+
+
+def _evidence_of(game: Game, history: History, observations: Array) -> Array | None:
+    """Return an episode's evidence. A run from before format 4 logged none, so its episode is played again for it.
+
+    There is none if that gives other observations than the logged ones.
+    """
+    if history.evidence is not None or not game.evidence_fields:
+        return history.evidence
+    time_steps = list(_played_again(game, history))
+    if not np.array_equal(np.concatenate([time_step.observation for time_step in time_steps]), observations):
+        return None
+    return np.concatenate([time_step.evidence for time_step in time_steps if time_step.evidence is not None])
 
 
 def view_after(game: Game, history: History, agent: int = 0) -> View:

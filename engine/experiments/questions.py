@@ -47,7 +47,7 @@ class Careless(Agent):
 
 
 class _Keeper(Callback):
-    """Keeps each episode's moves and observations, and the number of hosts involved at each step."""
+    """Keeps each episode's moves, observations and evidence, and the number of hosts involved at each step."""
 
     def __init__(self) -> None:
         self.episodes: list[tuple[NDArray[Any], ...]] = []
@@ -55,7 +55,10 @@ class _Keeper(Callback):
     def played(self, rollout: Rollout) -> None:
         states = (rollout.env.hosts(rollout.snapshot(step)) for step in range(rollout.played))
         involved = np.count_nonzero([seen["activity"] | seen["belief"] | seen["isolated"] for seen in states], axis=2)
-        self.episodes += zip(rollout.actions.T, rollout.observations.swapaxes(0, 1), involved.T, strict=True)
+        evidence = rollout.evidence()
+        assert evidence is not None
+        by_step = rollout.actions, rollout.observations, evidence, involved
+        self.episodes += zip(*(array.swapaxes(0, 1) for array in by_step), strict=True)
 
 
 def draw_questions(game: Cage2, count: int, seed: int) -> list[Question]:
@@ -77,9 +80,9 @@ def draw_questions(game: Cage2, count: int, seed: int) -> list[Question]:
         fewest, most, _ = DIFFICULTIES[name]
         fitting = [place for place, (*_, hosts) in enumerate(unused) if ((hosts >= fewest) & (hosts <= most)).any()]
         for place in reversed(fitting[:wanted]):
-            moves, observations, hosts = unused.pop(place)
+            moves, observations, evidence, hosts = unused.pop(place)
             step = rng.choice(np.flatnonzero((hosts >= fewest) & (hosts <= most)))
-            *_, view = batch_views(game, moves[:step, None], observations[:, None])
+            *_, view = batch_views(game, moves[:step, None], observations[:, None], evidence[:, None])
             questions.append(Question(name, cast(BlueView, view)))
     return questions[::-1]
 

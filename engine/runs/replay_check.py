@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import InputError
 from ..store.format import PROBABILITY
 from ..store.reader import RunReader
-from ..store.schema import STEP_TABLES
+from ..store.schema import STEP_KEYS
 from .rows import Columns
 
 Row = Mapping[str, Any]
@@ -17,7 +17,7 @@ Row = Mapping[str, Any]
 # Another processor gives slightly other numbers from the same weights.
 TOLERANCE = 1e-3
 ESTIMATES = ("value", "familiarity")
-_KEYS = {"episodes": ("episode",)} | {table: key for table, (key, _) in STEP_TABLES.items()}
+_KEYS = {"episodes": ("episode",)} | STEP_KEYS
 
 
 class Changed(InputError):

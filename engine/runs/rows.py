@@ -39,11 +39,22 @@ def step_tables(rollout: Rollout, critic: Critic, envs: Array, first: int, pendi
 
 def _states(rollout: Rollout, steps: Array, envs: Array) -> dict[str, Array]:
     hosts = rollout.env.hosts(rollout.snapshot(steps, envs))
-    return {name: _digits(values) for name, values in hosts.items()} | {
+    columns = {name: _digits(values) for name, values in hosts.items()}
+    if rollout.game.evidence_fields:
+        columns["evidence"] = _team_evidence(rollout, steps, envs)
+    return columns | {
         "episode": rollout.first_episode + envs,
         "step": steps + 1,
         "seed": where(steps == 0, rollout.seeds[envs]),
     }
+
+
+def _team_evidence(rollout: Rollout, steps: Array, envs: Array) -> Array:
+    """Return as JSON the records that any of an environment's agents was given."""
+    evidence = rollout.evidence()
+    assert evidence is not None
+    by_agent = evidence.reshape(len(evidence), rollout.num_envs, rollout.agents, -1)[steps, envs]
+    return np.array([_evidence(rollout.game, counts) for counts in _blobs(by_agent.max(axis=1))], object)
 
 
 def _decisions(rollout: Rollout, critic: Critic, steps: Array, envs: Array) -> dict[str, Array]:
@@ -144,6 +155,15 @@ def episode_columns(rollout: Rollout, seconds: float) -> Columns:
 @lru_cache(maxsize=1024)
 def _costs(game: Game, costs: bytes) -> str:
     return msgspec.json.encode(name_costs(game, np.frombuffer(costs, np.int32).reshape(game.hosts, -1))).decode()
+
+
+@lru_cache(maxsize=4096)
+def _evidence(game: Game, counts: bytes) -> str:
+    by_host = np.frombuffer(counts, np.uint8).reshape(game.hosts, -1)
+    named_counts: dict[str, dict[str, int]] = {}
+    for host, field in np.argwhere(by_host).tolist():
+        named_counts.setdefault(game.host_names[host], {})[game.evidence_fields[field]] = int(by_host[host, field])
+    return msgspec.json.encode(named_counts).decode()
 
 
 def _only(present: Array, columns: dict[str, Array]) -> dict[str, Array]:

@@ -3,7 +3,7 @@
 import math
 import sqlite3
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -14,6 +14,7 @@ from ..protocols import Game
 from .format import DIGITS, PROBABILITY
 from .records import Decision, Outcome, Sighting, Truth
 
+_Count = Annotated[int, msgspec.Meta(ge=0, le=255)]
 _VALUES = np.full(256, 255, np.uint8)
 _VALUES[list(DIGITS.encode())] = range(len(DIGITS))
 
@@ -50,6 +51,18 @@ def hosts(game: Game, row: sqlite3.Row) -> tuple[tuple[Sighting, ...], tuple[Tru
         sightings.append(Sighting(*seen, decoys, blocks, bool(absent)))
         truths.append(Truth(Access(access), bool(down)))
     return tuple(sightings), tuple(truths)
+
+
+def evidence(game: Game, texts: Sequence[str | None]) -> NDArray[np.uint8] | None:
+    """Decode the evidence of some states, as `[states, hosts, fields]`. Return None if any of them has none."""
+    counts = np.zeros((len(texts), game.hosts, len(game.evidence_fields)), np.uint8)
+    for state, text in enumerate(texts):
+        if text is None:
+            return None
+        for host, fields in msgspec.json.decode(text, type=dict[str, dict[str, _Count]]).items():
+            for field, count in fields.items():
+                counts[state, game.host_names.index(host), game.evidence_fields.index(field)] = count
+    return counts
 
 
 def decision(game: Game, row: sqlite3.Row) -> Decision:

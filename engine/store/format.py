@@ -1,7 +1,7 @@
 """The run file's format, as far as its writer and its reader share it."""
 
 APPLICATION_ID = int.from_bytes(b"WFLR")
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 # A column with a number for each host holds one base-36 digit a host.
 DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
@@ -37,6 +37,9 @@ ADDED: dict[int, Tables] = {
         "status": (None, {"answered": str}),
         "frames": (None, {"agent": int, "acting": int, "allowed": bytes, "absent": str}),
         "rationales": (None, {"agent": int}),
+    },
+    4: {
+        "frames": (None, {"evidence": str}),
     },
 }
 # fmt: on

@@ -141,6 +141,7 @@ class RunReader:
             sql = "SELECT * FROM rationales WHERE episode = ? AND step <= ? AND agent = ? ORDER BY step DESC"
             reason = db.execute(sql, place).fetchone()
             sightings, truths = decoding.hosts(game, row)
+            evidence = decoding.evidence(game, [row["evidence"]])
             return Frame(
                 position=position,
                 sightings=sightings,
@@ -154,6 +155,7 @@ class RunReader:
                 over=all(each["proposed"] is None and each["acting"] != 0 for each in rows),
                 reward=decoding.finite(row["reward"] or 0.0),
                 busy=row["acting"] == 0,
+                evidence={} if evidence is None else game.evidence_lines(evidence[0]),
             )
 
     def history(self, position: Position) -> History:
@@ -161,7 +163,7 @@ class RunReader:
         game, settings = self.header.game, self.header.spec.game
         agents, columns = len(game.agents), ", ".join(SIGHT_COLUMNS)
         with self.open() as db:
-            sql = f"SELECT action, {columns} FROM frames WHERE episode = ? AND step <= ? ORDER BY step, agent"
+            sql = f"SELECT action, evidence, {columns} FROM frames WHERE episode = ? AND step <= ? ORDER BY step, agent"
             rows = db.execute(sql, position).fetchall()
             if len(rows) != position.step * agents or not rows:
                 raise InputError("{}: episode {}, step {} was not logged.".format(self.path, *position))
@@ -170,7 +172,8 @@ class RunReader:
             actions = (game.idle_action if row["action"] is None else row["action"] for row in rows[:-agents])
             moves = np.array([decoding.action(game, action) for action in actions], np.int64).reshape(-1, agents)
             seed = self._seed(db, position.episode) or 0
-            return History(seed, settings.red, settings.steps, moves, decoding.sight(np.stack(sight, axis=2)))
+            evidence = decoding.evidence(game, [row["evidence"] for row in rows[::agents]])
+            return History(seed, settings.red, settings.steps, moves, decoding.sight(np.stack(sight, axis=2)), evidence)
 
     def episode_seed(self, episode: int) -> int:
         with self.open() as db:

@@ -1,6 +1,6 @@
 """What a run file holds, as the console and users' code read it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -92,6 +92,7 @@ class History(NamedTuple):
     steps: int  # the length at which the episode is cut off
     moves: NDArray[np.int64]  # `[steps played, agents]`
     sight: NDArray[np.uint8]  # `[steps played + 1, hosts, 4]`, in the order of `SIGHT_COLUMNS`
+    evidence: NDArray[np.uint8] | None = None  # `[steps played + 1, hosts, fields]`, if it was logged
 
 
 class Breakpoints(Struct, frozen=True):
@@ -245,3 +246,4 @@ class Frame(NamedTuple):
     over: bool = False  # no agent has a move here, so this is the episode's last frame
     reward: float = 0.0  # the team's for this step, once it has been played
     busy: bool = False  # the agent is in the game, but still at an earlier action
+    evidence: Mapping[str, Sequence[str]] = {}  # in words, by host: the raw records that the step before left

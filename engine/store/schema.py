@@ -61,7 +61,7 @@ FIRST: Tables = {
 
 # From format 3, a frame is a state, a decision for each agent, and the events that followed.
 # fmt: off
-STEP_TABLES: dict[str, tuple[tuple[str, ...], dict[str, type]]] = {
+_STEP_TABLES_3: dict[str, tuple[tuple[str, ...], dict[str, type]]] = {
     "states": (("episode", "step"), {"episode": int, "step": int, "seed": int, **dict.fromkeys(HOST_COLUMNS, str)}),
     "decisions": (("episode", "step", "agent"), {
         "episode": int, "step": int, "agent": int, "acting": int,
@@ -74,6 +74,9 @@ STEP_TABLES: dict[str, tuple[tuple[str, ...], dict[str, type]]] = {
     "events": (("episode", "step"), {"episode": int, "step": int, "reward": float, "costs": str, **EVENT_COLUMNS}),
 }
 # fmt: on
+# The table that holds each column which format 4 added to a frame.
+_TABLE_OF = {"evidence": "states"}
+STEP_KEYS = {table: key for table, (key, _) in _STEP_TABLES_3.items()}
 
 FRAMES = """
 SELECT states.episode AS episode, states.step AS step, agents.id AS agent, {}
@@ -93,6 +96,10 @@ JOIN actions AS played ON played.id = frames.action
 LEFT JOIN actions AS proposed ON proposed.id = frames.proposed
 LEFT JOIN actions AS advised ON advised.id = frames.advised
 """
+
+_STEP_COLUMNS_3 = (
+    ", question, familiarity, tree_path, (SELECT name FROM agents WHERE id = frames.agent) AS agent, acting, absent"
+)
 
 LLM_CALLS = """
 SELECT id, episode, purpose, prompt_heads.text || rest AS prompt, answer, seconds, cached {}
@@ -134,22 +141,39 @@ def format_3(db: Database) -> None:
     db.execute("DROP VIEW steps")
     _split_frames(db)
     _give_rationales_an_agent(db)
-    agent = "(SELECT name FROM agents WHERE id = frames.agent) AS agent"
-    db.create_view("steps", STEPS.format(f", question, familiarity, tree_path, {agent}, acting, absent"))
+    db.create_view("steps", STEPS.format(_STEP_COLUMNS_3))
     db.execute("PRAGMA user_version = 3")
+
+
+@migrations()
+def format_4(db: Database) -> None:
+    for name, (key, columns) in ADDED[4].items():
+        if key:
+            db.create_table(name, columns, pk=key)
+        for column, kind in () if key else columns.items():
+            table = _TABLE_OF[column] if name == "frames" else name
+            db.execute(f"ALTER TABLE {table} ADD COLUMN {column} {COLUMN_TYPE_MAPPING[kind]}")
+    _join_frames(db)
+    db.create_view("steps", STEPS.format(", ".join([_STEP_COLUMNS_3, *ADDED[4]["frames"][1]])), replace=True)
+    db.execute("PRAGMA user_version = 4")
 
 
 def _split_frames(db: Database) -> None:
     """Move the table `frames` into three tables, and leave a view of that name."""
     had = _FRAMES | ADDED[2]["frames"][1]
     wanted = {"states": "1", "decisions": "proposed IS NOT NULL", "events": "action IS NOT NULL"}
-    for table, (key, columns) in STEP_TABLES.items():
+    for table, (key, columns) in _STEP_TABLES_3.items():
         db.create_table(table, columns, pk=key)
         values = ", ".join(column if column in had else IMPLIED.get(column, "NULL") for column in columns)
         db.execute(f"INSERT INTO {table} ({', '.join(columns)}) SELECT {values} FROM frames WHERE {wanted[table]}")
     db.execute("DROP TABLE frames")
-    others = [column for key, columns in STEP_TABLES.values() for column in columns if column not in key]
-    db.create_view("frames", FRAMES.format(", ".join(others)))
+    _join_frames(db)
+
+
+def _join_frames(db: Database) -> None:
+    """Make the view `frames` from all the columns that the three tables now have."""
+    others = [column for table, key in STEP_KEYS.items() for column in db[table].columns_dict if column not in key]
+    db.create_view("frames", FRAMES.format(", ".join(others)), replace=True)
 
 
 def _give_rationales_an_agent(db: Database) -> None:

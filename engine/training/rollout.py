@@ -102,6 +102,11 @@ class Rollout:
         """Return the true state of these environments after so many steps. Arrays of indices go together in pairs."""
         return tuple(_as_bytes(kept)[steps, envs].view(kept.dtype) for kept in self._snapshots)
 
+    def evidence(self) -> Array | None:
+        """Return each row's raw evidence at each state so far, if the game gives any."""
+        records = [time_step.evidence for time_step in self.time_steps if time_step.evidence is not None]
+        return np.stack(records) if records else None
+
     def acting(self) -> NDArray[np.bool_]:
         """Return whether each row's action counts, at each state so far."""
         return np.stack([time_step.acting for time_step in self.time_steps])

@@ -82,14 +82,15 @@ class TreeAgent(Agent):
         That comes from the latest tick if it was of the step before. Otherwise the episode is ticked through again.
         """
         attacker = np.zeros(len(view), np.intp)
-        moves, seen = view.past
+        moves, seen, evidence = view.past
         if not (self._keeps_attacker and moves):
             return attacker
         if self._last:
             step, latest, board = self._last
             if (step, len(board.attacker)) == (view.step - 1, len(view)) and (not step or latest is moves[-2]):
                 return board.attacker
-        for earlier in batch_views(self.game, moves[:-1], [np.zeros_like(seen[0]), *seen]):
+        recorded = [np.zeros_like(evidence[0]), *evidence] if evidence else None
+        for earlier in batch_views(self.game, moves[:-1], [np.zeros_like(seen[0]), *seen], recorded):
             attacker = self._run(cast(BlueView, earlier), attacker).attacker
         return attacker
 
@@ -195,7 +196,7 @@ class TreeAgent(Agent):
         self.detector = detector = self._detector(file)
 
         def tick(board: Blackboard, rows: Mask) -> Mask:
-            moves, seen = board.view.past
+            moves, seen, _ = board.view.past
             if not moves:  # the start of an episode counts as familiar
                 return rows & wanted
             before = seen[-2] if len(seen) > 1 else np.zeros_like(seen[-1])

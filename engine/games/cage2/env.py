@@ -24,11 +24,12 @@ class Cage2Env(Env):
 
     def reset(self, seeds: Array) -> TimeStep:
         self.simulator.reset(seeds)
-        return TimeStep.of(self.simulator.observe())
+        return TimeStep.of(self.simulator.observe(), evidence=self.simulator.evidence())
 
     def step(self, actions: Array) -> TimeStep:
         rewards, ended = self.simulator.step(actions)
-        return TimeStep(self.simulator.observe(), rewards, self._never, ended, self._always)
+        observations, evidence = self.simulator.observe(), self.simulator.evidence()
+        return TimeStep(observations, rewards, self._never, ended, self._always, evidence=evidence)
 
     def snapshot(self) -> Snapshot:
         state = self.simulator.state

@@ -10,9 +10,8 @@ from ...protocols import NOTHING
 from .game import Cage2
 from .scenario import Scenario
 from .state import SimState
-from .terms import CMD_FILE, ESCALATE_FILE, EXPLOITS, LOGIN_ATTEMPTS, RANK_OF_PORT, Trace
+from .terms import CMD_FILE, ESCALATE_FILE, EXPLOITS, LOGIN_ATTEMPTS, RANK_OF_PORT, SHELL_PORT, Trace
 
-SHELL_PORT = 4444
 HIGH_PORTS = (49152, 60000)
 PROCESS_IDS = (1, 32768)
 

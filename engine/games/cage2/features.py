@@ -5,7 +5,8 @@ import numpy as np
 from ...protocols import NOTHING, Array
 from .game import Cage2
 from .kernel import recall
-from .network import action_table
+from .network import lay_out
+from .terms import Attacker
 from .view import BlueView
 
 
@@ -13,7 +14,7 @@ class MemoryKernel:
     """The tables that the compiled memory needs for one game, and the calls into it."""
 
     def __init__(self, game: Cage2) -> None:
-        self._actions = action_table(game)
+        _, self._facts, self._actions, _ = lay_out(game, Attacker.SLEEP, 1)
         self._useful = self._actions[game.useful_actions]
         decoys = [action for action in game.useful_actions if game.actions[action].decoy]
         self._decoys = self._actions[decoys]
@@ -28,8 +29,10 @@ class MemoryKernel:
         )
 
     def remember(self, actions: Array, view: BlueView) -> None:
-        """Note in the view's memory the actions that led to it, and the activity that it shows."""
+        """Note in the view's memory the actions that led to it, and the activity and evidence that it shows."""
         recall.remember(self._actions, np.ascontiguousarray(actions, np.int64), view.activity, view.step, view.memory)
+        if view.evidence is not None:
+            recall.remember_evidence(self._facts, view.evidence, view.step, view.memory)
 
     def features(self, view: BlueView) -> Array:
         """Return the features of each row, in the order of `names`."""

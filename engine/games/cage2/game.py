@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 
 from ...errors import InputError, suggest
 from ...protocols import NOTHING, Action, Array, Env, Game, Past, Teacher, TimeStep, Topology
+from .log_lines import describe_records
 from .rules import RulesTeacher
 from .scenario import Scenario
 from .state import SIGHT
-from .terms import COST_UNIT, DECOYS, EXPLOITS, RANK_OF_PORT, Cause, Decoy, Verb
+from .terms import COST_UNIT, DECOYS, EVIDENCE_FIELDS, EXPLOITS, RANK_OF_PORT, Cause, Decoy, Verb
 from .view import BlueView, by_host, from_hosts
 
 if TYPE_CHECKING:
@@ -76,6 +77,7 @@ class Cage2(Game):
     attackers = get_args(Red)
     causes = tuple(cause.name.lower() for cause in Cause)
     cost_unit = COST_UNIT
+    evidence_fields = EVIDENCE_FIELDS
     has_memory = True
     evaluation_cells = tuple(product(("b_line", "meander", "sleep"), (30, 50, 100)))
 
@@ -105,7 +107,7 @@ class Cage2(Game):
         return Cage2Env(self, num_envs, red, steps)
 
     def make_view(self, time_step: TimeStep, keeps_past: bool = True) -> BlueView:
-        return BlueView(self, time_step, past=Past([], []) if keeps_past else None)
+        return BlueView(self, time_step, past=Past([], [], []) if keeps_past else None)
 
     @property
     def teachers(self) -> Mapping[str, Callable[[], Teacher]]:
@@ -126,6 +128,9 @@ class Cage2(Game):
         from .simulator import encode
 
         return encode(self, np.ascontiguousarray(sight).view(SIGHT)[..., 0])
+
+    def describe_records(self, counts: Sequence[int]) -> list[str]:
+        return describe_records(counts)
 
     def by_host(self, observations: Array) -> Array:
         return by_host(self, observations)

@@ -9,7 +9,7 @@ from . import evidence
 from .game import Cage2
 from .scenario import Listener
 from .simulator import Simulator, access
-from .terms import DECOYS
+from .terms import DECOYS, SHELL_PORT
 
 Rows = list[tuple[str, ...]]
 
@@ -71,12 +71,12 @@ def _service_row(service: Listener) -> tuple[str, ...]:
 def _evidence_rows(seen: evidence.HostEvidence) -> Rows:
     """Return a row for each process and file, and one for each group of like connections."""
     groups = Counter(
-        (connection.local_port, connection.remote_address, connection.remote_port == evidence.SHELL_PORT)
+        (connection.local_port, connection.remote_address, connection.remote_port == SHELL_PORT)
         for connection in seen.connections
     )
     rows: Rows = []
     for (port, peer, is_shell), count in groups.items():
-        direction = f"to {peer}:{evidence.SHELL_PORT}" if is_shell else f"from {peer}"
+        direction = f"to {peer}:{SHELL_PORT}" if is_shell else f"from {peer}"
         rows.append(("connection", f"{count} on port {port}, {direction}"))
     for process in seen.processes:
         rows.append(("process", f"{process.service}, id {process.pid}, as {process.account}"))

@@ -9,7 +9,7 @@ import numpy as np
 from .game import Cage2
 from .scenario import Host
 from .state import Record, Table
-from .terms import COST_UNIT, EXPLOITS, RANK_OF_PORT, Attacker, Exploit
+from .terms import COST_UNIT, EXPLOITS, OTHER_PORTS, RANK_OF_PORT, Attacker, Exploit
 
 # What an exploit finds on its port of a host, not counting decoys.
 NO_LISTENER, HARDENED, USER_LISTENER, ROOT_LISTENER = range(4)
@@ -50,6 +50,7 @@ FACTS = np.dtype(
         ("distinct_ports", "u1"),
         ("ports", "u1"),
         ("meets", "u1", len(EXPLOITS)),  # by rank, the kind of listener that each exploit finds
+        ("listening", "u1", len(EXPLOITS) + 1),  # the number of listeners on each exploit's port, then on all others
         ("subnet", "u2"),  # a subnet is identified by the index of its first host
         ("neighbours", SPAN),
         ("reveals", SPAN),
@@ -131,6 +132,8 @@ def _fill_facts(fact: Record, host: Host) -> None:
     fact["listeners"] = len(host.services)
     fact["distinct_ports"] = len(ports)
     fact["ports"] = sum(1 << rank for port, rank in RANK_OF_PORT.items() if port in ports)
+    for service in host.services:
+        fact["listening"][RANK_OF_PORT.get(service.port, OTHER_PORTS)] += 1
     for rank, exploit in enumerate(EXPLOITS):
         fact["meets"][rank] = _listener_for(exploit, host)
 

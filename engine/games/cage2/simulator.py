@@ -9,10 +9,10 @@ from ...errors import InputError, suggest
 from ...protocols import NOTHING
 from ..status import Access
 from .game import MAX_STEPS, Cage2, Red
-from .kernel import batch, observe
+from .kernel import batch, observe, records
 from .network import lay_out
 from .state import SIGHT, SimState, Table
-from .terms import Attacker, Cause
+from .terms import EVIDENCE_FIELDS, Attacker, Cause
 from .view import BlueView
 
 
@@ -71,6 +71,7 @@ class Simulator:
         self.reset(np.zeros(self.num_envs))
         self.step(np.zeros(self.num_envs, np.int64))
         self.observe()
+        self.evidence()
         self.itemise(*self.state[:3])
 
     def observe(self) -> NDArray[Any]:
@@ -83,6 +84,13 @@ class Simulator:
         write = observe.thesis_floats if self.game.rules == "thesis" else observe.official_floats
         write(self.state.sight, observations)
         return observations
+
+    def evidence(self) -> NDArray[np.uint8]:
+        """Return blue's raw records of the latest step, as counts in `[environments, hosts, fields]`."""
+        _, facts, actions, _ = self.network
+        evidence = np.zeros((*self.state.hosts.shape, len(EVIDENCE_FIELDS)), np.uint8)
+        records.write_evidence(facts, actions, self.state.episodes, self.state.hosts, evidence)
+        return evidence
 
     def force(self, target: ArrayLike, exploit: ArrayLike = NOTHING, detection: ArrayLike = NOTHING) -> None:
         """Fix the outcomes of red's draws from now on. An outcome that the rules do not allow is drawn as usual."""

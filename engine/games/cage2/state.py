@@ -89,7 +89,15 @@ MEMORY = np.dtype(
         ("last_target", "i4"),  # when blue last aimed any action at this host
         ("last_analysed", "i4"),
         ("last_restored", "i4"),
+        ("last_removed", "i4"),
+        # These five are read from the raw evidence, and stay 0 without it. An alert is any record other than a scan.
+        ("last_scanned", "i4"),
+        ("last_alert", "i4"),
+        ("alert", "u1"),  # the kind of the latest alert since the host was restored, as a `Trace`
+        ("alert_rank", "u1"),  # its port, as the rank of that port's exploit
+        ("files", "u1"),  # the files that Analyse has found since the host was restored, as bits
         ("scans", "u1"),  # counted up to 255
+        ("decoy_count", "u2"),
         ("decoys", "u1"),  # the ports that decoys hold open, one bit for each exploit
         ("decoys_scanned", "u1"),  # the decoys' ports that were open at the latest scan
     ],

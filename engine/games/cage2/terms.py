@@ -108,6 +108,19 @@ DECOYS = (
     Decoy("DecoyVsftpd", "linux", 21, 80, "vsftpd"),
 )
 
+# Blue's raw evidence on a host is one step's records, counted. The first fields count the connections to each exploit's
+# port, by rank. Of all those connections, `no_remote_port` counts the ones that were logged without a remote port.
+EVIDENCE_FIELDS = (
+    *(f"port_{exploit.port}" for exploit in EXPLOITS),
+    *("other_ports", "no_remote_port", "out_to_4444", "new_process", "cmd_file", "escalate_file"),
+)
+OTHER_PORTS, NO_REMOTE_PORT, OUT_TO_4444, NEW_PROCESS, CMD_FOUND, ESCALATE_FOUND = range(
+    len(EXPLOITS), len(EVIDENCE_FIELDS)
+)
+# A count stops here, since it is one byte.
+MOST_RECORDS = 255
+SHELL_PORT = 4444
+
 # As the value of `forced_green`, this makes green do nothing.
 NO_SCAN = -2
 

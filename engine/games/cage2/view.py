@@ -61,17 +61,6 @@ class BlueView(View):
     def graph(self) -> Graph:
         return super().graph()._replace(nodes=by_host(self.game, self.observations))
 
-    def log_lines(self, row: int) -> dict[str, list[str]]:
-        lines: dict[str, list[str]] = {}
-        for host, name in enumerate(self.game.host_names):
-            if activity := self.activity[row, host]:
-                lines.setdefault(name, []).append(Activity(activity).name.lower())
-            if belief := self.belief[row, host]:
-                lines.setdefault(name, []).append(f"belief {Belief(belief).name.lower()}")
-            if self.isolated[row, host]:
-                lines.setdefault(name, []).append("isolated")
-        return lines
-
     @cached_property
     def _columns(self) -> Array:
         return by_host(self.game, self.observations).transpose(2, 0, 1)

@@ -13,6 +13,7 @@ import safetensors.numpy
 from support import cli, detached_run, edited, finished_run, query, resumed, wait_for
 
 import watchfloor
+from watchfloor.engine.agents.history import view_at
 from watchfloor.engine.errors import InputError
 from watchfloor.engine.games.cage2 import load_scenario
 from watchfloor.engine.runs import amend
@@ -25,7 +26,7 @@ from watchfloor.engine.store.saved import CHAMPION
 DATA = Path(__file__).parents[2] / "data"
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
 def test_a_run_of_each_released_format_opens_whole_unchanged_and_migrates(version, tmp_path):
     original = DATA / "released" / f"format-{version}.db"
     run = RunReader(Path(shutil.copy(original, tmp_path)))
@@ -37,6 +38,7 @@ def test_a_run_of_each_released_format_opens_whole_unchanged_and_migrates(versio
     assert cli("branch", run.path, "--step", "2:3", "--action", "patch user1", "--headless").exit_code == 0
     assert run.path.read_bytes() == original.read_bytes()
     steps = query(run, "SELECT episode, step, action, agent_probs FROM steps")
+    assert "connection" in str(view_at(run, Position(2, 8)).log_lines(0))
     amend.bookmark(run, Position(1, 2), "here")
     assert (review.bookmarks(run), run.format) == ({(1, 2): "here"}, FORMAT_VERSION)
     assert query(run, "SELECT episode, step, action, agent_probs FROM steps") == steps

@@ -6,8 +6,9 @@ from ....protocols import NOTHING
 from ...jit import entry_point, rule
 from ...status import PATCH_UNIT, Activity, Belief
 from ..state import Record, Table
-from ..terms import Verb
+from ..terms import CMD_FILE, CMD_FOUND, ESCALATE_FILE, ESCALATE_FOUND, Trace, Verb
 from .blue import takes_decoy
+from .records import read_alert
 
 # fmt: off
 HOST_FEATURES = (
@@ -50,9 +51,12 @@ def note_move(known: Record, action: Record, step: int) -> None:
         known.last_analysed = step
     elif action.verb == Verb.RESTORE:
         known.last_restored = step
-        known.decoys = 0
+        known.decoys = known.decoy_count = known.alert = known.files = 0
+    elif action.verb == Verb.REMOVE:
+        known.last_removed = step
     elif action.verb == Verb.DECOY and takes_decoy(action, known.decoys):
         known.decoys |= 1 << action.opens
+        known.decoy_count += 1
 
 
 @rule
@@ -63,6 +67,31 @@ def note_activity(known: Record, activity: int, step: int) -> None:
     else:
         known.scans = min(known.scans + 1, 255)
         known.decoys_scanned = known.decoys
+
+
+@entry_point
+def remember_evidence(facts: Table, evidence: Table, step: int, memory: Table) -> None:
+    """Add one step's raw evidence to a memory that already holds blue's move in that step."""
+    num_envs, hosts, fields = evidence.shape
+    for env_index in range(num_envs):
+        for host in range(hosts):
+            records = 0
+            for field in range(fields):
+                records |= evidence[env_index, host, field]
+            if records:
+                note_records(memory[env_index, host], evidence[env_index, host], facts[host], step)
+
+
+@rule
+def note_records(known: Record, counts: Table, fact: Record, step: int) -> None:
+    scans, alert, rank = read_alert(counts, fact, known)
+    if scans:
+        known.last_scanned = step
+    if alert != Trace.NONE:
+        known.last_alert = step
+        known.alert = alert
+        known.alert_rank = rank
+    known.files |= CMD_FILE * counts[CMD_FOUND] | ESCALATE_FILE * counts[ESCALATE_FOUND]
 
 
 @entry_point

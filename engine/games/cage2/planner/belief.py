@@ -91,7 +91,7 @@ class Filter:
 
     def of_view(self, view: BlueView, known: Particles | None = None) -> Particles:
         """Return the belief for a view's first row. Give the belief at an earlier step as `known` to save work."""
-        moves, observations = ([row[0] for row in rows] for rows in view.past)
+        moves, observations = ([row[0] for row in rows] for rows in (view.past.moves, view.past.observations))
         return self.follow(list(map(int, moves)), observations, known or self.start)
 
     def _refilter(self, moves: Sequence[int], observations: Sequence[NDArray[Any]]) -> Particles | None:

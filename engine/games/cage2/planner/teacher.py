@@ -88,5 +88,5 @@ class PlannerTeacher:
 
 def _steps(view: View, row: int) -> tuple[tuple[int, bytes], ...]:
     """Return one row's past in a form that can be hashed."""
-    steps = zip(*view.past, strict=True)
+    steps = zip(view.past.moves, view.past.observations, strict=True)
     return tuple((int(moves[row]), seen[row].astype(np.float32).tobytes()) for moves, seen in steps)

@@ -54,6 +54,22 @@ def as_recorded(sim, env_index, observation, reward):
     return step | ({"conns": conns} if conns else {})
 
 
+def counted(step):
+    """Return the evidence that can be worked out from what the original gave blue in a recorded step, and no more."""
+    counts = [dict.fromkeys(GAME.evidence_fields, 0) for _ in HOST]
+    for name, ports in step.get("conns", {}).items():
+        for port in ports:
+            field = "out_to_4444" if port == 4444 else f"port_{port}"
+            counts[HOST[name]][field if field in GAME.evidence_fields else "other_ports"] += 1
+        # The recordings leave out remote ports. Only a decoy logs two connections to one port and nothing else.
+        counts[HOST[name]]["no_remote_port"] = int(len(ports) == 2 and ports[0] == ports[1] and step["red"] != "scan")
+    acted_on = counts[GAME.actions[step["blue"]].host]
+    acted_on["new_process"] = int(step.get("placed", False))
+    for file in step.get("files", ()):
+        acted_on[f"{file.partition('.')[0]}_file"] = 1
+    return [list(host.values()) for host in counts]
+
+
 @pytest.mark.parametrize("red", ["b_line", "meander"])
 def test_every_recorded_step_matches(red):
     with gzip.open(DATA / "traces.jsonl.gz", "rt") as file:
@@ -71,6 +87,7 @@ def test_every_recorded_step_matches(red):
         )
         rewards, _ = sim.step([step["blue"] for step in steps])
         observations = sim.observe()
+        assert sim.evidence().tolist() == [counted(step) for step in steps]
         for env_index, step in enumerate(steps):
             assert as_recorded(sim, env_index, observations[env_index], rewards[env_index]) == step, (
                 f"episode {env_index}, step {number}"
