@@ -1,30 +1,44 @@
-"""Whether the step that is about to be played is one at which the operator asked to wait."""
+"""Finds the environments of a batch whose next step is one at which the operator asked to wait."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from ..games.status import Belief
 from ..protocols import NOTHING
 from ..store.records import Breakpoints
-from ..training.loop import WATCHED
 from ..training.rollout import Rollout
 
 
-def hit(breakpoints: Breakpoints, rollout: Rollout, threshold: float) -> str | None:
-    """Say why the watched environment should wait, if it should. `threshold` is the OOD detector's."""
-    step, familiarity = rollout.played, rollout.familiarity
-    if breakpoints.unfamiliar and step and familiarity is not None and familiarity[step - 1, WATCHED] <= threshold:
-        return "the last step was unfamiliar"
+def hits(breakpoints: Breakpoints, rollout: Rollout, threshold: float) -> dict[int, str]:
+    """Say why each environment that meets a breakpoint should wait. `threshold` is the OOD detector's."""
+    deciding = rollout.view.time_step.acting.reshape(rollout.num_envs, rollout.agents).any(axis=1)
+    reasons: dict[int, str] = {}
+    for env_index, reason in _conditions_met(breakpoints, rollout, threshold):
+        if deciding[env_index]:
+            where = f" in episode {rollout.first_episode + env_index}" if rollout.num_envs > 1 else ""
+            reasons.setdefault(int(env_index), reason + where)
+    return dict(sorted(reasons.items()))
+
+
+def _conditions_met(breakpoints: Breakpoints, rollout: Rollout, threshold: float) -> Iterator[tuple[int, str]]:
+    """Yield an environment and a reason for each condition that is met. Each rests only on what blue can know."""
+    step, game = rollout.played, rollout.game
+    if breakpoints.unfamiliar and step and rollout.familiarity is not None:
+        for row in np.flatnonzero(rollout.familiarity[step - 1] <= threshold):
+            yield row // rollout.agents, "the last step was unfamiliar"
     if breakpoints.hosts and step:
-        last_two = rollout.snapshot(np.array([step - 1, step]), np.array([WATCHED, WATCHED]))
-        before, now = rollout.env.hosts(last_two).get("belief", np.zeros((2, rollout.game.hosts)))
-        for host in breakpoints.hosts:
-            if before[host] < Belief.USER <= now[host]:
-                return f"{rollout.game.host_names[host]} is flagged"
-    for agent in np.flatnonzero(rollout.view.time_step.acting[: rollout.agents]):
-        probabilities, advised = rollout.probabilities[step, agent], rollout.advised[step, agent]
-        who = "the agent" if rollout.agents == 1 else rollout.game.agents[agent]
-        if breakpoints.disagreement and advised not in (NOTHING, probabilities.argmax()):
-            return f"{who} and the teacher disagree"
-        if probabilities.max() < breakpoints.unsure:
-            return f"{who} is only {probabilities.max():.0%} sure"
-    return None
+        before, now = (rollout.env.hosts(rollout.snapshot(each)).get("belief") for each in (step - 1, step))
+        if before is not None and now is not None:
+            flagged = (before < Belief.USER) & (now >= Belief.USER)
+            for env_index, place in np.argwhere(flagged[:, list(breakpoints.hosts)]):
+                yield env_index, f"{game.host_names[breakpoints.hosts[place]]} is flagged"
+    acting, probabilities, advised = rollout.view.time_step.acting, rollout.probabilities[step], rollout.advised[step]
+    names = ("the agent",) if rollout.agents == 1 else game.agents
+    if breakpoints.disagreement:
+        for row in np.flatnonzero(acting & (advised != NOTHING) & (advised != probabilities.argmax(axis=1))):
+            yield row // rollout.agents, f"{names[row % rollout.agents]} and the teacher disagree"
+    if breakpoints.unsure:
+        confidence = probabilities.max(axis=1)
+        for row in np.flatnonzero(acting & (confidence < breakpoints.unsure)):
+            yield row // rollout.agents, f"{names[row % rollout.agents]} is only {confidence[row]:.0%} sure"

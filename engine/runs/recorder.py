@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,9 +15,9 @@ from ..store.overview import PHASES
 from ..store.reader import RunReader
 from ..store.records import Position
 from ..store.writer import RunWriter
-from ..training.loop import WATCHED, Callback, Loop
+from ..training.loop import Callback, Loop
 from ..training.rollout import Rollout
-from .breakpoints import hit
+from .breakpoints import hits
 from .controller import Controller
 from .replay_check import LoggedBatch
 from .rows import Columns, episode_columns, step_tables
@@ -48,7 +48,9 @@ class Recorder(Callback):
         self._next_checkpoint = self._batch_started + CHECKPOINT_SECONDS
         self._started = self._batch_started
         self._speed: float | None = None
-        self._shown: int | None = None  # the latest step of this batch that was written while it waited
+        self._shown: dict[int, int] = {}  # by environment, the latest step that was written while it waited
+        self._reason: str | None = None  # why the step that is to be reviewed must wait, if it meets a breakpoint
+        self._unfinished: set[int] = set()  # those whose step has no outcome in the log yet
         # The checkpoint on which a run stopped is kept for good, since it may have been named since.
         self._lasting = [*loop.spec.log.checkpoints, *reader.checkpoints()]
         self._logged_episodes = controller.status.episodes_done
@@ -92,29 +94,61 @@ class Recorder(Callback):
     def attending(self) -> bool:
         return self._controller.attending() or bool(self._controller.status.breakpoints)
 
-    def review(self, rollout: Rollout) -> Sequence[OperatorDecision]:
-        position, controller = Position(rollout.first_episode + WATCHED, rollout.played + 1), self._controller
+    def needs_all_advice(self) -> bool:
+        status = self._controller.status
+        return status.breakpoints.disagreement and not status.paused
+
+    def to_review(self, rollout: Rollout) -> Iterator[int]:
+        """Yield the watched environment and then, for as long as the run goes on, any other that meets a breakpoint."""
         if not self._is_new(rollout):
-            return ()
+            return
+        controller, watched = self._controller, rollout.watched
         if self._replaying and self._logged:
             self._tables(rollout, np.array(self._logged.envs, np.intp), 0, pending=True)
             self._catch_up()
-        if not controller.status.paused and (reason := hit(controller.status.breakpoints, rollout, self._threshold)):
-            controller.break_off(reason)
-        if not controller.attending():
-            return ()
+        reasons, seen = self._hits(rollout), {watched}
+        self._reason = reasons.get(watched)
+        if self._reason or controller.attending():
+            yield watched
+            reasons = self._hits(rollout)  # At each stop, the operator may pause or change the breakpoints.
+        while others := reasons.keys() - seen:
+            env_index = min(others)
+            seen.add(env_index)
+            self._reason = reasons[env_index]
+            yield env_index
+            reasons = self._hits(rollout)
+
+    def _hits(self, rollout: Rollout) -> dict[int, str]:
+        status = self._controller.status
+        return hits(status.breakpoints, rollout, self._threshold) if status.breakpoints and not status.paused else {}
+
+    def review(self, rollout: Rollout) -> Sequence[OperatorDecision]:
+        controller, watched = self._controller, rollout.watched
+        position = Position(rollout.first_episode + watched, rollout.played + 1)
         with self._writer.atomic():
-            self._write(self._tables(rollout, np.array([WATCHED]), self._shown or 0, pending=True))
+            self._write_shown(rollout)
             self.llm_calls(position.episode)
+            if self._reason:
+                controller.break_off(self._reason)
             controller.publish(**position._asdict(), message="")
-        self._shown = rollout.played
-        return controller.await_decisions(position, rollout.view.only(slice(rollout.agents)).time_step)
+        return controller.await_decisions(position, rollout.view.only(rollout.rows_of(watched)).time_step)
+
+    def _write_shown(self, rollout: Rollout) -> None:
+        """Write the watched environment up to the step that waits, and what came of earlier waits in the others."""
+        watched = rollout.watched
+        played_since = {env_index for env_index in self._unfinished if self._shown[env_index] < rollout.played}
+        for env_index in played_since | {watched}:
+            first = self._shown.get(env_index, 0)
+            self._write(self._tables(rollout, np.array([env_index]), first, pending=env_index == watched))
+        self._unfinished = (self._unfinished - played_since) | {watched}
+        self._shown[watched] = rollout.played
 
     def _kept_envs(self, rollout: Rollout) -> NDArray[np.intp]:
         """Return the environments whose steps go into the log."""
         episodes = rollout.first_episode + np.arange(rollout.num_envs)
         kept = (episodes - 1) % self._loop.spec.log.steps_every == 0
-        kept[WATCHED] |= self._shown is not None or rollout.steered[:, : rollout.agents].any()
+        kept |= rollout.by_env(rollout.steered).any(axis=(0, 2))
+        kept[list(self._shown)] = True
         if self._logged:
             kept[self._logged.envs] = True
         return np.flatnonzero(kept)
@@ -122,9 +156,10 @@ class Recorder(Callback):
     def played(self, rollout: Rollout) -> None:
         loop, now = self._loop, time.monotonic()
         envs, lengths = self._kept_envs(rollout), rollout.lengths()
-        watched, pending = self._shown is not None, self._shown == rollout.played
+        watched, pending = bool(self._shown), rollout.played in self._shown.values()
         self._speed = int(lengths.sum()) / (now - self._batch_started)
-        self._shown = None
+        self._shown.clear()
+        self._unfinished.clear()
         self._batch_started = now
         if self._logged and rollout.over:
             self._logged.check("episodes", episode_columns(rollout, 0))
@@ -144,7 +179,7 @@ class Recorder(Callback):
             if tables:
                 self._write(tables)
                 # Whoever was watching sees that episode's last frame; otherwise the newest decision is shown.
-                newest = WATCHED if watched else int(envs.max())
+                newest = rollout.watched if watched else int(envs.max())
                 last_step = int(lengths[newest]) + (1 if watched else 0)
                 news |= {"episode": rollout.first_episode + newest, "step": last_step}
             self._controller.publish(**news)

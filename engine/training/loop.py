@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
     from ...models.learning import UpdateReport
     from .trainer import Trainer
 
-# Of a batch of environments, the operator watches and steers the first. Its agents are the first rows.
-WATCHED = 0
 ALL_ROWS = slice(None)
 
 # Each of these has a random stream of its own, which comes from the spec's one seed.
@@ -43,8 +41,16 @@ class Callback:
         """Return whether someone wants to see the next step before it is played."""
         return False
 
+    def needs_all_advice(self) -> bool:
+        """Return whether `to_review` needs the teacher's advice in every environment, even after the handover."""
+        return False
+
+    def to_review(self, rollout: Rollout) -> Iterable[int]:
+        """Give the environments whose next step is to be reviewed. Each becomes the watched one in its turn."""
+        return [rollout.watched]
+
     def review(self, rollout: Rollout) -> Sequence[OperatorDecision]:
-        """Show the next step, wait, and return whatever the operator decides for it."""
+        """Show the watched environment's next step, wait, and return whatever the operator decides for it."""
         return ()
 
     def starting(self) -> None:
@@ -95,7 +101,6 @@ class Loop:
         self._advice_rng = np.random.default_rng(self._seed(ADVICE_STREAM))
         self._streams = self._episode_seeds, self._mask_rng, self._advice_rng, self.agent.rng
         self._settle()
-        self._watched_rows = slice(len(game.agents))
         self._num_envs = self.next_batch_size()
         self.env = self._make_env()
 
@@ -181,7 +186,7 @@ class Loop:
             self.env = self._make_env()
         seeds = self._episode_seeds.integers(1 << 63, size=num_envs)
         if self.spec.opening and not self.episodes_done:
-            seeds[WATCHED] = self.spec.opening.seed
+            seeds[0] = self.spec.opening.seed
         for player in self.players:
             player.start_batch(self._seed(BATCH_STREAM, self.episodes_done) >> 32)
         return Rollout(self.game, self.env, self.spec.game, seeds, self.episodes_done + 1, guidance.weight)
@@ -240,25 +245,43 @@ class Loop:
         return shaped if rollout.always_acting else np.where(rollout.time_steps[step].acting, shaped, base)
 
     def _steer(self, rollout: Rollout, callback: Callback) -> None:
-        """Put the operator's decisions in place of the watched agents' picks: the logged ones, or else new ones."""
-        step = rollout.played
-        if self.script.moves and (moves := self.script.moves.get(Position(rollout.first_episode + WATCHED, step + 1))):
-            for row, move in moves.items():
-                rollout.actions[step, row] = move.action
-                rollout.chosen_by[step, row] = CHOOSERS.index(move.chosen_by)
-                rollout.steered[step, row] = move.steered
-            self._advise_watched(rollout)
-        elif callback.attending() and rollout.view.time_step.acting[self._watched_rows].any():
-            self._advise_watched(rollout)
-            with self._timed("wait"):
-                decisions = callback.review(rollout)
-            for decision in decisions:
-                _obey(rollout, decision)
+        """Put the operator's decisions in place of the agents' picks: the logged ones, or else new ones."""
+        if self.script.moves and self._follow_script(rollout):
+            return
+        if not callback.attending():
+            return
+        if callback.needs_all_advice():
+            self._advise_after_handover(rollout, ALL_ROWS)
+        for env_index in callback.to_review(rollout):
+            rollout.watched = env_index
+            rows = rollout.rows_of(env_index)
+            if rollout.view.time_step.acting[rows].any():
+                self._advise_after_handover(rollout, rows)
+                with self._timed("wait"):
+                    decisions = callback.review(rollout)
+                for decision in decisions:
+                    _obey(rollout, decision)
 
-    def _advise_watched(self, rollout: Rollout) -> None:
-        """Ask a teacher that has handed over about the step that someone is looking at."""
-        if rollout.advised[rollout.played, WATCHED] == NOTHING:
-            self._advise(rollout, self._watched_rows, sampled=False)
+    def _follow_script(self, rollout: Rollout) -> bool:
+        """Play the moves that the script has for the next step of any environment. Return whether it had some."""
+        step, followed = rollout.played, False
+        for env_index in range(rollout.num_envs):
+            if moves := self.script.moves.get(Position(rollout.first_episode + env_index, step + 1)):
+                rows = rollout.rows_of(env_index)
+                for agent, move in moves.items():
+                    place = step, rows.start + agent
+                    rollout.actions[place] = move.action
+                    rollout.chosen_by[place] = CHOOSERS.index(move.chosen_by)
+                    rollout.steered[place] = move.steered
+                self._advise_after_handover(rollout, rows)
+                rollout.watched = env_index
+                followed = True
+        return followed
+
+    def _advise_after_handover(self, rollout: Rollout, rows: slice) -> None:
+        """Ask a teacher that has handed over about rows that someone is looking at, unless it has been asked."""
+        if (rollout.advised[rollout.played, rows] == NOTHING).any():
+            self._advise(rollout, rows, sampled=False)
 
     def _advise(self, rollout: Rollout, rows: slice, sampled: bool) -> None:
         if self.teacher:
@@ -293,7 +316,7 @@ class Loop:
 
 
 def _obey(rollout: Rollout, decision: OperatorDecision) -> None:
-    place = rollout.played, decision.agent
+    place = rollout.played, rollout.rows_of(rollout.watched).start + decision.agent
     if isinstance(decision, Override):
         action, chooser = decision.action, OPERATOR
     elif isinstance(decision, Accept):

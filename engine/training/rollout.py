@@ -41,6 +41,7 @@ class Rollout:
         self.num_envs, self.agents = len(seeds), len(game.agents)
         self.rows = self.num_envs * self.agents
         self.played, self.over = 0, False
+        self.watched = 0  # the environment that the operator sees and steers: the first, until a breakpoint picks one
         self.time_steps = [env.reset(seeds)]
         self.view = game.make_view(self.time_steps[0])
         self.observations = self.states_like(self.view.observations)
@@ -118,6 +119,10 @@ class Rollout:
     def live(self) -> NDArray[np.bool_]:
         """Return whether each row is still in its episode, at each state so far."""
         return ~(self.terminated() | np.stack([time_step.truncated for time_step in self.time_steps]))
+
+    def rows_of(self, env_index: int) -> slice:
+        """Return the rows of one environment's agents."""
+        return slice(env_index * self.agents, (env_index + 1) * self.agents)
 
     def by_env(self, array: Array) -> Array:
         """Return an array of `[steps, rows]` as `[steps, environments, agents]`."""
