@@ -72,6 +72,7 @@ def train(preset: str | None, changes: tuple[str, ...], **options: Any) -> None:
 @click.command()
 @_run_options
 @click.option("--agent", metavar="AGENT", help="Any agent that `evaluate` takes; by default rules.")
+@click.option("--blind", is_flag=True, help="Withhold all that blue cannot know, everywhere, until the run ends.")
 def play(preset: str | None, changes: tuple[str, ...], speed: float | None, headless: bool, **options: Any) -> None:
     """Step episodes by hand, on a preset's game and with its teacher. Nothing is trained.
 
@@ -79,7 +80,7 @@ def play(preset: str | None, changes: tuple[str, ...], speed: float | None, head
     """
     from ...engine.runs.specs import spec_for_play
 
-    how = {name: options.pop(name) for name in ("out", "as_json")}
+    how = {name: options.pop(name) for name in ("out", "as_json", "blind")}
     spec = spec_for_play(preset, gather_changes(changes, options), unattended=headless and speed is None)
     if speed is None and not headless:
         speed = 1.0
@@ -94,12 +95,13 @@ def _start(
     paused: bool,
     headless: bool,
     as_json: bool,
+    blind: bool = False,
 ) -> None:
     from ...engine.runs.launch import create_run
     from ...engine.store.records import Status
 
     _prepare_output(headless, as_json)
-    run = create_run(checked, Path(preset).stem, Status(paused=paused, speed=speed), out)
+    run = create_run(checked, Path(preset).stem, Status(paused=paused, speed=speed), out, blind=blind)
     _follow(run, headless, as_json)
 
 
@@ -115,6 +117,10 @@ def resume(
 
     reader = find_run(run)
     _prepare_output(headless, as_json)
+    if reader.header.blind and not reader.header.withheld and reader.status().state != "finished":
+        click.echo(
+            "This run's truth has been open since it stopped, so its next steps do not count as blind.", err=True
+        )
     unattended = {"breakpoints": Breakpoints()} if headless else {}
     _follow(reopen(reader, trusted, paused=paused, speed=speed, **unattended), headless, as_json)
 

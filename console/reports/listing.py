@@ -11,6 +11,12 @@ def _shortened(name: str) -> str:
     return name if len(name) <= 16 else f"{name[:7]}..{name[-7:]}"
 
 
+def _score(run: Summary) -> str:
+    if run.score is None:
+        return "withheld" if run.blind and run.episodes_done else ""
+    return f"{run.score:.1f} {run.measure}"
+
+
 def row(run: Summary) -> tuple[str, ...]:
     """Return a run's cells under `HEADINGS`. A file that cannot be read has only a name and a state."""
     if run.created is None:
@@ -21,7 +27,7 @@ def row(run: Summary) -> tuple[str, ...]:
         _shortened(run.preset),
         _shortened(player_name(run.teacher)),
         f"{run.episodes_done}/{run.episodes}",
-        "" if run.score is None else f"{run.score:.1f} {run.measure}",
+        _score(run),
         f"{run.created.astimezone():%b %d %H:%M}",
     )
     return tuple(map(inert, cells))

@@ -38,6 +38,7 @@ async def offer_export(page: Page, run: RunReader) -> None:
         page.say("Exporting…")
         page.app.run_worker(write(list(ENDINGS.values())[index]))
 
+    run.require_revealed("An export")
     await page.choose(Choices(f"Export {run.header.name}", "writes it here", list(ENDINGS)), chosen)
 
 

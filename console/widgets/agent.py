@@ -77,6 +77,8 @@ class AgentPanel(Panel):
 
     def _without_decision(self, frame: Frame, job: Job | None, width: int) -> list[Line]:
         game = self._game
+        if frame.over and frame.withheld:
+            return paragraph("The episode is over. Its return is withheld until the run ends.", width, FAINT)
         if frame.over:
             note = f"The episode is over, with a raw return of {frame.raw_return:.1f}."
             if game.measure == "normalised":

@@ -35,7 +35,9 @@ def status_line(header: RunHeader, frame: Frame | None, badge: tuple[str, Style]
     brand = " watchfloor ", KEY
     name = f" {header.name}", STRONG
     choices: list[Line] = [[brand, name, (f"  {_about(header)}", FAINT)]]
-    if header.game.has_green:
+    if header.withheld:
+        choices += [[brand, name, ("  blind", FAINT)], [name, ("  blind", FAINT)]]
+    elif header.game.has_green:
         choices += [[brand, name, ("  green on", FAINT)], [name, ("  green on", FAINT)]]
     choices += [[brand, name], [name]]
     return spread(next((left for left in choices if width_of(left + right) < width), []), right, width)
@@ -59,6 +61,8 @@ def _about(header: RunHeader) -> str:
         return f"branch of {parent.name} at {parent.episode}:{parent.step}"
     game = RULE_SETS[spec.game.rules] if header.scenario else spec.game.name
     others = f"{spec.game.red} + green" if header.game.has_green else spec.game.red
+    if header.withheld:
+        others = "blind"
     players = " + ".join(_player(name) for name in (spec.agent, spec.teacher) if name != "none")
     return f"{game} · {others} · {players}"
 

@@ -36,6 +36,7 @@ class Timeline(Panel):
     def update(self, frame: Frame | None, threshold: float | None, answered: bool) -> None:
         """Show the steps up to this frame. `threshold` is the OOD detector's, if the run has one."""
         self._moves.threshold = threshold
+        self._moves.withheld = bool(frame and frame.withheld)
         self.fill(partial(self._contents, frame, answered))
 
     def _contents(self, frame: Frame | None, answered: bool, width: int, height: int) -> Contents:
@@ -57,7 +58,7 @@ class Timeline(Panel):
         if any(map(_is_starred, shown)):
             notes.append("* you decided this step")
         footnote = first_that_fits(width - 2, " · ".join(notes), " · ".join(notes[:1]))
-        return Contents("Timeline", lines, f"raw return so far {total:.1f}", footnote)
+        return Contents("Timeline", lines, "blind" if frame.withheld else f"raw return so far {total:.1f}", footnote)
 
 
 def _why_no_outcome(frame: Frame, answered: bool) -> str:
@@ -80,6 +81,7 @@ class Moves:
         self._game = game
         self._short_names = dict(zip(game.host_names, short_names(game.host_names), strict=True))
         self.threshold: float | None = None
+        self.withheld = False
 
     def is_unfamiliar(self, outcome: Outcome) -> bool:
         return outcome.familiarity is not None and self.threshold is not None and outcome.familiarity <= self.threshold
@@ -104,6 +106,8 @@ class Moves:
             (who.ljust(who_width), CHOOSER_STYLES.get(chooser, blue_style)),
             (red, DANGER if outcome.red_success else FAINT),
         ]
+        if self.withheld:
+            return left
         return spread(left, [(f"{outcome.reward:.1f}", PLAIN if outcome.reward else FAINT)], width)
 
     def _red(self, outcome: Outcome, room: int, roomy: bool) -> str:

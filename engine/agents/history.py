@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import InputError
 from ..protocols import Array, Game, TimeStep, View
 from ..store.reader import RunReader
-from ..store.records import History, Position
+from ..store.records import WITHHELD, History, Position
 
 
 def batch_views(
@@ -43,6 +43,8 @@ def views_along(game: Game, history: History, agent: int = 0) -> Iterator[View]:
 
 
 def _played_again(game: Game, history: History) -> Iterator[TimeStep]:
+    if history.red == WITHHELD:
+        raise InputError("This needs the episode to be played again, which must wait until the blind run ends.")
     with closing(game.make_env(1, history.red, history.steps)) as env:
         if not env.repeatable:
             raise InputError(f"An episode of {game.describe()} cannot be played again, so its views are not known.")

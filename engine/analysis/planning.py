@@ -44,12 +44,16 @@ class RunPlanner:
         forecasts = self._lookahead.forecast(belief, request.actions)
         if request.search:
             forecasts = forecasts + self._search(request.position)
-        return Outlook(request.position, belief.compromised.tolist(), belief.attackers, belief.mended, forecasts)
+        attackers = {} if self._run.read_header().withheld else belief.attackers  # its guess would soon name red
+        return Outlook(request.position, belief.compromised.tolist(), attackers, belief.mended, forecasts)
 
     def inspect(self, position: Position, host: int) -> Findings:
         probability = self._belief_at(position).compromised[host]
-        history, seed = self._run.history(position), self._run.episode_seed(position.episode)
+        whole = RunReader(self._run.path, whole=True)  # blue's own records are rebuilt from the seed
+        history, seed = whole.history(position), whole.episode_seed(position.episode)
         tables = inspect_host(self._game, history.red, seed, history.moves[:, 0], history.sight[-1], host, probability)
+        if self._run.read_header().withheld:
+            tables = {title: [row for row in rows if row[0] != "truth"] for title, rows in tables.items()}
         return Findings([Section(title, rows) for title, rows in tables.items()])
 
     def scorecard(self) -> Findings:

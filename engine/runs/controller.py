@@ -1,7 +1,7 @@
 """The engine's side of the operator's controls."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from msgspec import structs
@@ -53,6 +53,7 @@ class Controller:
         self._open_step: Position | None = None
         self._time_step: TimeStep | None = None
         self._decisions: dict[int, OperatorDecision] = {}
+        self._deciding_since = 0.0
         self._polled = 0.0
 
     def publish(self, **changes: Any) -> None:
@@ -85,7 +86,7 @@ class Controller:
         `time_step` is that of the watched environment's agents.
         """
         self._open_step, self._time_step, self._decisions = position, time_step, {}
-        shown = time.monotonic()
+        shown = self._deciding_since = time.monotonic()
         while True:
             self._poll()
             if self._open_step is None:
@@ -93,6 +94,7 @@ class Controller:
             speed = self.status.speed
             if self.status.paused and self._steps_allowed:
                 self._steps_allowed -= 1
+                self._log_decision_time(position, set(time_step.acting.nonzero()[0].tolist()) - self._decisions.keys())
                 break
             if self.status.paused:
                 shown = time.monotonic()
@@ -102,6 +104,13 @@ class Controller:
         self._open_step = None
         self.publish(stopped_by=None, answered=())
         return list(self._decisions.values())
+
+    def _log_decision_time(self, position: Position, agents: Iterable[int]) -> None:
+        """Log how long the operator took: since the step was put up, or since the answer for another agent."""
+        now = time.monotonic()
+        for agent in agents:
+            self._writer.decision_time(position, agent, now - self._deciding_since)
+        self._deciding_since = now
 
     def offer_rules(self, why: str) -> None:
         """Wait until the operator takes the `rules` teacher in place of a model that cannot be had, or stops."""
@@ -193,6 +202,7 @@ class Controller:
             if waiting.action_mask is not None and not waiting.action_mask[decision.agent, decision.action]:
                 return f"{game.action_names[decision.action]} is not allowed at this step."
         self._decisions[decision.agent] = decision
+        self._log_decision_time(decision.position, [decision.agent])
         if len(self._decisions) == waiting.acting.sum():
             self._open_step = None
         else:

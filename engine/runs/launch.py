@@ -20,6 +20,7 @@ from ..config.loading import load_spec
 from ..config.trust import require_named
 from ..errors import InputError
 from ..store import catalogue
+from ..store.blind import ENDED
 from ..store.channel import Channel, Taken
 from ..store.reader import RunReader
 from ..store.records import Parent, RunHeader, Status
@@ -42,6 +43,7 @@ def create_run(
     out: Path | None = None,
     link: bool = True,
     parent: Parent | None = None,
+    blind: bool = False,
 ) -> NewRun:
     """Make a run's file. One that is made elsewhere gets a `link` in the home folder.
 
@@ -50,7 +52,7 @@ def create_run(
     name = catalogue.unused_name()
     listed = paths.home() / f"{name}.db"
     path = paths.absolute(out) if out else listed
-    header = RunHeader(name, datetime.now(UTC), preset, checked.spec, checked.scenario, parent=parent)
+    header = RunHeader(name, datetime.now(UTC), preset, checked.spec, checked.scenario, parent=parent, blind=blind)
     channel = Channel(path)
     lock = _claim(path)
     try:
@@ -138,6 +140,7 @@ def amending(run: RunReader) -> Iterator[RunWriter]:
 
 def reopen(run: RunReader, named: Collection[str] = (), **pace: Any) -> NewRun:
     """Ready a run for a new engine. Code and servers in its spec must be among the `named`."""
+    run = RunReader(run.path, whole=True)
     spec = run.header.spec
     require_named(spec, named, run.name)
     if run.status().state == "finished":
@@ -147,6 +150,8 @@ def reopen(run: RunReader, named: Collection[str] = (), **pace: Any) -> NewRun:
     with held(run) as (writer, lock):
         if (status := run.status()).state == "finished":
             raise InputError(f"{run.name} has just finished.")
+        if run.header.blind and run.header.revealed_episode is None and status.state in ENDED:
+            writer.header(structs.replace(run.header, revealed_episode=status.episode, revealed_step=status.step))
         writer.status(structs.replace(status, state="starting", message="", progress=None, **pace))
     return NewRun(run.path, lock, new=False)
 

@@ -41,7 +41,7 @@ class Engine:
     """Plays one run, whose lock the caller holds. If it is `attended`, it can ask the operator rather than give up."""
 
     def __init__(self, path: Path, attended: bool, on_status: Callable[[Status], None] = lambda _: None) -> None:
-        self._reader, self._writer = RunReader(path), RunWriter(path, PATIENCE_SECONDS)
+        self._reader, self._writer = RunReader(path, whole=True), RunWriter(path, PATIENCE_SECONDS)
         self._header, self._attended = self._reader.header, attended
         self.controller = Controller(self._reader, self._writer, on_status)
         self._resumed = self.controller.status.position is not None

@@ -101,6 +101,7 @@ Members = list[tuple[str, list[RunReader]]]
 
 
 def _alone(run: RunReader) -> tuple[Members, int]:
+    run.require_revealed("A comparison")
     return [(run.header.name, [run])], 1
 
 

@@ -89,7 +89,7 @@ def outcome(game: Game, row: sqlite3.Row) -> Outcome:
     fields = {name: row[name] for name in Outcome._fields}
     fields |= {name: bool(row[name]) for name in ("steered", "red_success", "acting")}
     fields |= {"action": action(game, row["action"]), "chosen_by": chooser(row["chosen_by"])}
-    return msgspec.convert(tuple((fields | {"reward": finite(row["reward"])}).values()), Outcome)
+    return msgspec.convert(tuple((fields | {"reward": finite(row["reward"] or 0.0)}).values()), Outcome)
 
 
 def action(game: Game, number: object) -> int:

@@ -90,6 +90,7 @@ def export_table(run: RunReader, table: str, form: str, path: Path) -> int:
 
 def export_run(run: RunReader, path: Path) -> None:
     """Copy one moment of a run to a single file. The copy of a live run counts as stopped."""
+    run.require_revealed("An export")
     with new_file(path) as draft, closing(sqlite3.connect(draft)) as copy:
         with run.open() as db:
             db.execute("SELECT 1 FROM run").fetchone()  # this starts the snapshot

@@ -40,8 +40,12 @@ ADDED: dict[int, Tables] = {
     },
     4: {
         "frames": (None, {"evidence": str}),
+        "run": (None, {"blind": int, "revealed_episode": int, "revealed_step": int}),
+        "status": (None, {"touring": int}),
+        "decision_times": (("episode", "step", "agent"), {"episode": int, "step": int, "agent": int, "seconds": float}),
     },
 }
 # fmt: on
-# Before format 3 there was one agent, which always acted. Any other column that a file lacks is null.
-IMPLIED = {"agent": "0", "acting": "1"}
+# Before format 3 there was one agent, which always acted. Before format 4 no run was blind or toured.
+# Any other column that a file lacks is null.
+IMPLIED = {"agent": "0", "acting": "1", "blind": "0", "touring": "0"}

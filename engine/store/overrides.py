@@ -65,6 +65,7 @@ def find_overridden_run(name: str, game: Game) -> RunReader:
     for file in [find_run(named).path] if named else run_files():
         with suppress(*(() if named else (InputError,))):
             run = RunReader(file)
+            run.require_revealed("Teaching from its overrides")  # their copy would hold each episode's seed
             theirs = run.header.game
             if named and not theirs.plays_like(game):
                 raise InputError(f"The overrides of {named} are for {theirs.describe()}, {theirs.contrast(game)}.")

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from .. import paths
 from ..errors import InputError
 from ..games.status import SIGHT_COLUMNS
-from . import decoding, pieces
+from . import blind, decoding, pieces
 from .channel import Channel
 from .curve import FINAL, Curve
 from .format import ADDED, APPLICATION_ID, FORMAT_VERSION, IMPLIED
@@ -46,15 +46,31 @@ ResumePoint = tuple[int, dict[str, NDArray[Any]]]
 
 
 class RunReader:
-    """Reads one run. It holds the file open only while it reads, so that it never stands in the writer's way."""
+    """Reads one run. It holds the file open only while it reads, so that it never stands in the writer's way.
 
-    def __init__(self, path: Path) -> None:
+    Until a blind run ends, it withholds all that blue cannot know. Only the engine, and whatever else must play the
+    run's episodes again, asks for it `whole`.
+    """
+
+    def __init__(self, path: Path, whole: bool = False) -> None:
         self.path = path
+        self._may_withhold = False
+        self._withholding = False  # in the snapshot that was opened last
         self.channel = Channel(path)
         with self.open() as db:
             if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                 raise InputError(f"{path}: this is not a Watchfloor run.")
         self.header = self.read_header()
+        if self.header.blind and not whole:
+            self._may_withhold = True
+            self.header = self.read_header()
+
+    def require_revealed(self, what: str) -> None:
+        """Refuse something that needs the truth, if this is a blind run that has not ended."""
+        if self._may_withhold:
+            self.status()  # this brings the header up to date
+        if self.header.withheld:
+            raise InputError(f"{what} must wait until {self.header.name} ends, since it is being played blind.")
 
     @property
     def name(self) -> str:
@@ -75,6 +91,9 @@ class RunReader:
                 deadline = time.thread_time() + seconds
                 db.set_progress_handler(lambda: time.thread_time() > deadline, 100_000)
                 self._modernise(db)
+                self._withholding = self._may_withhold and blind.is_under_way(db)
+                if self._withholding:
+                    blind.withhold(db)
                 yield db
         except InputError:
             raise
@@ -115,7 +134,8 @@ class RunReader:
             # Overrides did not teach PPO before format 2, nor DQN before format 3. The run must repeat as it went.
             if self.format < (3 if row["spec"]["agent"] == "dqn" else 2):
                 row["spec"]["corrections"] = {"steps": 0}
-            return msgspec.convert(row, RunHeader)
+            header = msgspec.convert(row | {"blind": bool(row["blind"])}, RunHeader)
+            return blind.withheld_header(header) if self._withholding else header
 
     def status(self) -> Status:
         # In this order: an engine that ends in between has written its last status by then.
@@ -123,6 +143,8 @@ class RunReader:
         with self.open() as db:
             row = decoding.with_json(db.execute("SELECT * FROM status").fetchone(), "breakpoints answers answered")
             status = msgspec.convert(row, Status, strict=False)
+        if self._may_withhold and self.header.withheld != self._withholding:  # it has ended, or has been resumed
+            self.header = self.read_header()
         if status.live and not lives:
             words = self.channel.last_words()
             return structs.replace(status, state="failed" if words else "lost", message=words)
@@ -145,7 +167,7 @@ class RunReader:
             return Frame(
                 position=position,
                 sightings=sightings,
-                truths=truths,
+                truths=() if self._withholding else truths,
                 decision=None if row["proposed"] is None else decoding.decision(game, row),
                 outcome=None if row["action"] is None else decoding.outcome(game, row),
                 history=history[::-1],
@@ -156,6 +178,7 @@ class RunReader:
                 reward=decoding.finite(row["reward"] or 0.0),
                 busy=row["acting"] == 0,
                 evidence={} if evidence is None else game.evidence_lines(evidence[0]),
+                withheld=self._withholding,
             )
 
     def history(self, position: Position) -> History:
@@ -176,6 +199,7 @@ class RunReader:
             return History(seed, settings.red, settings.steps, moves, decoding.sight(np.stack(sight, axis=2)), evidence)
 
     def episode_seed(self, episode: int) -> int:
+        self.require_revealed("Playing an episode again")
         with self.open() as db:
             if (seed := self._seed(db, episode)) is None:
                 raise InputError(f"{self.path}: the seed of episode {episode} was not logged.")
@@ -218,6 +242,7 @@ class RunReader:
             return None if row is None else Position(*map(int, row))
 
     def curve(self, after: int = 0, limit: int = 20_000) -> Curve:
+        self.require_revealed("The curve")
         sql = f"SELECT {', '.join(Curve._fields)} FROM episodes WHERE episode > ? ORDER BY episode LIMIT ?"
         with self.open(QUERY_SECONDS * max(1, limit / 200_000)) as db:
             db.row_factory = None

@@ -19,6 +19,9 @@ from ..protocols import Game
 State = Literal["starting", "no_model", "paused", "running", "finished", "stopped", "failed", "lost"]
 LIVE_STATES = ("starting", "no_model", "paused", "running")
 
+# The attacker's name, for as long as a blind run lasts.
+WITHHELD = "withheld"
+
 # Copies of the files that a run or an agent depends on, by the names that its spec has for them.
 Attachments = Mapping[str, bytes]
 NO_ATTACHMENTS: Attachments = {}
@@ -52,10 +55,19 @@ class RunHeader(Struct, frozen=True, dict=True):
     fingerprints: dict[str, str] = {}  # of all that its agent and teacher are made from, by name
     tree: Outline | None = None  # if a tree plays, or else if one advises
     threshold: float | None = None  # the OOD detector's, if there is one: a step no likelier than this is unfamiliar
+    blind: bool = False  # whether all that blue cannot know is withheld until the run ends
+    # The step at which a blind run first ended, if it was resumed. From there on, the operator may know the truth.
+    revealed_episode: int | None = None
+    revealed_step: int | None = None
 
     @cached_property
     def game(self) -> Game:
         return self.spec.game.on(self.scenario)
+
+    @property
+    def withheld(self) -> bool:
+        """Whether this was read from a blind run that had not ended, and so lacks the seed and the attacker."""
+        return self.spec.game.red == WITHHELD
 
 
 class Position(NamedTuple):
@@ -131,6 +143,7 @@ class Status(Struct, frozen=True):
     stopped_by: str | None = None  # the breakpoint at which it waits
     answers: dict[str, int] = {}  # how many of the LLM's were read in each way
     answered: tuple[int, ...] = ()  # the agents for which the operator has decided the step that waits
+    touring: bool = False  # the engine sets the pace, so that a newcomer sees each stage of the run
 
     @property
     def live(self) -> bool:
@@ -247,3 +260,4 @@ class Frame(NamedTuple):
     reward: float = 0.0  # the team's for this step, once it has been played
     busy: bool = False  # the agent is in the game, but still at an earlier action
     evidence: Mapping[str, Sequence[str]] = {}  # in words, by host: the raw records that the step before left
+    withheld: bool = False  # a blind run is under way: there are no `truths`, no moves of red's, and rewards read 0

@@ -70,6 +70,7 @@ class Loss(NamedTuple):
 
 def episodes_by_return(run: RunReader, worst_first: bool) -> list[Listed]:
     """List the episodes whose steps were logged, by their return."""
+    run.require_revealed("The post-mortem")
     order = "ASC" if worst_first else "DESC"
     sql = f"""SELECT episode, raw_return, red, steered_steps, normalised_return
               FROM (SELECT * FROM episodes ORDER BY raw_return {order}, episode LIMIT -1) AS e
@@ -80,6 +81,7 @@ def episodes_by_return(run: RunReader, worst_first: bool) -> list[Listed]:
 
 def episode(run: RunReader, number: int) -> Episode:
     """Read one episode, as far as it has been played."""
+    run.require_revealed("The post-mortem")
     game, agents = run.header.game, len(run.header.game.agents)
     columns = ", ".join((*Outcome._fields, *_GREATEST, "costs"))
     with run.open() as db:
@@ -143,6 +145,8 @@ def greatest_loss(game: Game, episode: Episode) -> Loss | None:
 
 def next_notable(run: RunReader, kind: str, position: Position, forward: bool) -> Position | None:
     """Find the next or the previous step that is of one of the `NOTABLE` kinds, for any agent."""
+    if "red_" in NOTABLE[kind]:
+        run.require_revealed("That search")
     sign, order = (">", "ASC") if forward else ("<", "DESC")
     sql = f"""SELECT episode, step FROM frames WHERE (episode, step) {sign} (:episode, :step) AND {NOTABLE[kind]}
               ORDER BY 1 {order}, 2 {order} LIMIT 1"""

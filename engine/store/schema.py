@@ -101,6 +101,12 @@ _STEP_COLUMNS_3 = (
     ", question, familiarity, tree_path, (SELECT name FROM agents WHERE id = frames.agent) AS agent, acting, absent"
 )
 
+_OPERATOR_COLUMNS = """
+(SELECT seconds FROM decision_times AS times
+ WHERE (times.episode, times.step, times.agent) = (frames.episode, frames.step, frames.agent)) AS decision_seconds,
+(SELECT blind AND (revealed_episode IS NULL OR (frames.episode, frames.step) < (revealed_episode, revealed_step))
+ FROM run) AS blind"""
+
 LLM_CALLS = """
 SELECT id, episode, purpose, prompt_heads.text || rest AS prompt, answer, seconds, cached {}
 FROM llm_log JOIN prompt_heads ON prompt_heads.sha256 = llm_log.head
@@ -154,7 +160,10 @@ def format_4(db: Database) -> None:
             table = _TABLE_OF[column] if name == "frames" else name
             db.execute(f"ALTER TABLE {table} ADD COLUMN {column} {COLUMN_TYPE_MAPPING[kind]}")
     _join_frames(db)
-    db.create_view("steps", STEPS.format(", ".join([_STEP_COLUMNS_3, *ADDED[4]["frames"][1]])), replace=True)
+    db.execute("UPDATE run SET blind = 0")
+    db.execute("UPDATE status SET touring = 0")
+    added = [_STEP_COLUMNS_3, *ADDED[4]["frames"][1], _OPERATOR_COLUMNS]
+    db.create_view("steps", STEPS.format(", ".join(added)), replace=True)
     db.execute("PRAGMA user_version = 4")
 
 

@@ -32,6 +32,7 @@ class Summary(Struct, frozen=True):
     raw_return: float | None = None
     normalised_return: float | None = None
     trend: tuple[float, ...] = ()  # the return at a few points of the run, if it was asked for
+    blind: bool = False  # if so, it has no returns until it ends
 
     @property
     def score(self) -> float | None:
@@ -69,4 +70,5 @@ def summarise(path: Path, trend: bool = False) -> Summary:
         raw_return=raw_return,
         normalised_return=normalised_return,
         trend=tuple(returns[np.isfinite(returns)].tolist()),
+        blind=header.blind,
     )

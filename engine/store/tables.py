@@ -36,11 +36,14 @@ Page = list[list[Any]]
 
 def read_table(run: RunReader, table: str) -> tuple[Columns, Iterator[Page]]:
     """Return a table's columns as they are exported, and its rows in pages."""
+    run.require_revealed("An export")
     keys, hosts = TABLES[table], run.header.game.host_names
     with run.open() as db:
         if db.execute("SELECT 1 FROM sqlite_master WHERE type = 'view' AND sql LIKE '%UNION%'").fetchone():
             raise ValueError("it has a view that Watchfloor did not make")
         stored = {row["name"]: _TYPES.get(row["type"], str) for row in db.execute(f"PRAGMA table_info({table})")}
+    if "blind" in stored:  # SQLite gives no type to a column that a view works out
+        stored["blind"] = int
     if run.header.scenario:  # it has the same hosts in every episode
         stored.pop("absent", None)
     columns: Columns = {}

@@ -65,6 +65,8 @@ class RunWriter:
 
     def header(self, header: RunHeader) -> None:
         fields = msgspec.to_builtins(header)
+        if header.withheld:  # what its reader left out must stay as it is
+            fields["spec"], fields["preset"] = self._db.execute("SELECT spec, preset FROM run").fetchone()
         nested = {name: _json(value) for name, value in fields.items() if isinstance(value, dict | list | tuple)}
         with self.atomic():
             self._db.execute("DELETE FROM run")
@@ -80,6 +82,9 @@ class RunWriter:
         self.rows(
             "commands", [{"time": datetime.now(UTC).isoformat(), "sender": sender, "refused": refused} | where | what]
         )
+
+    def decision_time(self, position: Position, agent: int, seconds: float) -> None:
+        self.rows("decision_times", [position._asdict() | {"agent": agent, "seconds": round(seconds, 3)}])
 
     def llm_calls(self, episode: int, calls: list[LLMCall]) -> None:
         """Log these calls, and empty the list."""

@@ -55,7 +55,8 @@ class Panels:
     def update_curve(self) -> None:
         """Read the learning curve again if more episodes have ended."""
         status = self._playhead.status
-        if status.episodes_done == self._curve_episodes:
+        self._curve.display = not self._playhead.reader.header.withheld
+        if not self._curve.display or status.episodes_done == self._curve_episodes:
             return
         too_soon = status.live and time.monotonic() - self._curve_read_at < CURVE_SECONDS
         if self._curve_episodes is None or not too_soon:
@@ -64,6 +65,7 @@ class Panels:
             self._curve_read_at = time.monotonic()
 
     def toggle_truth(self) -> None:
+        self._playhead.reader.require_revealed("The truth")
         self._shows_truth = not self._shows_truth
         self._draw_map()
 
@@ -74,6 +76,8 @@ class Panels:
     def _draw_map(self) -> None:
         """Draw the map. If it should show the planner's chances and lacks this step's, ask for them."""
         frame, outlook = self._playhead.frame, self._outlook
+        if frame and frame.withheld:  # A blind run that had ended may have been resumed.
+            self._shows_truth = False
         if not self._shows_chances:
             self._network.update(frame, self._shows_truth)
         elif frame and outlook and outlook.position == frame.position:

@@ -241,6 +241,7 @@ class RunScreen(Page):
     async def action_training(self) -> None:
         from ..training import TrainingScreen
 
+        self.reader.require_revealed("The training view")
         if "training" not in self._subpages:
             self._install("training", TrainingScreen(self.reader, self.remote, self.send))
         await self._open("training")
@@ -248,6 +249,7 @@ class RunScreen(Page):
     async def action_episodes(self) -> None:
         from ..post_mortem import PostMortemScreen
 
+        self.reader.require_revealed("The post-mortem")
         if "post-mortem" not in self._subpages:
             self._install("post-mortem", PostMortemScreen(self.playhead, self._navigator.go_to, self.action_agent))
         await self._open("post-mortem")
@@ -375,6 +377,7 @@ class RunScreen(Page):
         await self._inspector.offer_what_if()
 
     async def action_branch(self) -> None:
+        self.reader.require_revealed("A branch")
         await self._inspector.offer_branch()
 
     async def action_prompt(self) -> None:

@@ -91,7 +91,7 @@ class WhatIfList:
             about_red = first_that_fits(width, doubt), WARNING
         else:
             likely = (f"{name} {share:.0%}" for name, share in outlook.attackers.items() if share >= 0.005)
-            about_red = f"Red is {', '.join(likely)}.", FAINT
+            about_red = f"Red is {', '.join(likely)}." if outlook.attackers else "", FAINT
         about_costs = f"cost over {HORIZON} steps, with the rules teacher playing on", FAINT
         return [[about_red], spread([], [about_costs], width)]
 

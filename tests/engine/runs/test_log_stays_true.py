@@ -227,7 +227,8 @@ def test_a_dqn_run_that_was_stopped_in_format_2_resumes_and_keeps_its_rows(tmp_p
     before = query(run, "SELECT * FROM steps")
     assert (run.format, run.status().state, run.status().episodes_done) == (2, "stopped", 3)
     assert resumed(run).status().state == "finished"
-    assert query(run, "SELECT * FROM steps")[: len(before)] == [(*row, "blue", 1, None) for row in before]
+    after = query(run, "SELECT * FROM steps")[: len(before)]
+    assert [row[: len(before[0]) + 3] for row in after] == [(*row, "blue", 1, None) for row in before]
 
 
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGTERM])
