@@ -126,8 +126,19 @@ class View:
         """Return what a learner is shown, in the order of `Game.feature_names`."""
         return self.observations
 
-    def useless(self) -> Array:
-        """Return which of the game's `useful` actions cannot help just now, as `[rows, actions]`."""
+    def evidence_features(self) -> Array:
+        """Return what a learner is shown of the evidence, in the order of `Game.evidence_feature_names`.
+
+        By default that is log(1 + count) for each of this step's counts.
+        """
+        assert self.evidence is not None
+        return np.log1p(self.evidence.reshape(len(self), -1), dtype=np.float32)
+
+    def useless(self, evidence: bool = False) -> Array:
+        """Return which of the game's `useful` actions cannot help just now, as `[rows, actions]`.
+
+        The answer draws on the raw evidence only if `evidence` is set.
+        """
         raise NotImplementedError
 
     def gist(self) -> Array:
@@ -283,6 +294,10 @@ class Game(ABC):
     def feature_names(self, memory: bool) -> tuple[str, ...]:
         """Return the name of each of a view's features."""
         return tuple(f"observation {place}" for place in range(self.observation_size))
+
+    def evidence_feature_names(self) -> tuple[str, ...]:
+        """Return the name of each feature that a view has of the evidence."""
+        return tuple(f"{host} {field}" for host in self.host_names for field in self.evidence_fields)
 
     def action_set(self, name: str) -> NDArray[np.int64]:
         """Return the actions that a learner chooses among. The first of them does nothing."""

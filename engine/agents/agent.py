@@ -142,6 +142,15 @@ class Agent(ABC):
         return (self.remake, (), self.episode_state()) if self.remake else super().__reduce_ex__(protocol)
 
 
+def require_evidence(view: View, reader: str) -> None:
+    """Refuse a view that has no evidence. `reader` names what needs it, as the subject of a sentence."""
+    if view.evidence is None:
+        raise InputError(
+            f"{reader} reads blue's raw evidence, and was given none. Pass it at every step, as in "
+            "act(observation, env.unwrapped.evidence()), or in CybORG pass blue's raw observation."
+        )
+
+
 def allowed_only(probabilities: Probabilities, view: View) -> Probabilities:
     """Share each row's probability among the actions that are allowed. If none of them has any, do nothing."""
     if (mask := view.time_step.action_mask) is None:

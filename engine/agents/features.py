@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from ..config.spec import PolicySettings
 from ..protocols import Array, Game, View
+from .agent import require_evidence
 
 
 class FeatureExtractor:
@@ -11,21 +13,31 @@ class FeatureExtractor:
     Where actions can be ruled out, an input starts with a flag for each action, which is 1 if it is. Features follow.
     """
 
-    def __init__(self, game: Game, memory: bool, actions: str) -> None:
-        """`memory` and `actions` are the spec's settings of those names under `policy`."""
-        self.actions = game.action_set(actions)
-        self._memory, self._only_useful = memory, actions == "useful"
+    def __init__(self, game: Game, policy: PolicySettings) -> None:
+        self.actions = game.action_set(policy.actions)
+        self._memory, self._only_useful = policy.memory, policy.actions == "useful"
+        self.reads_evidence = policy.evidence
         self.flags = len(self.actions) if self._only_useful or game.masks_actions else 0
-        self.remembers = memory or self._only_useful
+        self.remembers = policy.memory or policy.evidence or self._only_useful
         ruled_out = "cannot help" if self._only_useful else "is not allowed"
         flag_names = (f"{game.action_names[action]} {ruled_out}" for action in self.actions[: self.flags])
-        self.names = (*flag_names, *game.feature_names(memory))
+        evidence_names = game.evidence_feature_names() if policy.evidence else ()
+        self.names = (*flag_names, *game.feature_names(policy.memory), *evidence_names)
 
     def read(self, view: View) -> Array:
-        features = view.features(self._memory)
-        if not self.flags:
-            return features
-        ruled_out = view.useless() if self._only_useful else np.zeros((len(view), self.flags), np.float32)
+        parts = [view.features(self._memory)]
+        if self.reads_evidence:
+            require_evidence(view, "This agent")
+            parts.append(view.evidence_features())
+        if self.flags:
+            parts.insert(0, self._ruled_out(view))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1, dtype=np.float32)
+
+    def _ruled_out(self, view: View) -> Array:
+        if self._only_useful:
+            ruled_out = view.useless(self.reads_evidence)
+        else:
+            ruled_out = np.zeros((len(view), self.flags), np.float32)
         if (mask := view.time_step.action_mask) is not None:
             ruled_out = np.maximum(ruled_out, ~mask[:, self.actions])
-        return np.concatenate([ruled_out, features], axis=1, dtype=np.float32)
+        return ruled_out

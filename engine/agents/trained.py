@@ -23,7 +23,7 @@ def new_model(spec: RunSpec, game: Game, seed: int, device: str) -> tuple[Featur
     """Make the untrained networks that a spec asks for, and what turns a view into their inputs."""
     if device == "cuda" and not torch.cuda.is_available():
         raise InputError("device: this torch finds no CUDA device. Leave --device out to use the CPU.")
-    extractor = FeatureExtractor(game, spec.policy.memory, spec.policy.actions)
+    extractor = FeatureExtractor(game, spec.policy)
     inputs = spec.guidance_after(0, game).inputs(len(extractor.names))
     action_space = ActionSpace(len(game.actions), extractor.actions, extractor.flags, strict=game.masks_actions)
     if spec.agent == "dqn":

@@ -16,7 +16,8 @@ from ..config.loading import change_spec
 from ..config.players import kind_of
 from ..config.trust import needs_naming
 from ..errors import InputError
-from ..games.cage2 import BlueView, Cage2, as_cage2
+from ..games.cage2 import Cage2, as_cage2
+from ..games.cage2.terms import ESCALATE_FOUND, OTHER_PORTS, RANK_OF_PORT
 from ..games.status import SIGHT_COLUMNS, Activity, Belief
 from ..protocols import Array, TimeStep, View
 from ..store.catalogue import find_run
@@ -77,7 +78,7 @@ class Explainer:
         self._saved = find_saved(spec.agent if self._only_played else name, self._game, run.attachments())
         self._pinned = self._only_played or episodes is not None
         self._spec = self._saved.header.spec
-        self._extractor = FeatureExtractor(self._saved.header.game, self._spec.policy.memory, self._spec.policy.actions)
+        self._extractor = FeatureExtractor(self._saved.header.game, self._spec.policy)
         self._action = self._game.action_named(action) if action else None
         if self._spec.guidance_after(0, self._game).inputs(len(self._extractor.names)) > MAX_FEATURES:
             raise InputError(f"{self._run.path}: this agent has more inputs than LIME's limit of {MAX_FEATURES:,}.")
@@ -113,7 +114,7 @@ class Explainer:
 
     def checkpoints(self) -> list[Explanation]:
         """Explain the thesis's critical state, under the named checkpoint or else under each."""
-        view = _critical_view(as_cage2(self._game, "Explaining with no --step"))
+        view = _critical_view(as_cage2(self._game, "Explaining with no --step"), self._spec.policy.evidence)
         spec, advised = self._run.header.spec, None
         if self._spec.shows_advice and self._named_teacher == "none":
             raise InputError("This agent is shown its teacher's advice, so it cannot be explained without a teacher.")
@@ -200,9 +201,20 @@ class Explainer:
         )
 
 
-def _critical_view(game: Cage2) -> View:
-    """Return the state of the thesis's Figure 4.20: red holds B-line's first route, and has scanned the server."""
+def _critical_view(game: Cage2, with_evidence: bool) -> View:
+    """Return the state of the thesis's Figure 4.20: red holds B-line's first route, and has scanned the server.
+
+    Its evidence is that scan, and the files that red has left on its route.
+    """
     sight = np.zeros((1, game.hosts, len(SIGHT_COLUMNS)), np.uint8)
     sight[0, game.topology.critical, SIGHT_COLUMNS.index("activity")] = Activity.SCAN
     sight[0, list(game.scenario.routes()[0]), SIGHT_COLUMNS.index("belief")] = Belief.PRIVILEGED
-    return BlueView.of(game, game.observations_from(sight))
+    observations = game.observations_from(sight)
+    evidence = np.zeros((1, game.hosts, len(game.evidence_fields)), np.uint8)
+    before = game.make_view(TimeStep.of(observations, evidence=evidence.copy()))
+    if not with_evidence:
+        return before
+    for service in game.scenario.hosts[game.scenario.critical].services:
+        evidence[0, game.topology.critical, RANK_OF_PORT.get(service.port, OTHER_PORTS)] += 1
+    evidence[0, list(game.scenario.routes()[0]), ESCALATE_FOUND] = 1
+    return before.after(np.array([game.idle_action]), TimeStep.of(observations, evidence=evidence))

@@ -95,12 +95,15 @@ def _batch_setting(spec: RunSpec) -> str:
 def input_type(spec: RunSpec, game: Game) -> type[np.generic]:
     """Return the type of a learner's inputs. A bare observation can be made of bytes, and all else is floats."""
     masked = spec.policy.actions == "useful" or game.masks_actions
-    return np.float32 if spec.policy.memory or masked or spec.shows_advice else game.observation_type
+    derived = spec.policy.memory or spec.policy.evidence
+    return np.float32 if derived or masked or spec.shows_advice else game.observation_type
 
 
 def _layers(spec: RunSpec, game: Game) -> list[int]:
     """Return the widths of the inputs, roughly, and of the hidden layers."""
     features = MEMORY_FEATURES * game.hosts if spec.policy.memory else game.observation_size
+    if spec.policy.evidence:
+        features += len(game.evidence_fields) * game.hosts
     hidden = spec.dqn.hidden if spec.agent == "dqn" else spec.ppo.hidden
     return [spec.guidance_after(0, game).inputs(features), *hidden]
 

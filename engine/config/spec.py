@@ -42,6 +42,7 @@ class PolicySettings(Struct, frozen=True):
     """What a learner sees and may do."""
 
     memory: bool = False  # features of blue's memory, in place of the bare observation
+    evidence: bool = False  # features of the raw evidence and its history, as well
     actions: Literal["all", "no_decoys", "useful"] = "all"
     start_from: str | None = None  # a trained agent whose weights it starts with
 

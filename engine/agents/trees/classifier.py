@@ -11,6 +11,7 @@ from ....models import checkpoint
 from ....models.losses import cross_entropy, gradient_of
 from ....models.networks import MLP
 from ....models.optimisers import SOAP
+from ...config.spec import PolicySettings
 from ...errors import InputError
 from ...games.cage2 import BlueView, Cage2
 from ...store.records import Attachments
@@ -29,7 +30,7 @@ class Classifier:
 
     def __init__(self, game: Cage2, seed: int = 0) -> None:
         self.game = game
-        self.extractor = FeatureExtractor(game, memory=True, actions="all")
+        self.extractor = FeatureExtractor(game, PolicySettings(memory=True))
         self._network = MLP((len(self.extractor.names), *HIDDEN, len(CLASSES)), torch.Generator().manual_seed(seed))
 
     def probabilities(self, view: BlueView) -> NDArray[np.float32]:

@@ -4,9 +4,10 @@ import numpy as np
 
 from ...protocols import NOTHING, Array
 from .game import Cage2
-from .kernel import recall
-from .network import lay_out
-from .terms import Attacker
+from .kernel import forensics, recall
+from .kernel.red import BEST_EXPLOIT_PROBABILITY, SQL_PORT, SSH, WEB_PORTS
+from .network import ROOT_LISTENER, lay_out
+from .terms import EXPLOITS, Attacker
 from .view import BlueView
 
 
@@ -27,6 +28,12 @@ class MemoryKernel:
             *(f"{game.action_names[action]} {state}" for action in decoys for state in ("stands", "was scanned")),
             *recall.OVERALL_FEATURES,
         )
+        self._cover = _cover(self._facts)
+        self._workstations = np.array([host.tier == "user" for host in game.scenario.hosts.values()])
+        self.evidence_names = (
+            *(f"{host} {feature}" for host in game.host_names for feature in forensics.HOST_FEATURES),
+            *forensics.OVERALL_FEATURES,
+        )
 
     def remember(self, actions: Array, view: BlueView) -> None:
         """Note in the view's memory the actions that led to it, and the activity and evidence that it shows."""
@@ -42,8 +49,31 @@ class MemoryKernel:
         recall.write_features(view.memory, *sight, view.step, width, self._reveals, self._decoys, features)
         return features
 
-    def useless(self, view: BlueView) -> Array:
+    def evidence_features(self, view: BlueView) -> Array:
+        """Return the features that each row's evidence gives, in the order of `evidence_names`."""
+        features = np.zeros((len(view), len(self.evidence_names)), np.float32)
+        forensics.write_evidence_features(view.memory, view.step, self._cover, self._workstations, features)
+        return features
+
+    def useless(self, view: BlueView, evidence: bool) -> Array:
         """Return 1 for each of the game's useful actions that cannot help just now, and 0 for the others."""
         useless = np.zeros((len(view), len(self._useful)), np.float32)
         recall.mark_useless_actions(view.memory, self._useful, useless)
+        if evidence:
+            forensics.mark_groundless_actions(view.memory, self._useful, useless)
         return useless
+
+
+def _cover(facts: Array) -> Array:
+    """Return how much decoys lower the chance that an exploit gives root or a login, as `[hosts, decoys' ports]`."""
+    masks = np.arange(1 << len(EXPLOITS))
+    candidates = np.where(masks & WEB_PORTS, masks, masks & ~SQL_PORT)
+    is_open = candidates[:, None] >> np.arange(len(EXPLOITS)) & 1
+    is_best = is_open * (is_open.cumsum(axis=1) == 1)
+    others = is_open.sum(axis=1, keepdims=True) - 1
+    straying = (1 - BEST_EXPLOIT_PROBABILITY) * (others > 0)
+    choices = is_best * (1 - straying) + (is_open - is_best) * straying / np.maximum(others, 1)
+    lasting = facts["meets"] == ROOT_LISTENER
+    lasting[:, SSH] = facts["weak_password"] & (facts["listening"][:, SSH] > 0)
+    chances = np.take_along_axis(lasting @ choices.T, facts["ports"][:, None] | masks, axis=1)
+    return np.asarray(chances[:, :1] - chances, np.float32)

@@ -144,6 +144,9 @@ class Cage2(Game):
         by_host = tuple(f"{host} {feature}" for host in self.host_names for feature in _OBSERVED[self.rules])
         return (*by_host, "isolated share", "compromised share") if self.rules == "thesis" else by_host
 
+    def evidence_feature_names(self) -> tuple[str, ...]:
+        return self.memory_kernel.evidence_names
+
     def action_set(self, name: str) -> NDArray[np.int64]:
         if name == "useful":
             return self.useful_actions

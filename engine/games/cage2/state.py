@@ -100,6 +100,11 @@ MEMORY = np.dtype(
         ("decoy_count", "u2"),
         ("decoys", "u1"),  # the ports that decoys hold open, one bit for each exploit
         ("decoys_scanned", "u1"),  # the decoys' ports that were open at the latest scan
+        # These are worked out from the raw evidence, in `kernel/forensics.py`.
+        ("last_break_in", "i4"),
+        ("sessions", "u1"),  # red's hold on the host, as bits of `Session`
+        ("ever_lingered", "?"),  # red has at some time had a turn in which to escalate here
+        ("decoys_seen", "u1"),  # the decoys' ports that were open at `last_scanned`
     ],
     align=True,
 )

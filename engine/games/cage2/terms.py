@@ -53,6 +53,16 @@ class Trace(IntEnum):
     LOGIN = 6
 
 
+class Session(IntEnum):
+    """What the evidence shows of red's hold on a host. Each is one bit, and a host can have several."""
+
+    REMOVABLE = 1  # a user's shell that the monitoring saw, which Remove kills
+    HIDDEN = 2  # a login, or a user's shell that the monitoring missed
+    ROOT = 4
+    LINGERED = 8  # a session has outlasted one of blue's moves, so red may have escalated unseen
+    POSSIBLE = 16  # the host's only listener took a lone connection, which may be a scan or a missed shell
+
+
 class Cause(IntEnum):
     """The reasons for which blue loses reward."""
 

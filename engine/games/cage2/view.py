@@ -51,8 +51,11 @@ class BlueView(View):
     def features(self, memory: bool = False) -> Array:
         return self.game.memory_kernel.features(self) if memory else self.observations
 
-    def useless(self) -> Array:
-        return self.game.memory_kernel.useless(self)
+    def evidence_features(self) -> Array:
+        return self.game.memory_kernel.evidence_features(self)
+
+    def useless(self, evidence: bool = False) -> Array:
+        return self.game.memory_kernel.useless(self, evidence)
 
     def gist(self) -> Array:
         """Leave out scans, which green causes too, and patch scores."""

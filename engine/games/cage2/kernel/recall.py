@@ -6,8 +6,9 @@ from ....protocols import NOTHING
 from ...jit import entry_point, rule
 from ...status import PATCH_UNIT, Activity, Belief
 from ..state import Record, Table
-from ..terms import CMD_FILE, CMD_FOUND, ESCALATE_FILE, ESCALATE_FOUND, Trace, Verb
+from ..terms import CMD_FILE, CMD_FOUND, ESCALATE_FILE, ESCALATE_FOUND, Session, Trace, Verb
 from .blue import takes_decoy
+from .forensics import note_lingering, note_sessions
 from .records import read_alert
 
 # fmt: off
@@ -51,9 +52,10 @@ def note_move(known: Record, action: Record, step: int) -> None:
         known.last_analysed = step
     elif action.verb == Verb.RESTORE:
         known.last_restored = step
-        known.decoys = known.decoy_count = known.alert = known.files = 0
+        known.decoys = known.decoy_count = known.alert = known.files = known.sessions = 0
     elif action.verb == Verb.REMOVE:
         known.last_removed = step
+        known.sessions &= ~Session.REMOVABLE.value
     elif action.verb == Verb.DECOY and takes_decoy(action, known.decoys):
         known.decoys |= 1 << action.opens
         known.decoy_count += 1
@@ -75,6 +77,7 @@ def remember_evidence(facts: Table, evidence: Table, step: int, memory: Table) -
     num_envs, hosts, fields = evidence.shape
     for env_index in range(num_envs):
         for host in range(hosts):
+            note_lingering(memory[env_index, host])
             records = 0
             for field in range(fields):
                 records |= evidence[env_index, host, field]
@@ -92,6 +95,7 @@ def note_records(known: Record, counts: Table, fact: Record, step: int) -> None:
         known.alert = alert
         known.alert_rank = rank
     known.files |= CMD_FILE * counts[CMD_FOUND] | ESCALATE_FILE * counts[ESCALATE_FOUND]
+    note_sessions(known, fact, step)
 
 
 @entry_point
