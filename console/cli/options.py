@@ -12,7 +12,7 @@ from click.shell_completion import CompletionItem
 from ...engine.errors import InputError
 
 if TYPE_CHECKING:
-    from ...engine.store.records import Position
+    from ...engine.store.records import Labels, Position
 
 INTERRUPTED = 130
 
@@ -51,6 +51,11 @@ llm_options = with_options(
 headless_option = click.option(
     "--headless", is_flag=True, help="Stay in the foreground with a progress bar, and no console."
 )
+label_options = with_options(
+    click.option("--name", metavar="NAME", help="What to call the run; by default a name is made up."),
+    click.option("--tag", "tags", multiple=True, metavar="TAG", help="A word to find it by. Repeat it for more."),
+    click.option("--note", metavar="TEXT", help="A line on what it is for."),
+)
 trust_option = click.option(
     "--trust", "trusted", multiple=True, metavar="NAME", help="Let the run use this module:attribute or server again."
 )
@@ -75,6 +80,19 @@ def parse_step(text: str) -> Position:
     if not (place := re.fullmatch(r"(\d{1,15}):(\d{1,15})", text.strip(), re.ASCII)):
         raise InputError(f"--step {text}: write the episode and the step, as in 41:12.")
     return Position(int(place[1]), int(place[2]))
+
+
+def take_labels(options: dict[str, Any]) -> Labels:
+    """Take the values of `label_options` out of a command's options, and check them."""
+    from ...engine.store.labels import make_labels, require_free
+
+    name = options.pop("name")
+    if name is not None and not name.strip():
+        raise InputError("--name is empty. Give a name, or leave the option out.")
+    labels = make_labels(name, options.pop("tags"), options.pop("note"))
+    if labels.name:
+        require_free(labels.name)
+    return labels
 
 
 def gather_changes(changes: Iterable[str], options: Mapping[str, Any]) -> dict[str, Any]:

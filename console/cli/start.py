@@ -15,10 +15,12 @@ from .options import (
     gather_changes,
     headless_option,
     json_option,
+    label_options,
     llm_options,
     parse_step,
     run_argument,
     set_option,
+    take_labels,
     trust_option,
     with_options,
 )
@@ -27,6 +29,7 @@ from .terminal import open_console, prepare_console, require_terminal
 if TYPE_CHECKING:
     from ...engine.runs.launch import NewRun
     from ...engine.runs.preflight import Checked
+    from ...engine.store.records import Labels
 
 _speed_option = click.option("--speed", type=click.FloatRange(0.01, 1000), metavar="N", help="Run at N steps a second.")
 _paused_option = click.option("--paused", is_flag=True, help="Wait at the first step.")
@@ -42,6 +45,7 @@ _run_options = with_options(
     game_option,
     click.option("--scenario", metavar="NAME|FILE.yaml", help="The network."),
     click.option("--out", type=Path, metavar="FILE.db", help="Where the run goes. It is never overwritten."),
+    label_options,
     click.option(
         "--monitor", metavar="FILE", help="Score each step with an OOD detector from `watchfloor fit monitor`."
     ),
@@ -65,6 +69,7 @@ def train(preset: str | None, changes: tuple[str, ...], **options: Any) -> None:
     from ...engine.runs.specs import spec_for_training
 
     how = {name: options.pop(name) for name in ("out", "speed", "paused", "headless", "as_json")}
+    how["labels"] = take_labels(options)
     preset = preset or "guided"
     _start(spec_for_training(preset, gather_changes(changes, options)), preset, **how)
 
@@ -81,6 +86,7 @@ def play(preset: str | None, changes: tuple[str, ...], speed: float | None, head
     from ...engine.runs.specs import spec_for_play
 
     how = {name: options.pop(name) for name in ("out", "as_json", "blind")}
+    how["labels"] = take_labels(options)
     spec = spec_for_play(preset, gather_changes(changes, options), unattended=headless and speed is None)
     if speed is None and not headless:
         speed = 1.0
@@ -95,13 +101,14 @@ def _start(
     paused: bool,
     headless: bool,
     as_json: bool,
+    labels: Labels,
     blind: bool = False,
 ) -> None:
     from ...engine.runs.launch import create_run
     from ...engine.store.records import Status
 
     _prepare_output(headless, as_json)
-    run = create_run(checked, Path(preset).stem, Status(paused=paused, speed=speed), out, blind=blind)
+    run = create_run(checked, Path(preset).stem, Status(paused=paused, speed=speed), out, blind=blind, labels=labels)
     _follow(run, headless, as_json)
 
 
@@ -131,6 +138,7 @@ def resume(
 @click.option("--action", required=True, metavar="NAME", help="As in 'Restore Enterprise1'.")
 @click.option("--agent", metavar="AGENT", help="Who plays on; by default the run's own.")
 @click.option("--out", type=Path, metavar="FILE.db", help="Where the new run goes.")
+@label_options
 @trust_option
 @for_option
 @headless_option
@@ -145,6 +153,7 @@ def branch(
     for_agent: str | None,
     headless: bool,
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Repeat an episode of RUN up to a step, take another action, and play on in a new run."""
     from ...engine.config.loading import load_spec
@@ -152,14 +161,14 @@ def branch(
     from ...engine.store.catalogue import find_run
     from ..text import inert
 
-    parent = find_run(run)
+    labels, parent = take_labels(options), find_run(run)
     position = parse_step(step)
     number = parent.header.game.action_named(action)
     if agent:
         agent = load_spec("guided", {"agent": agent}).agent  # this checks the name, and makes a path absolute
     agent_index = parent.header.game.agent_named(for_agent) if for_agent else 0
     _prepare_output(headless, as_json)
-    new = create_branch(parent, position, number, agent, trusted, out=out, agent_index=agent_index)
+    new = create_branch(parent, position, number, agent, trusted, out=out, agent_index=agent_index, labels=labels)
     if reason := why_no_teacher(parent, [*trusted, agent or ""]):
         click.echo(inert(reason), err=True)
     _follow(new, headless, as_json)

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
+from msgspec import structs
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.widgets import Input
@@ -288,11 +289,11 @@ The final return is the mean of a run's last {FINAL} episodes. It is normalised
             self.say(f"{run.name} is not live.")
 
     async def action_rename(self) -> None:
-        from ...engine.runs.amend import rename
+        from ...engine.runs.amend import relabel
 
         def submit(run: RunReader, name: str) -> None:
             if name != run.header.name:
-                rename(run, name)
+                relabel(run, structs.replace(run.header.labels, name=name))
 
         if run := self._chosen():
             await self.app.push_screen(Entry(f"Rename {run.name}", "A new name", partial(submit, run), run.header.name))

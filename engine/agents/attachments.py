@@ -50,10 +50,10 @@ def attach(spec: RunSpec, game: Game, inherited: Attachments = NO_ATTACHMENTS) -
 
 def export_agent(saved: Saved, path: Path) -> None:
     with new_file(path) as draft:
-        draft.write_bytes(_whole(saved, depth=0).as_file())
+        draft.write_bytes(self_contained(saved).as_file())
 
 
-def _whole(saved: Saved, depth: int) -> Saved:
+def self_contained(saved: Saved, depth: int = 0) -> Saved:
     """Return the agent with the files that it needs to play, and with no folder names that it does not need."""
     spec = saved.header.spec
     gatherer = _Gatherer(saved.header.game, spec.llm, saved.attachments, depth + 1)
@@ -102,7 +102,7 @@ class _Gatherer:
 
     def _agent(self, name: str, saved: Saved) -> str:
         if name != "champion":
-            self.files[name] = _whole(saved, self._depth).as_file()
+            self.files[name] = self_contained(saved, self._depth).as_file()
         return name
 
     def _tree(self, name: str) -> None:

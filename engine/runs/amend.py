@@ -1,44 +1,62 @@
-"""Changes to a run that has no engine: its name, its bookmarks, and its removal."""
+"""Changes that the console makes to a run: its labels, its bookmarks, and its removal."""
 
 import os
-import re
+import time
 from contextlib import suppress
 from pathlib import Path
 
-from msgspec import structs
-
-from .. import paths
 from ..agents.attachments import attach
-from ..config.players import AGENTS, LEARNERS, TEACHERS
 from ..config.spec import RunSpec, map_files
 from ..errors import InputError
-from ..store.catalogue import run_files
+from ..store.catalogue import run_file, run_files
 from ..store.channel import Channel
+from ..store.commands import Relabel
+from ..store.labels import require_free, require_well_named
 from ..store.reader import RunReader
-from ..store.records import Position
+from ..store.records import Labels, Position
 from ..store.saved import split_checkpoint
 from .launch import amending, discard
 
+RELABEL_SECONDS = 5
 
-def rename(run: RunReader, name: str) -> None:
-    """Give a run another name, which is a link. Its file stays where it is, so its branches still find it."""
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,47}", name):
-        raise InputError("A name is up to 48 letters, digits, _ and -.")
-    if name.lower() in (*AGENTS, *TEACHERS, *LEARNERS):
-        raise InputError(f"{name} is the name of a built-in agent or teacher.")
-    real, new, old = run.path.resolve(), paths.home() / f"{name}.db", paths.home() / f"{run.name}.db"
-    if os.path.lexists(new) and new.resolve() != real:
-        raise InputError(f"There is already a run named {name}, or one that had this name at first.")
-    before = real.stat()
-    with amending(run) as writer:
-        writer.header(structs.replace(run.header, name=name))
-    with suppress(OSError):  # runs are listed by this time, and a renamed one should keep its place
-        os.utime(real, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+def relabel(run: RunReader, labels: Labels) -> None:
+    """Change a run's name, tags and note, whether or not it is live.
+
+    A new name is a link. The file stays where it is, so the run's branches still find it.
+    """
+    renamed = labels.name != run.header.name
+    if renamed:
+        require_well_named(labels.name)
+        require_free(labels.name, owner=run.path)
+    real, new, old = run.path.resolve(), run_file(labels.name), run_file(run.name)
+    if not _engine_relabels(run, labels):
+        before = real.stat()
+        with amending(run) as writer:
+            writer.labels(labels)
+        with suppress(OSError):  # `operator` takes the newest run by this time, which a new label must not change
+            os.utime(real, ns=(before.st_atime_ns, before.st_mtime_ns))
+    if not renamed:
+        return
     if not os.path.lexists(new):
         new.parent.mkdir(parents=True, exist_ok=True)
         new.symlink_to(real.name if real.parent == new.parent.resolve() else real)
     if old != new and old.parent == new.parent and old.is_symlink():
         old.unlink()
+
+
+def _engine_relabels(run: RunReader, labels: Labels) -> bool:
+    """Have a live run's engine write the labels, and wait for it. Return False if there is no engine to do so."""
+    if not run.channel.engine_lives():
+        return False
+    with suppress(FileNotFoundError):  # the run ended just now
+        run.channel.send(Relabel(labels))
+    deadline = time.monotonic() + RELABEL_SECONDS
+    while run.channel.engine_lives() and run.read_header().labels != labels:
+        if time.monotonic() > deadline:
+            return True  # It is in a long update, and will take the command after that.
+        time.sleep(0.02)
+    return run.read_header().labels == labels
 
 
 def delete(path: Path) -> None:

@@ -12,7 +12,7 @@ from ..config.trust import needs_naming, require_named
 from ..errors import InputError
 from ..store import review
 from ..store.reader import RunReader
-from ..store.records import Decision, Parent, Position, Status
+from ..store.records import NO_LABELS, Decision, Labels, Parent, Position, Status
 from ..store.saved import Saved
 from .launch import NewRun, create_run
 from .preflight import check
@@ -29,6 +29,7 @@ def create_branch(
     status: Status | None = None,
     out: Path | None = None,
     agent_index: int = 0,
+    labels: Labels = NO_LABELS,
 ) -> NewRun:
     """Make a run in which one agent takes another action at a step of its parent, which is only read.
 
@@ -38,7 +39,7 @@ def create_branch(
     """
     parent.require_revealed("A branch")
     header, spec = parent.header, parent.header.spec
-    decision = _replaced_decision(parent, position, action, agent_index)
+    decision = decision_allowing(parent, position, action, agent_index)
     moves = _opening_moves(parent, position, action, agent_index)
     if agent and kind_of(agent) == "learner":
         raise InputError(f"A branch plays one episode and trains nothing, so it cannot use {agent}. Name an agent.")
@@ -66,11 +67,12 @@ def create_branch(
         require_named(spec, named, header.name)
     require_named(branch, named, header.name)
     origin = Parent(header.name, str(parent.path.resolve()), header.created, *position)
-    return create_run(check(branch, header.scenario, inherited), "branch", status or Status(), out, parent=origin)
+    checked = check(branch, header.scenario, inherited)
+    return create_run(checked, "branch", status or Status(), out, parent=origin, labels=labels)
 
 
-def _replaced_decision(parent: RunReader, position: Position, action: int, agent_index: int) -> Decision:
-    """Return the logged decision that the branch changes, provided that the action was open to its agent."""
+def decision_allowing(parent: RunReader, position: Position, action: int, agent_index: int) -> Decision:
+    """Return the logged decision that a branch or a fix changes, provided that the action was open to its agent."""
     game = parent.header.game
     if (frame := parent.frame(position, agent_index)) is None or frame.over:
         raise InputError("{}: episode {}, step {} was not logged.".format(parent.path, *position))

@@ -18,6 +18,7 @@ from ..store.commands import (
     OperatorDecision,
     Override,
     Pause,
+    Relabel,
     Run,
     SaveCheckpoint,
     SetBreakpoints,
@@ -146,7 +147,7 @@ class Controller:
                 self.publish(speed=speed)
             case Accept() | TakeAgent() | Override():
                 return self._decide(command)
-            case HoldWeight() | SaveCheckpoint() | SetBreakpoints() | Bookmark():
+            case HoldWeight() | SaveCheckpoint() | SetBreakpoints() | Bookmark() | Relabel():
                 return self._adjust(command)
             case Explain(_, agent) if not 0 <= agent < len(self._reader.header.game.agents):
                 return f"There is no agent {agent}."
@@ -183,6 +184,8 @@ class Controller:
                 self.publish(breakpoints=wanted)
             case Bookmark(position, note):
                 self._writer.bookmark(position, note)
+            case Relabel(labels):
+                self._writer.labels(labels)
         return None
 
     def _decide(self, decision: OperatorDecision) -> str | None:

@@ -22,8 +22,9 @@ from ..errors import InputError
 from ..store import catalogue
 from ..store.blind import ENDED
 from ..store.channel import Channel, Taken
+from ..store.labels import require_free
 from ..store.reader import RunReader
-from ..store.records import Parent, RunHeader, Status
+from ..store.records import NO_LABELS, Labels, Parent, RunHeader, Status
 from ..store.writer import RunWriter
 from .preflight import Checked, check, require_fit
 
@@ -44,15 +45,18 @@ def create_run(
     link: bool = True,
     parent: Parent | None = None,
     blind: bool = False,
+    labels: Labels = NO_LABELS,
 ) -> NewRun:
     """Make a run's file. One that is made elsewhere gets a `link` in the home folder.
 
     The file is built in the control folder and then moved, so under its name there is a whole run or nothing.
     """
-    name = catalogue.unused_name()
-    listed = paths.home() / f"{name}.db"
+    name = labels.name or catalogue.unused_name()
+    require_free(name)
+    listed = catalogue.run_file(name)
     path = paths.absolute(out) if out else listed
     header = RunHeader(name, datetime.now(UTC), preset, checked.spec, checked.scenario, parent=parent, blind=blind)
+    header = structs.replace(header, tags=labels.tags, note=labels.note)
     channel = Channel(path)
     lock = _claim(path)
     try:
@@ -63,9 +67,10 @@ def create_run(
             writer.create(header, status, checked.attachments)
         _remove_journals(path)
         _unlist(path)
-        if link and (path.suffix != ".db" or path.parent.resolve() != listed.parent.resolve()):
+        is_listed = path.suffix == ".db" and path.parent.resolve() == listed.parent.resolve()
+        if link and not (is_listed and labels.name in ("", path.stem)):
             listed.parent.mkdir(parents=True, exist_ok=True)
-            listed.symlink_to(path)
+            listed.symlink_to(path.name if is_listed else path)
         draft.rename(path)
     except BaseException as error:
         discard(path)

@@ -208,7 +208,8 @@ class Engine:
         return now
 
     def _amend(self, **changes: object) -> None:
-        self._header = structs.replace(self._header, **changes)
+        labels = self._reader.read_header().labels  # the operator may have changed them meanwhile
+        self._header = structs.replace(self._header, **structs.asdict(labels), **changes)
         self._writer.header(self._header)
 
 

@@ -1,4 +1,4 @@
-"""Names runs, and finds them by name or path."""
+"""What the home folder holds: it names runs, and finds them by name or path."""
 
 import os
 import random
@@ -9,6 +9,7 @@ from .. import paths
 from ..errors import InputError, suggest
 from .channel import Channel
 from .reader import RunReader
+from .tensor_file import SUFFIX
 
 # fmt: off
 ADJECTIVES = (
@@ -22,6 +23,20 @@ ANIMALS = (
     "puffin", "raven", "seal", "stoat", "tapir", "vole", "walrus", "wren",
 )
 # fmt: on
+
+
+def run_file(name: str) -> Path:
+    """Return where the home folder has the run of this name, or a link to it."""
+    return paths.home() / f"{name}.db"
+
+
+def agent_file(name: str) -> Path:
+    """Return where the home folder keeps the agent of this name."""
+    return paths.home() / "agents" / f"{name}{SUFFIX}"
+
+
+def agent_files() -> list[Path]:
+    return sorted((paths.home() / "agents").glob(f"*{SUFFIX}"))
 
 
 def run_files() -> list[Path]:
@@ -41,8 +56,9 @@ def experiment_folders() -> list[Path]:
 
 
 def stamp() -> list[int]:
-    """Return a value that changes when a run or an experiment comes or goes."""
-    return [folder.stat().st_mtime_ns for folder in (paths.home(), paths.home() / "experiments") if folder.exists()]
+    """Return a value that changes when a run, an agent or an experiment comes or goes."""
+    folders = (paths.home() / name for name in ("", "agents", "experiments"))
+    return [folder.stat().st_mtime_ns for folder in folders if folder.exists()]
 
 
 def has_control_folder(run: Path) -> bool:
@@ -50,16 +66,20 @@ def has_control_folder(run: Path) -> bool:
     return Channel(run).folder.exists()
 
 
+def is_taken(name: str) -> bool:
+    return os.path.lexists(run_file(name)) or os.path.lexists(agent_file(name))
+
+
 def unused_name() -> str:
     name = f"{random.choice(ADJECTIVES)}-{random.choice(ANIMALS)}"
-    while os.path.lexists(paths.home() / f"{name}.db"):
+    while is_taken(name):
         name += str(random.randrange(10))
     return name
 
 
 def find_run(name: str, also: tuple[str, ...] = (), what: str = "run") -> RunReader:
     """Open a run by its name or its path. `also` are other names that the user may have meant."""
-    listed = paths.home() / f"{name}.db", paths.home() / f"{name.lower()}.db"
+    listed = run_file(name), run_file(name.lower())
     for file in (paths.absolute(name), *listed, paths.absolute(f"{name}.db")):
         if file.is_file():
             return RunReader(file)

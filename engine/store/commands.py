@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from .records import Breakpoints, Position
+from .records import Breakpoints, Labels, Position
 
 
 class _Command(Struct, frozen=True, tag_field="kind"):
@@ -77,6 +77,12 @@ class Bookmark(_Command, frozen=True, tag="bookmark"):
     note: Annotated[str, Meta(max_length=500)] | None
 
 
+class Relabel(_Command, frozen=True, tag="relabel"):
+    """Change the run's name, tags and note."""
+
+    labels: Labels
+
+
 class UseRules(_Command, frozen=True, tag="use_rules"):
     """Go on with the `rules` teacher, when the model cannot be had."""
 
@@ -86,5 +92,5 @@ class Stop(_Command, frozen=True, tag="stop"):
 
 
 OperatorDecision = Accept | TakeAgent | Override
-Adjustment = HoldWeight | SaveCheckpoint | SetBreakpoints | Bookmark
+Adjustment = HoldWeight | SaveCheckpoint | SetBreakpoints | Bookmark | Relabel
 Command = Pause | Run | Step | SetSpeed | OperatorDecision | Adjustment | Explain | UseRules | Stop

@@ -40,7 +40,7 @@ ADDED: dict[int, Tables] = {
     },
     4: {
         "frames": (None, {"evidence": str}),
-        "run": (None, {"blind": int, "revealed_episode": int, "revealed_step": int}),
+        "run": (None, {"blind": int, "revealed_episode": int, "revealed_step": int, "tags": str, "note": str}),
         "status": (None, {"touring": int}),
         "decision_times": (("episode", "step", "agent"), {"episode": int, "step": int, "agent": int, "seconds": float}),
     },

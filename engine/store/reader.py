@@ -129,12 +129,12 @@ class RunReader:
     def read_header(self) -> RunHeader:
         with self.open() as db:
             row = decoding.with_json(
-                db.execute("SELECT * FROM run").fetchone(), "spec scenario versions parent fingerprints tree"
+                db.execute("SELECT * FROM run").fetchone(), "spec scenario versions parent fingerprints tree tags"
             )
             # Overrides did not teach PPO before format 2, nor DQN before format 3. The run must repeat as it went.
             if self.format < (3 if row["spec"]["agent"] == "dqn" else 2):
                 row["spec"]["corrections"] = {"steps": 0}
-            header = msgspec.convert(row | {"blind": bool(row["blind"])}, RunHeader)
+            header = msgspec.convert(row | {"blind": bool(row["blind"]), "note": row["note"] or ""}, RunHeader)
             return blind.withheld_header(header) if self._withholding else header
 
     def status(self) -> Status:

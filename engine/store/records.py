@@ -40,6 +40,17 @@ class Parent(Struct, frozen=True):
     step: int
 
 
+class Labels(Struct, frozen=True):
+    """What the user calls a run. With no `name`, a new run is given one."""
+
+    name: str = ""
+    tags: tuple[str, ...] = ()
+    note: str = ""
+
+
+NO_LABELS = Labels()
+
+
 class RunHeader(Struct, frozen=True, dict=True):
     """What a run is, as opposed to how far it has got."""
 
@@ -59,6 +70,12 @@ class RunHeader(Struct, frozen=True, dict=True):
     # The step at which a blind run first ended, if it was resumed. From there on, the operator may know the truth.
     revealed_episode: int | None = None
     revealed_step: int | None = None
+    tags: tuple[str, ...] = ()
+    note: str = ""
+
+    @property
+    def labels(self) -> Labels:
+        return Labels(self.name, self.tags, self.note)
 
     @cached_property
     def game(self) -> Game:

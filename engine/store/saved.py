@@ -1,6 +1,7 @@
 """Trained agents where they are kept: in a run's checkpoints, or in a file of their own."""
 
 import hashlib
+import os
 import re
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from .. import paths
 from ..config.players import AGENTS
 from ..errors import InputError
 from ..protocols import Game
-from .catalogue import find_run
+from .catalogue import agent_file, agent_files, find_run
 from .reader import RunReader
 from .records import NO_ATTACHMENTS, Attachments, RunHeader
 from .tensor_file import SHIPPED, SUFFIX, pack, read_file, unpack
@@ -80,7 +81,7 @@ def find_saved(
     also: tuple[str, ...] = AGENTS,
     what: str = "agent",
 ) -> Saved:
-    """Read `champion`, an agent's file, `RUN` or `RUN@EPISODES`, provided that its actions mean the same in `game`.
+    """Read `champion`, a kept agent, an agent's file, `RUN` or `RUN@EPISODES`, if its actions mean the same in `game`.
 
     `also` are other names that the user may have meant, and `what` is the part that the agent is wanted for.
     """
@@ -88,8 +89,8 @@ def find_saved(
         saved = Saved.from_file(name, attachments[name])
     elif name == "champion":
         saved = Saved.from_file(name, read_file(CHAMPION))
-    elif name.lower().endswith(SUFFIX):
-        path = paths.absolute(name)
+    elif name.lower().endswith(SUFFIX) or ("/" not in name and os.path.isfile(agent_file(name))):  # noqa: PTH113
+        path = paths.absolute(name) if name.lower().endswith(SUFFIX) else agent_file(name)
         saved = Saved.from_file(str(path.resolve()), read_file(path))
     else:
         saved = _find_checkpoint(name, also, what)
@@ -109,7 +110,7 @@ def split_checkpoint(name: str) -> tuple[str, int | None]:
 
 def _find_checkpoint(name: str, also: tuple[str, ...], what: str) -> Saved:
     run_name, episodes = split_checkpoint(name)
-    run = find_run(run_name, also, f"{what} or run")
+    run = find_run(run_name, (*also, *(file.stem for file in agent_files())), f"{what} or run")
     saved = Saved.in_run(run, LATEST if episodes is None else episodes)
     if episodes not in (None, saved.episodes):
         kept = ", ".join(map(str, run.checkpoints()))

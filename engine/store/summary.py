@@ -4,13 +4,17 @@ from datetime import datetime
 from pathlib import Path
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ..errors import InputError
 from . import overview
+from .catalogue import agent_file
 from .reader import RunReader
+from .records import Parent, RunHeader
+from .saved import find_saved
+from .tensor_file import SUFFIX
 
-TREND_POINTS = 12
+TREND_POINTS = 24
 
 
 class Summary(Struct, frozen=True):
@@ -33,6 +37,12 @@ class Summary(Struct, frozen=True):
     normalised_return: float | None = None
     trend: tuple[float, ...] = ()  # the return at a few points of the run, if it was asked for
     blind: bool = False  # if so, it has no returns until it ends
+    agent: str = ""
+    game_name: str = ""  # as `--game` takes it
+    red: str = ""
+    parent: Parent | None = None  # the run and the step that a branch left, or that a kept agent was taught from
+    tags: tuple[str, ...] = ()
+    note: str = ""
 
     @property
     def score(self) -> float | None:
@@ -42,22 +52,37 @@ class Summary(Struct, frozen=True):
 
 
 def summarise(path: Path, trend: bool = False) -> Summary:
+    """Sum up a run, a kept agent or an experiment's folder. The last two have `agent` and `experiment` as states."""
     if path.is_dir():
         return Summary(path.name, str(path), "experiment", "")
     try:
+        if path.suffix == SUFFIX and path.parent == agent_file("").parent:
+            return _of_header(path.stem, path, find_saved(str(path)).header, "agent")
         reader = RunReader(path)
-        header, status, recent = reader.header, reader.status(), reader.recent()
-        column = f"{header.game.measure}_return"
+        status, recent = reader.status(), reader.recent()
+        column = f"{reader.header.game.measure}_return"
         returns = overview.returns(reader, TREND_POINTS).means[column] if trend else np.zeros(0)
     except InputError as error:
         return Summary(path.stem, str(path), "unreadable", str(error))
-    spec = header.spec
     seconds, raw_return, normalised_return = recent
-    return Summary(
-        name=reader.name,
-        path=str(path.resolve()),
-        state=status.state,
+    return structs.replace(
+        _of_header(reader.name, path, reader.header, status.state),
         message=status.message,
+        episodes_done=status.episodes_done,
+        seconds=seconds,
+        raw_return=raw_return,
+        normalised_return=normalised_return,
+        trend=tuple(returns[np.isfinite(returns)].tolist()),
+    )
+
+
+def _of_header(name: str, path: Path, header: RunHeader, state: str) -> Summary:
+    spec = header.spec
+    return Summary(
+        name=name,
+        path=str(path.resolve()),
+        state=state,
+        message="",
         created=header.created,
         preset=header.preset,
         game=header.game.id,
@@ -65,10 +90,11 @@ def summarise(path: Path, trend: bool = False) -> Summary:
         measure=header.game.measure,
         teacher=spec.teacher,
         episodes=spec.episodes,
-        episodes_done=status.episodes_done,
-        seconds=seconds,
-        raw_return=raw_return,
-        normalised_return=normalised_return,
-        trend=tuple(returns[np.isfinite(returns)].tolist()),
         blind=header.blind,
+        agent=spec.agent,
+        game_name=spec.game.option,
+        red=spec.game.red,
+        parent=header.parent,
+        tags=header.tags,
+        note=header.note,
     )

@@ -18,7 +18,7 @@ from sqlite_utils import Database
 from ..protocols import NOTHING
 from . import pieces
 from .commands import Command
-from .records import Attachments, LLMCall, Position, Reason, RunHeader, Status
+from .records import Attachments, Labels, LLMCall, Position, Reason, RunHeader, Status
 from .schema import migrations
 
 # WAL needs memory shared between all who open the file, which a network file system does not give.
@@ -71,6 +71,12 @@ class RunWriter:
         with self.atomic():
             self._db.execute("DELETE FROM run")
             self.rows("run", [fields | nested])
+
+    def labels(self, labels: Labels) -> None:
+        with self.atomic():
+            self._db.execute(
+                "UPDATE run SET name = ?, tags = ?, note = ?", [labels.name, _json(labels.tags), labels.note]
+            )
 
     def status(self, status: Status) -> None:
         nested = {name: _json(getattr(status, name)) for name in ("breakpoints", "answers", "answered")}

@@ -23,7 +23,7 @@ from watchfloor.engine.runs.process import Engine
 from watchfloor.engine.runs.specs import spec_for_play
 from watchfloor.engine.store import blind, commands
 from watchfloor.engine.store.reader import RunReader
-from watchfloor.engine.store.records import Position, Status
+from watchfloor.engine.store.records import Labels, Position, Status
 
 SEED = 987_654
 CHANGES = {"teacher": "rules", "agent": "sleep", "seed": SEED, "episodes": 2, "game.red": "meander", "game.steps": 12}
@@ -102,7 +102,7 @@ def test_a_killed_run_stays_blind_and_one_that_was_stopped_is_not_blind_again(ru
     [engine] = [child for child in psutil.Process().children() if str(run.path) in child.cmdline()]
     engine.send_signal(signal.SIGKILL)
     wait_for(lambda: run.status().state == "lost")
-    amend.rename(run, "study")
+    amend.relabel(run, Labels("study"))
     with pytest.raises(InputError, match="played blind"):
         run.episode_seed(1)
     launch.detach(launch.reopen(run, paused=True))

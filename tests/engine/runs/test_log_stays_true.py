@@ -20,7 +20,7 @@ from watchfloor.engine.store import pieces, tensor_file
 from watchfloor.engine.store.catalogue import find_run, run_files
 from watchfloor.engine.store.commands import Override, Run, Step, Stop
 from watchfloor.engine.store.reader import RunReader
-from watchfloor.engine.store.records import Position
+from watchfloor.engine.store.records import Labels, Position
 from watchfloor.engine.store.saved import find_saved
 
 RELEASED = Path(__file__).parents[2] / "data" / "released"
@@ -253,11 +253,11 @@ def test_a_renamed_run_takes_its_old_name_back():
     run, other = finished_run(), finished_run(changes={"episodes": 1})
     first = run.name
     for name in ("second", "third", first):
-        amend.rename(find_run(str(run.path)), name)
+        amend.relabel(find_run(str(run.path)), Labels(name))
         assert sorted(file.stem for file in run_files()) == sorted([name, other.name])
         assert find_run(name).header.name == name
     with pytest.raises(InputError, match="already a run"):
-        amend.rename(run, other.name)
+        amend.relabel(run, Labels(other.name))
 
 
 def test_agents_carry_on_in_mid_episode_in_another_process(tmp_path, own_code):
