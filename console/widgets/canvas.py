@@ -1,5 +1,7 @@
-"""A grid of characters on which wires join up where they meet."""
+"""A grid of characters on which the wires of one net join up, and those of different nets cross."""
 
+from collections import defaultdict
+from collections.abc import Hashable
 from itertools import groupby, pairwise
 
 from rich.style import Style
@@ -17,16 +19,16 @@ class Canvas:
 
     def __init__(self, width: int, height: int) -> None:
         self._cells = [[(" ", PLAIN)] * width for _ in range(height)]
-        self._wires: dict[tuple[int, int], int] = {}
-        self._hot: set[tuple[int, int]] = set()
+        self._wires = defaultdict[tuple[int, int], dict[Hashable, int]](dict)  # each net's directions, by cell
+        self._hot: set[tuple[tuple[int, int], Hashable]] = set()
 
     def write(self, x: int, y: int, text: str, style: Style) -> None:
-        if 0 <= y < len(self._cells):
+        if 0 <= y < len(self._cells) and x >= 0:
             row = self._cells[y]
             row[x : x + len(text)] = [(character, style) for character in text][: max(0, len(row) - x)]
 
-    def wire(self, *corners: tuple[int, int], hot: bool = False) -> None:
-        """Draw a wire through these corners. A `hot` one is heavy and red."""
+    def wire(self, *corners: tuple[int, int], net: Hashable, hot: bool = False) -> None:
+        """Draw a wire through these corners. A `hot` one is heavy and red. At a crossing, the upright wire is on top."""
         cells = [corners[0]]
         for x, y in corners[1:]:
             while (last := cells[-1]) != (x, y):
@@ -34,13 +36,14 @@ class Canvas:
         for pair in pairwise(cells):
             first, second = sorted(pair)
             across = first[1] == second[1]
-            self._wires[first] = self._wires.get(first, 0) | (RIGHT if across else DOWN)
-            self._wires[second] = self._wires.get(second, 0) | (LEFT if across else UP)
+            self._wires[first][net] = self._wires[first].get(net, 0) | (RIGHT if across else DOWN)
+            self._wires[second][net] = self._wires[second].get(net, 0) | (LEFT if across else UP)
         if hot:
-            self._hot.update(cells)
+            self._hot.update((cell, net) for cell in cells)
         for cell in cells:
-            table, style = (HEAVY, DANGER) if cell in self._hot else (LIGHT, FAINT)
-            self.write(*cell, table[self._wires.get(cell, 0)], style)
+            on_top, directions = max(self._wires[cell].items(), key=lambda wire: wire[1] & (UP | DOWN))
+            table, style = (HEAVY, DANGER) if (cell, on_top) in self._hot else (LIGHT, FAINT)
+            self.write(*cell, table[directions], style)
 
     def lines(self) -> list[Line]:
         """Return the rows, with neighbouring cells of the same style joined."""

@@ -1,10 +1,9 @@
-"""The network map. Each subnet is a bus of hosts, and links show how red can find its way inward."""
+"""The network map. Each subnet is a column of hosts, and links show how red can find its way inward."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
-from statistics import fmean
-from typing import NamedTuple, TypeVar
+from itertools import groupby
+from typing import NamedTuple
 
 from rich.style import Style
 from textual import events
@@ -13,46 +12,31 @@ from textual.message import Message
 from ...engine.games.status import Access, Activity, Belief
 from ...engine.protocols import NOTHING, Game
 from ...engine.store.records import Frame, Sighting, Truth
-from ..text import DANGER, FAINT, GOOD, PLAIN, STRONG, WARNING, Line, first_that_fits, plural, short_names, width_of
+from ..text import DANGER, FAINT, PLAIN, STRONG, WARNING, Line, first_that_fits, plural, short_names
+from . import signs
 from .canvas import Canvas
-from .panel import Contents, Panel
-from .topology import arrange
+from .map_layout import BEFORE_NAME, Block, Layout, Network, Spot, lay_out
+from .panel import Contents, Panel, padded
+from .signs import Sign, key_lines
+from .topology import Viewport, arrange, targets_of
 
-T = TypeVar("T")
-# The hosts of each subnet, from top to bottom.
-Subnets = dict[str, list[int]]
-
-
-class Sign(NamedTuple):
-    """A glyph on the map. Where not all hosts fit, those whose signs have the highest `alarm` are drawn."""
-
-    glyph: str
-    meaning: str
-    style: Style
-    alarm: int = 0
-
-
-CLEAN = Sign("○", "clean", GOOD)
-CRITICAL = Sign("★", "critical", GOOD, 1)
-FOOTHOLD = Sign("☠", "foothold", DANGER, 1)
-UNKNOWN = Sign("◌", "unsure", WARNING, 3)
-USER = Sign("◐", "user", WARNING + STRONG, 4)
-ROOT = Sign("●", "root", DANGER + STRONG, 5)
-DOWN = Sign("✖", "down", DANGER + STRONG, 6)
-SCAN = Sign("?", "scan", WARNING, 2)
-EXPLOIT = Sign("!", "exploit", DANGER + STRONG, 4)
-ISOLATED = Sign("⊘", "isolated", Style(color="blue", bold=True), 2)
-BLOCKED = Sign("#", "blocked", ISOLATED.style, 2)
-NO_MARK = Sign("", "", PLAIN)
-
-ACCESS_SIGNS = {Access.NONE: CLEAN, Access.USER: USER, Access.PRIVILEGED: ROOT}
-BELIEF_SIGNS = {Belief.NO: CLEAN, Belief.UNKNOWN: UNKNOWN, Belief.USER: USER, Belief.PRIVILEGED: ROOT}
-ACTIVITY_SIGNS = {Activity.SCAN: SCAN, Activity.EXPLOIT: EXPLOIT}
+ACCESS_SIGNS = {Access.NONE: signs.CLEAN, Access.USER: signs.USER, Access.PRIVILEGED: signs.ROOT}
+BELIEF_SIGNS = {
+    Belief.NO: signs.CLEAN,
+    Belief.UNKNOWN: signs.UNKNOWN,
+    Belief.USER: signs.USER,
+    Belief.PRIVILEGED: signs.ROOT,
+}
+ACTIVITY_SIGNS = {Activity.SCAN: signs.SCAN, Activity.EXPLOIT: signs.EXPLOIT}
 UNTOUCHED = Sighting(Activity.NONE, Belief.NO, isolated=False, patch=0.0)
-
-# The least room between two subnets, and the room after a host's name for its chance.
-MIN_GUTTER = 3
-CHANCE_WIDTH = 3
+TITLE = Style(bold=True, underline=True)
+# The room after a host's mark for its chance.
+CHANCE_WIDTH = 2
+CHANCE = Sign("12", "% chance of red", WARNING)
+# A title that is wider than its subnet may start this far to the left of it.
+OVERHANG = 3
+# The key leaves the map at least this many rows.
+LOWEST_MAP = 5
 
 
 class Node(NamedTuple):
@@ -65,28 +49,24 @@ class Node(NamedTuple):
 
     @property
     def alarm(self) -> int:
-        suspected = self.state != FOOTHOLD and self.chance >= 0.05
-        return max(self.state.alarm, self.mark.alarm, UNKNOWN.alarm if suspected else 0)
+        suspected = self.state is not signs.FOOTHOLD and self.chance >= 0.05
+        return max(self.state.alarm, self.mark.alarm, signs.UNKNOWN.alarm if suspected else 0)
 
     @property
     def is_alert(self) -> bool:
-        return self.alarm >= SCAN.alarm
+        return self.alarm >= signs.SCAN.alarm
 
     @property
     def held(self) -> bool:
-        return self.state in (USER, ROOT, DOWN)
-
-
-class Column(NamedTuple):
-    """Where a subnet is drawn."""
-
-    x: int
-    width: int
-    rows: dict[int, int]  # the row of each host
+        return self.state in (signs.USER, signs.ROOT, signs.DOWN)
 
 
 class NetworkMap(Panel):
-    """Draws the hosts as blue sees them, or as they truly are. What does not fit is folded away and counted."""
+    """Draws the hosts as blue sees them, or as they truly are.
+
+    If they do not all fit, it follows the newest alert until the operator pans it. The critical server and the host
+    that the teacher would act on are always in sight.
+    """
 
     class Clicked(Message):
         """Says that the operator clicked on a host."""
@@ -97,218 +77,261 @@ class NetworkMap(Panel):
 
     def __init__(self, game: Game) -> None:
         super().__init__("network")
-        self._names = game.host_names
-        self._topology = game.topology
+        self._game = game
         self._all_subnets = arrange(game.topology)
-        self._subnets: Subnets = {}  # without the hosts that are absent from this episode
+        self._targets = targets_of(game.topology)
+        self._network = Network({}, game.host_names, {})  # without the hosts that are absent from this episode
         self._hosts: list[Node] = []
-        self._chance_width = 0
-        self._columns: list[Column] = []
+        self._truth = False
+        self._advised = NOTHING
+        self._scanned = NOTHING  # by green, in the step before
+        self._episode = 0
+        self._newest_alert = NOTHING
+        self._following = True
+        self._viewport = Viewport()
+        self._drawn = Layout([], {}, [])
 
     def on_click(self, event: events.Click) -> None:
-        for column in self._columns:
-            for host, y in column.rows.items():
-                if event.y - 1 == y and column.x < event.x <= column.x + column.width + 1:
-                    self.post_message(self.Clicked(host))
+        for host, spot in self._drawn.spots.items():
+            if event.y - 1 == spot.y and spot.x < event.x <= spot.x + BEFORE_NAME + len(spot.name) + 2:
+                self.post_message(self.Clicked(host))
 
-    def pan(self, across: int, down: int) -> None:
-        """Move the map by subnets and by pages of hosts."""
+    def on_mouse_scroll_down(self, event: events.MouseEvent) -> None:
+        self._turn_wheel(event, 1)
+
+    def on_mouse_scroll_up(self, event: events.MouseEvent) -> None:
+        self._turn_wheel(event, -1)
+
+    def _turn_wheel(self, event: events.MouseEvent, direction: int) -> None:
+        if self.pan(0, direction):
+            event.stop()
+
+    def pan(self, across: int, down: int) -> bool:
+        """Move by subnets and by pages of hosts, and stop following alerts. Return False if all is in sight."""
+        subnets, spots = self._network.subnets, self._drawn.spots
+        if len(spots) == sum(map(len, subnets.values())):
+            return False
+        page, last = len(spots), 0
+        for block in self._drawn.blocks:
+            shown = sum(host in spots for host in subnets[block.subnet])
+            if hidden := len(subnets[block.subnet]) - shown:
+                page = min(page, max(1, shown - 2))  # Two rows may be held by pinned hosts.
+                last = max(last, hidden)
+        first_host = max(0, min(self._viewport.first_host + down * page, last))
+        self._viewport = Viewport(max(0, self._viewport.first_subnet + across), first_host)
+        self._following = False
+        self.fill(self._contents)
+        return True
 
     def follow(self) -> None:
-        """Let the map follow the newest alert."""
+        """Follow the newest alert again."""
+        self._following = True
+        self._viewport = Viewport()
+        self.fill(self._contents)
 
     def update(self, frame: Frame | None, truth: bool, chances: Sequence[float] | None = None) -> None:
         """Show this frame. `chances` are the planner's for each host; pass an empty list while they are awaited."""
-        sightings = frame.sightings if frame else [UNTOUCHED] * len(self._names)
+        names = self._game.host_names
+        sightings = frame.sightings if frame else [UNTOUCHED] * len(names)
+        truths = frame.truths if frame and truth else ()
+        advice = frame.decision.advised if frame and frame.decision else None
+        scanned = frame.history[-1].green_target if truths and frame and frame.history else None
+        self._truth = bool(truths)
+        self._advised = NOTHING if advice is None else self._game.actions[advice].host
+        self._scanned = names.index(scanned) if scanned in names else NOTHING
         self._hosts = [
-            self._node(host, seen, frame.truths[host] if frame and truth else None, chances[host] if chances else 0)
+            self._node(host, seen, truths[host] if truths else None, chances[host] if chances else 0)
             for host, seen in enumerate(sightings)
         ]
-        self._subnets = {
+        subnets = {
             subnet: present
             for subnet, hosts in self._all_subnets.items()
             if (present := [host for host in hosts if not sightings[host].absent])
         }
-        self._chance_width = 0 if chances is None else CHANCE_WIDTH
-        scanned = frame.history[-1].green_target if truth and frame and frame.history else None
-        self.fill(partial(self._contents, truth, scanned))
+        targets = {source: [end for end in ends if not sightings[end].absent] for source, ends in self._targets.items()}
+        self._network = Network(subnets, names, targets, 0 if chances is None else CHANCE_WIDTH)
+        self._note_newest_alert(frame.position.episode if frame else 0, sightings)
+        self.fill(self._contents)
+
+    def _note_newest_alert(self, episode: int, sightings: Sequence[Sighting]) -> None:
+        """Find the gravest thing that blue has just seen. After a quiet step, the alert before it stands."""
+        if active := [host for host, seen in enumerate(sightings) if seen.activity]:
+            self._newest_alert = max(active, key=lambda host: sightings[host].activity)
+        elif episode != self._episode:
+            gravest = max(range(len(self._hosts)), key=lambda host: self._hosts[host].alarm)
+            self._newest_alert = gravest if self._hosts[gravest].is_alert else self._game.topology.foothold
+        self._episode = episode
 
     def _node(self, host: int, seen: Sighting, truth: Truth | None, chance: float) -> Node:
+        topology = self._game.topology
         state = _true_state(truth) if truth else BELIEF_SIGNS[seen.belief]
-        mark = _mark(seen)
+        mark = _mark(seen, by_green=host == self._scanned)
         notes = (
             mark.meaning,
-            "" if state == CLEAN else state.meaning,
+            "" if state is signs.CLEAN else state.meaning,
             f"patch {seen.patch:.0%}" if seen.patch else "",
             plural(seen.decoys, "decoy") if seen.decoys else "",
         )
-        if host == self._topology.foothold:
-            state = FOOTHOLD
-        elif host == self._topology.critical and state == CLEAN:
-            state = CRITICAL
+        if host == topology.foothold:
+            state = signs.FOOTHOLD
+        elif host == topology.critical and state is signs.CLEAN:
+            state = signs.CRITICAL
+        elif host == topology.critical and mark is signs.NO_MARK:
+            mark = signs.CRITICAL._replace(style=state.style)
         return Node(state, mark, tuple(filter(None, notes)), chance)
 
-    def _contents(self, truth: bool, scanned: str | None, width: int, height: int) -> Contents:
-        """Draw the panel. `scanned` is the host that green scanned in the step before, which only the truth shows."""
-        if not self._subnets:
+    def _contents(self, width: int, height: int) -> Contents:
+        subnets = self._network.subnets
+        if not subnets:
             return Contents("Network", [])
-        legend = _legend(self._legend_signs(truth), width)[:2] if height >= 10 else []
-        map_height = height - len(legend)
-        shown, names = self._choose(width, map_height - 1)
-        canvas = self._draw_map(shown, names, width, map_height)
-        notes = []
-        if folded := [hosts for subnet, hosts in self._subnets.items() if subnet not in shown]:
-            alerts = sum(self._hosts[host].is_alert for hosts in folded for host in hosts)
-            notes.append(f"{len(folded)} more subnets, {alerts} alerts")
-        if self._chance_width:
-            notes.append("numbers: % chance of red")
-        if scanned:
-            notes.append(f"green scanned {scanned}")
-        footnote = first_that_fits(width - 2, *(" · ".join(notes[:count]) for count in (3, 2, 1)))
-        view, other = ("the truth", "blue") if truth else ("blue's view", "truth")
+        self._aim()
+        # The key keeps the same rows from step to step, so that the map holds still. It takes more only if it must.
+        most_rows = max(0, height - LOWEST_MAP)
+        key_rows = min(most_rows, height // 4, len(key_lines(signs.MAP_SIGNS, width)))
+        canvas = self._draw_map(width, height - key_rows)
+        if (needed := min(most_rows, len(self._key(width, key_rows)))) > key_rows:
+            key_rows = needed
+            canvas = self._draw_map(width, height - key_rows)
+        first = list(subnets).index(self._drawn.blocks[0].subnet)
+        self._viewport = self._viewport._replace(first_subnet=first)
+        key = self._key(width, key_rows)[:key_rows]
+        view, other = ("the truth", "blue") if self._truth else ("blue's view", "truth")
         subtitle = first_that_fits(width - 11, f"{view} (v: {other})", view)
-        return Contents("Network", canvas.lines() + legend, subtitle, footnote)
+        lines = padded(canvas.lines(), height - len(key)) + key
+        return Contents("Network", lines, subtitle, self._footnote(width - 2))
 
-    def _legend_signs(self, truth: bool) -> list[Sign]:
-        signs = [CLEAN, USER, ROOT, DOWN if truth else UNKNOWN, SCAN, EXPLOIT, ISOLATED]
-        if self._topology.critical != NOTHING:
-            signs.append(CRITICAL)
-        if self._topology.foothold != NOTHING:
-            signs.append(FOOTHOLD)
-        return signs
+    def _aim(self) -> None:
+        """Tell the viewport which hosts matter at this step."""
+        present = {host for hosts in self._network.subnets.values() for host in hosts}
+        pinned = [host for host in dict.fromkeys((self._game.topology.critical, self._advised)) if host in present]
+        self._viewport = Viewport(self._viewport.first_subnet, self._viewport.first_host, pinned)
+        if self._following:
+            alerts = [host for host, node in enumerate(self._hosts) if node.is_alert]
+            alerts.sort(key=lambda host: -self._hosts[host].alarm)
+            ahead = [end for host in (self._newest_alert, *alerts) for end in self._targets.get(host, ())]
+            wanted = [self._newest_alert, *alerts, *ahead]
+            self._viewport = self._viewport._replace(followed=self._newest_alert, wanted=wanted)
 
-    def _choose(self, width: int, rows: int) -> tuple[Subnets, tuple[str, ...]]:
-        """Return the most alarming subnets and hosts that fit, and the names, whole or short, to draw them with."""
-
-        def alarm(host: int) -> int:
-            return self._hosts[host].alarm
-
-        subnets: Subnets = {}
-        for subnet, hosts in self._subnets.items():
-            room = rows if len(hosts) <= rows else rows - 1  # The last row then counts the hosts that are left out.
-            subnets[subnet] = _most_alarming(hosts, max(1, room), alarm)
-        names = self._names
-        if _span(subnets, names) + (3 + self._chance_width) * len(subnets) > width:
-            names = short_names(names)
-        if self._chance_width and _span(subnets, names) + self._chance_width * len(subnets) <= width:
-            names = tuple(name + " " * self._chance_width for name in names)
-        count = min(len(subnets), width // 8 + 1)
-        while True:
-            kept = _most_alarming(list(subnets), count, lambda subnet: max(map(alarm, subnets[subnet])))
-            chosen = {subnet: subnets[subnet] for subnet in kept}
-            if count == 1 or _span(chosen, names) <= width:
-                return chosen, names
-            count -= 1
-
-    def _draw_map(self, shown: Subnets, names: tuple[str, ...], width: int, height: int) -> Canvas:
+    def _draw_map(self, width: int, height: int) -> Canvas:
+        network, viewport = self._network, self._viewport
         canvas = Canvas(width, height)
-        folded = {subnet: set(self._subnets[subnet]) - set(hosts) for subnet, hosts in shown.items()}
-        tallest = max(map(len, shown.values()))
-        if any(folded.values()):
-            tallest += 1
-        pitch = min(4, max(1, (height - 2) // max(1, tallest - 1)))  # the rows from one host to the next
-        top = 1 + max(0, height - 2 - (tallest - 1) * pitch) // 2
-        title_y = max(0, top - 2 if pitch > 2 else top - 1)
-        gutter = MIN_GUTTER + min(8, max(0, width - _span(shown, names)) // len(shown))
-        x = max(0, width - _span(shown, names, gutter)) // 2
-        self._columns = []
-        for subnet, hosts in shown.items():
-            spare_places = tallest - len(hosts) - (1 if folded[subnet] else 0)
-            rows = self._rows(hosts, top, pitch, spare_places)
-            column = Column(x, _column_width(hosts, names), rows)
-            room = min(column.width + gutter - 1, width - x)
-            title = f"{subnet} · gated" if subnet in self._topology.gated else subnet
-            canvas.write(x, title_y, first_that_fits(room, title, subnet), STRONG)
-            for y in rows.values():
-                canvas.wire((x, min(rows.values())), (x, y), (x + 1, y))
-            if folded[subnet]:
-                canvas.write(x, max(rows.values()) + pitch, *self._describe_folded(folded[subnet], room))
-            self._columns.append(column)
-            x += column.width + gutter
-        for left, right in pairwise(self._columns):
-            self._draw_links(canvas, names, left, right)
-        for column in self._columns:
-            room_for_notes = column.width - 1 if pitch > 1 else 0
-            for host, y in column.rows.items():
-                _draw_host(canvas, column.x + 1, y, self._hosts[host], names[host], room_for_notes)
+        must_show = [host for host in dict.fromkeys([*viewport.pinned, viewport.followed]) if host != NOTHING]
+        layout = lay_out(network, viewport, width, height)
+        if len(layout.blocks) < len(network.subnets) or not layout.spots.keys() >= set(must_show):
+            layout = lay_out(network, viewport, width, max(1, height - 1))
+            strays = [host for host in must_show if host not in layout.spots]
+            layout.spots.update(self._line_up(strays, width, height - 1))
+        self._drawn = layout
+        for wire in layout.wires:
+            canvas.wire(*wire.corners, net=wire.net, hot=self._is_hot(wire.source, wire.target))
+        for _, band in groupby(layout.blocks, lambda block: block.y):
+            self._draw_band(canvas, list(band), width)
+        for host, spot in layout.spots.items():
+            self._draw_host(canvas, host, spot)
         return canvas
 
-    def _rows(self, hosts: list[int], top: int, pitch: int, spare_places: int) -> dict[int, int]:
-        """Return a row for each host of the next subnet, slid down towards the hosts that lead to them."""
-        rows = {host: top + pitch * place for place, host in enumerate(hosts)}
-        before = self._columns[-1].rows if self._columns else {}
-        links = self._topology.links
-        pulls = [before[source] - rows[target] for source, target in links if source in before and target in rows]
-        slide = max(0, min(round(fmean(pulls or [0])), pitch * spare_places))
-        return {host: y + slide for host, y in rows.items()}
+    def _line_up(self, hosts: list[int], width: int, y: int) -> dict[int, Spot]:
+        """Set out in one row the hosts that must be seen although their subnets are out of sight."""
+        names, x = self._network.names, len("also ")
+        around = BEFORE_NAME + self._network.spare + 2
+        if x + sum(len(names[host]) + around for host in hosts) > width:
+            names = short_names(names)
+        spots = {}
+        for host in hosts:
+            spots[host] = Spot(x, y, names[host], letter="" if spots else "also ", label="", room=0)
+            x += len(names[host]) + around
+        return spots
 
-    def _describe_folded(self, hosts: set[int], room: int) -> tuple[str, Style]:
-        count = f"+{len(hosts):,}"
-        if alerts := sum(self._hosts[host].is_alert for host in hosts):
-            return first_that_fits(room, f"{count}, {alerts}!"), WARNING
-        return first_that_fits(room, f"{count} quiet", count), FAINT
+    def _is_hot(self, source: int, target: int) -> bool:
+        end = self._hosts[target]
+        return self._hosts[source].held and (end.held or end.mark in (signs.SCAN, signs.EXPLOIT))
 
-    def _draw_links(self, canvas: Canvas, names: tuple[str, ...], left: Column, right: Column) -> None:
-        """Draw the links between two neighbouring subnets. Those to the same host share a vertical lane."""
-        links = [(source, target) for source, target in self._topology.links if source in left.rows]
-        links = [(source, target) for source, target in links if target in right.rows]
-        targets = list(dict.fromkeys(target for _, target in links))
-        free = max(1, right.x - left.x - left.width - 1)
-        first_lane = left.x + left.width + max(0, free - len(targets)) // 2
-        for source, target in links:
-            lane = first_lane + targets.index(target) % free
-            start_x = left.x + len(names[source].rstrip()) + 3
-            start_y, end_y = left.rows[source], right.rows[target]
-            attacked = self._hosts[target].held or self._hosts[target].mark in (SCAN, EXPLOIT)
-            in_use = self._hosts[source].held and attacked
-            canvas.wire((start_x, start_y), (lane, start_y), (lane, end_y), (right.x, end_y), hot=in_use)
+    def _draw_band(self, canvas: Canvas, blocks: list[Block], width: int) -> None:
+        """Write the titles of some subnets that stand side by side, and count their hosts that are out of sight."""
+        title_end = column_end = width
+        for place, block in reversed(list(enumerate(blocks))):
+            subnet = block.subnet
+            earliest = blocks[place - 1].x + len(blocks[place - 1].subnet) + 1 if place else 0
+            x = min(block.x, max(title_end - len(subnet), block.x - OVERHANG, earliest))
+            title = f"{subnet}, gated" if subnet in self._game.topology.gated else subnet
+            room = title_end - x
+            canvas.write(x, block.y, first_that_fits(room, title, subnet).ljust(min(room, block.width)), TITLE)
+            if hidden := [host for host in self._network.subnets[subnet] if host not in self._drawn.spots]:
+                count, room = f"+{len(hidden):,}", column_end - block.x
+                if alerts := sum(self._hosts[host].is_alert for host in hidden):
+                    text = first_that_fits(room, f"{count}, {plural(alerts, 'alert')}", count)
+                    canvas.write(block.x, block.foot, text, WARNING + STRONG)
+                else:
+                    canvas.write(block.x, block.foot, first_that_fits(room, f"{count} quiet", count), FAINT)
+            title_end = x - 1
+            column_end = block.x - 1
+
+    def _draw_host(self, canvas: Canvas, host: int, spot: Spot) -> None:
+        node, write = self._hosts[host], partial(canvas.write, y=spot.y)
+        name_x = spot.x + BEFORE_NAME
+        after_name = name_x + len(spot.name)
+        calm = node.state.alarm < signs.UNKNOWN.alarm
+        write(x=spot.x - len(spot.letter), text=spot.letter, style=FAINT)
+        write(x=spot.x, text=f"{node.state.glyph} ", style=node.state.style)
+        write(x=name_x, text=spot.name, style=PLAIN if calm else node.state.style)
+        if host == self._advised:
+            write(x=spot.x + 1, text=signs.ADVISED.glyph, style=signs.ADVISED.style)
+        if node.chance >= 0.005 and node.state is not signs.FOOTHOLD:
+            style = DANGER + STRONG if node.chance >= 0.5 else WARNING
+            write(x=after_name, text=f" {min(node.chance * 100, 99):.0f}", style=style)
+        write(x=after_name, text=node.mark.glyph, style=node.mark.style)
+        if spot.label:
+            hot = any(self._is_hot(host, end) for end in self._targets[host])
+            write(x=after_name + 1 + self._network.spare, text=spot.label, style=DANGER + STRONG if hot else FAINT)
+        if spot.room and node.notes:
+            fewer_and_fewer = (" ".join(node.notes[:count]) for count in range(len(node.notes), -1, -1))
+            canvas.write(name_x, spot.y + 1, first_that_fits(spot.room, *fewer_and_fewer), FAINT)
+
+    def _key(self, width: int, rows: int) -> list[Line]:
+        """Return the key to the signs in sight. If it is too long, it leaves out the two that speak for themselves."""
+        layout = self._drawn
+        glyphs = {sign.glyph for host in layout.spots for sign in (self._hosts[host].state, self._hosts[host].mark)}
+        glyphs.update(spot.label[:1] for spot in layout.spots.values())
+        for wire in layout.wires:
+            glyphs.add((signs.HOT_LINK if self._is_hot(wire.source, wire.target) else signs.LINK).glyph)
+        if self._advised in layout.spots:
+            glyphs.add(signs.ADVISED.glyph)
+        in_sight = [sign for sign in signs.MAP_SIGNS if sign.glyph in glyphs]
+        if self._network.spare:
+            in_sight.append(CHANCE)
+        for obvious in (signs.LINK, signs.CLEAN):
+            if len(key_lines(in_sight, width)) > rows and obvious in in_sight:
+                in_sight.remove(obvious)
+        return key_lines(in_sight, width)
+
+    def _footnote(self, width: int) -> str:
+        """Say what is out of sight and how to reach it, and what green did."""
+        subnets, layout = self._network.subnets, self._drawn
+        green = f"green scanned {self._network.names[self._scanned]}" if self._scanned != NOTHING else ""
+        if not green and self._game.has_green and not self._truth:
+            scans = any(self._hosts[host].mark is signs.SCAN for host in layout.spots)
+            green = "a scan may be green's" if scans else ""
+        hidden = [host for hosts in subnets.values() for host in hosts if host not in layout.spots]
+        if not hidden:
+            return first_that_fits(width, green)
+        keys = "HJKL pan" if self._following else "F follows"
+        first = self._viewport.first_subnet
+        place = f"{len(hidden):,} more hosts"
+        if len(layout.blocks) < len(subnets):
+            place = f"subnets {first + 1}-{first + len(layout.blocks)} of {len(subnets)}"
+        alerts = sum(self._hosts[host].is_alert for host in hidden)
+        unseen = f"{plural(alerts, 'alert')} hidden" if alerts else ""
+        wordings = (place, unseen, keys, green), (place, unseen, keys), (unseen or place, keys), (keys,)
+        return first_that_fits(width, *(" · ".join(filter(None, parts)) for parts in wordings))
 
 
 def _true_state(truth: Truth) -> Sign:
-    return DOWN if truth.down else ACCESS_SIGNS[truth.access]
+    return signs.DOWN if truth.down else ACCESS_SIGNS[truth.access]
 
 
-def _mark(seen: Sighting) -> Sign:
+def _mark(seen: Sighting, by_green: bool) -> Sign:
     if seen.isolated:
-        return ISOLATED
-    return ACTIVITY_SIGNS.get(seen.activity, BLOCKED if seen.blocks else NO_MARK)
-
-
-def _draw_host(canvas: Canvas, x: int, y: int, node: Node, name: str, room_for_notes: int) -> None:
-    name = name.rstrip()
-    after_name = x + 2 + len(name)
-    canvas.write(x, y, node.state.glyph, node.state.style)
-    canvas.write(x + 2, y, name, node.state.style if node.held else PLAIN)
-    if node.chance >= 0.005 and node.state != FOOTHOLD:
-        style = DANGER + STRONG if node.chance >= 0.5 else WARNING
-        canvas.write(after_name, y, f" {min(node.chance * 100, 99):.0f}", style)
-    canvas.write(after_name, y, node.mark.glyph, node.mark.style)
-    fewer_and_fewer = (" ".join(node.notes[:count]) for count in range(len(node.notes), -1, -1))
-    canvas.write(x + 2, y + 1, first_that_fits(room_for_notes - 2, *fewer_and_fewer), FAINT)
-
-
-def _column_width(hosts: list[int], names: tuple[str, ...]) -> int:
-    """Return the width of a subnet: its bus, a glyph, a space, the longest name and a mark."""
-    return max(len(names[host]) for host in hosts) + 4
-
-
-def _span(subnets: Subnets, names: tuple[str, ...], gutter: int = MIN_GUTTER) -> int:
-    """Return the width of these subnets side by side."""
-    return sum(_column_width(hosts, names) + gutter for hosts in subnets.values()) - gutter
-
-
-def _most_alarming(items: Sequence[T], count: int, alarm: Callable[[T], int]) -> list[T]:
-    """Return the `count` most alarming items, in their original order."""
-    kept = set(sorted(items, key=alarm, reverse=True)[:count])
-    return [item for item in items if item in kept]
-
-
-def _legend(signs: list[Sign], width: int) -> list[Line]:
-    gap = "  " if width >= 44 else " "
-    lines: list[Line] = [[]]
-    for sign in signs:
-        entry = [(sign.glyph, sign.style), (f" {sign.meaning}", FAINT)]
-        if width_of(lines[-1] + entry) > width:
-            lines.append([])
-        lines[-1] += [*entry, (gap, PLAIN)]
-    return lines
+        return signs.ISOLATED
+    if by_green and seen.activity != Activity.EXPLOIT:
+        return signs.GREEN
+    return ACTIVITY_SIGNS.get(seen.activity, signs.BLOCKED if seen.blocks else signs.NO_MARK)

@@ -62,7 +62,8 @@ def key_lines(signs: Iterable[Sign], width: int) -> list[Line]:
     lines: list[Line] = []
     for sign in signs:
         entry = [(sign.glyph, sign.style), (f" {sign.meaning}", FAINT)]
-        if not lines or width_of(lines[-1] + entry) > width:
-            lines.append([])
-        lines[-1] += [*entry, (gap, PLAIN)]
+        line = next((line for line in lines if width_of(line + entry) <= width), None)
+        if line is None:
+            lines.append(line := [])
+        line += [*entry, (gap, PLAIN)]
     return lines

@@ -11,8 +11,8 @@ from ...engine.store.review import Episode
 from ..text import AGENT, FAINT, PLAIN, Line, short_names, width_of
 from .action_codes import LETTERS, NO_MOVE, move_letters
 from .canvas import Canvas
-from .network import DOWN, EXPLOIT, ISOLATED, ROOT, SCAN, UNKNOWN, USER, Sign
 from .panel import Contents, Panel
+from .signs import DOWN, EXPLOIT, ISOLATED, ROOT, SCAN, UNKNOWN, USER, Sign
 
 HEADING_WIDTH = 20
 QUIET = Sign("·", "", FAINT)

@@ -282,7 +282,8 @@ class RunScreen(Page):
         self._panels.toggle_truth()
 
     def action_pan(self, across: int, down: int) -> None:
-        self.query_one(NetworkMap).pan(across, down)
+        if not self.query_one(NetworkMap).pan(across, down):
+            self.say("The whole network is in sight.")
 
     def action_follow_alerts(self) -> None:
         self.query_one(NetworkMap).follow()
