@@ -28,7 +28,7 @@ class Canvas:
             row[x : x + len(text)] = [(character, style) for character in text][: max(0, len(row) - x)]
 
     def wire(self, *corners: tuple[int, int], net: Hashable, hot: bool = False) -> None:
-        """Draw a wire through these corners. A `hot` one is heavy and red. At a crossing, the upright wire is on top."""
+        """Draw a wire through these corners. A `hot` one is heavy and red. Where nets cross, the upright is on top."""
         cells = [corners[0]]
         for x, y in corners[1:]:
             while (last := cells[-1]) != (x, y):

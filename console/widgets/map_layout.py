@@ -82,7 +82,7 @@ class Layout(NamedTuple):
 class _Column:
     subnet: str
     rows: dict[int, int]  # the place of each host, counted in hosts from the top
-    names: tuple[str, ...]
+    names: dict[int, str]
     nets: list[Net] = field(default_factory=list)  # the wires to the next column
 
     @property
@@ -141,9 +141,9 @@ class _Draft:
 
     @property
     def whole_names(self) -> float:
-        """The share of the columns in which no name is shortened."""
+        """The share of the hosts in sight whose names are not shortened."""
         names = self._network.names
-        whole = [all(column.names[host] == names[host] for host in column.rows) for column in self._columns]
+        whole = [name == names[host] for column in self._columns for host, name in column.names.items()]
         return sum(whole) / len(whole)
 
     @property
@@ -167,23 +167,25 @@ class _Draft:
             hosts = viewport.hosts(members, each * columns)
             self.hidden += {subnet: len(members) - len(hosts)}
             if band and columns == 1 and len(hosts) == len(members):
-                band.append(_Column(subnet, _beside(band[-1].rows, hosts, network.targets, rows), short))
-                continue
-            for first in range(0, len(hosts), each):
-                band.append(_Column(subnet, {host: row for row, host in enumerate(hosts[first : first + each])}, short))
+                places = [_beside(band[-1].rows, hosts, network.targets, rows)]
+            else:
+                parts = (hosts[first : first + each] for first in range(0, len(hosts), each))
+                places = [{host: row for row, host in enumerate(part)} for part in parts]
+            band += [_Column(subnet, place, {host: short[host] for host in place}) for place in places]
         lanes = max(2, self._width // len(band) // 5)
         for left, right in pairwise(band):
             left.nets = route(network.targets, self._sources(left, right, viewport), right.rows, lanes)
         return band
 
     def _sources(self, left: _Column, right: _Column, viewport: Viewport) -> dict[int, int]:
-        """Return the rows of the hosts that may have wires. In a large subnet only the most pressing few do."""
+        """Return the rows of the hosts that may have wires. From a large subnet, only a few wires are drawn."""
         if len(left.rows) == len(self._network.subnets[left.subnet]) <= SMALL_SUBNET:
             return left.rows
         hosts = dict.fromkeys([*viewport.wanted, *viewport.pinned, *left.rows])
         targets = self._network.targets
-        linked = [host for host in hosts if host in left.rows and right.rows.keys() & targets.get(host, ())]
-        return {host: left.rows[host] for host in linked[:FEW_WIRES]}
+        ends = {host: frozenset(right.rows.keys() & targets.get(host, ())) for host in hosts if host in left.rows}
+        first_few = list(dict.fromkeys(filter(None, ends.values())))[:FEW_WIRES]
+        return {host: left.rows[host] for host in ends if ends[host] in first_few}
 
     def _find_unwired(self) -> dict[int, list[int]]:
         """Return, for each host in sight, the hosts that it leads to without a wire."""
@@ -203,10 +205,17 @@ class _Draft:
         self._labels = self._label_with(self._letters)
         whole = self._network.names
         for band in self.bands:
-            for column in sorted(band, key=lambda column: max(len(whole[host]) for host in column.rows)):
-                short, column.names = column.names, whole
-                if self._span(band) > self._width:
-                    column.names = short
+            for length in sorted({len(whole[host]) for column in band for host in column.rows}):
+                for column in band:
+                    before = column.names
+                    column.names = before | {host: whole[host] for host in before if len(whole[host]) == length}
+                    if column.names != before and self._span(band) > self._width:
+                        column.names = before
+        for column in self._columns:
+            room = self._column_width(column) - self._indent(column)
+            for host, name in column.names.items():
+                if self._length(column, host) + len(whole[host]) - len(name) <= room:
+                    column.names[host] = whole[host]
         letters, labels = self._letters, self._labels
         self._letters = {}
         for names in (whole, short_names(whole)):
@@ -276,7 +285,7 @@ class _Draft:
                 lane = end + gap // 2 + min(net.lane, column.gutter - 1)
                 for source in net.sources:
                     start = layout.spots[source]
-                    length = self._length(column, source) if start.label else BEFORE_NAME + len(start.name)
+                    length = self._length(column, source) - 1 if start.label else BEFORE_NAME + len(start.name)
                     for target in net.targets:
                         stop = layout.spots[target]
                         corners = (start.x + length, start.y), (lane, start.y), (lane, stop.y), (stop.x, stop.y)

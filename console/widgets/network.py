@@ -251,7 +251,7 @@ class NetworkMap(Panel):
         title_end = column_end = width
         for place, block in reversed(list(enumerate(blocks))):
             subnet = block.subnet
-            earliest = blocks[place - 1].x + len(blocks[place - 1].subnet) + 1 if place else 0
+            earliest = max(0, blocks[place - 1].x - OVERHANG) + len(blocks[place - 1].subnet) + 1 if place else 0
             x = min(block.x, max(title_end - len(subnet), block.x - OVERHANG, earliest))
             title = f"{subnet}, gated" if subnet in self._game.topology.gated else subnet
             room = title_end - x
@@ -318,7 +318,7 @@ class NetworkMap(Panel):
         first = self._viewport.first_subnet
         place = f"{len(hidden):,} more hosts"
         if len(layout.blocks) < len(subnets):
-            place = f"subnets {first + 1}-{first + len(layout.blocks)} of {len(subnets)}"
+            place = f"subnets {first + 1}-{first + len(layout.blocks)}/{len(subnets)}"
         alerts = sum(self._hosts[host].is_alert for host in hidden)
         unseen = f"{plural(alerts, 'alert')} hidden" if alerts else ""
         wordings = (place, unseen, keys, green), (place, unseen, keys), (unseen or place, keys), (keys,)

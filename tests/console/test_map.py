@@ -103,7 +103,7 @@ async def test_five_subnets_are_all_in_sight_at_80x24_with_their_short_names_who
     async with app.run_test(size=(80, 24)):
         await see(app, "Network")
         shown = map_text(app)
-    for name in ("Office", "DMZ", "Corporate", "Control", "Plant", "Desk0", "Proxy", "Admin", "Relay", "Pump"):
+    for name in ("Office", "DMZ", "Corporate", "Control", "Plant", "Desk0", "Proxy", "Files", "Relay", "Pump"):
         assert name in shown
 
 
@@ -142,7 +142,7 @@ async def test_a_critical_host_whose_subnet_is_out_of_sight_has_a_row_of_its_own
         + "hosts:\n"
         + "".join(
             f"  Node{n}: {{os: linux, tier: user, value: 1, listeners: [22/ssh/root], "
-            + (f"reveals: [Node{n + 1}]}}\n" if n < count - 1 else "critical: true}\n")
+            + (f"reveals: [Node{n + 1}]}}\n" if n < count - 1 else "critical: true, outage_cost: 1}\n")
             for n in range(count)
         )
     )
@@ -151,5 +151,5 @@ async def test_a_critical_host_whose_subnet_is_out_of_sight_has_a_row_of_its_own
     async with app.run_test(size=(80, 24)) as pilot:
         await see(app, "subnets 1-")
         assert re.search("also ★.Node23", screen_text(app))
-        await drive(app, pilot, ("L", "subnets 2-"), ("L " * count, f"-{count} of {count}"))
+        await drive(app, pilot, ("L", "subnets 2-"), ("L " * count, f"-{count}/{count}"))
         assert re.search("(?<!also )★.Node23", screen_text(app))

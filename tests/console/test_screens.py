@@ -43,11 +43,11 @@ async def test_three_panels_stand_side_by_side_and_the_map_hides_the_truth_until
         await pilot.press("j", "colon", "3", "2", "enter")
         shown = await see(app, "step 32/32")
         assert all(title in shown.splitlines()[1] for title in ("Network · blue's view", "Agent", "Teacher"))
-        assert "◐ Op" in shown
+        assert re.search("◐[ ◆]Op", shown)
         assert "✖" not in shown
         assert re.search(r"imp(act)? Op", shown)
         await pilot.press("v")
-        await see(app, "✖ Op")
+        await see(app, "✖◆Op")
 
 
 @pytest.mark.parametrize("rules", ["official", "thesis"])
@@ -68,11 +68,11 @@ async def test_a_large_network_shows_its_alerts_at_any_size(tmp_path, rules):
     app = Console(run, replay=True)
     async with app.run_test(size=(80, 24)) as pilot:
         await pilot.press("right", "right", "right")
-        assert re.search(r"\+2\d\d quiet", await see(app, f"◐ {breached}!"))
+        assert re.search(r"\+2\d\d quiet", await see(app, f"◐◆{breached}!"))
         for size in ((20, 6), (60, 15), (250, 70)):
             await pilot.resize_terminal(*size)
             await pilot.pause()
-        await see(app, f"◐ {breached}!")
+        await see(app, f"◐◆{breached}!")
 
 
 @pytest.mark.parametrize("size", [(80, 24), (160, 48)])
