@@ -2,7 +2,7 @@
 
 import gc
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, ClassVar
 
 from rich.segment import Segment
@@ -50,7 +50,9 @@ class Console(App[None]):
     SCREENS: ClassVar[dict[str, Callable[[], Screen[Any]]]] = {"chooser": Chooser, "reading": Reading, "help": Help}
     TITLE = "watchfloor"
 
-    def __init__(self, first: RunReader | Callable[[], Page] | None = None, replay: bool = False) -> None:
+    def __init__(
+        self, first: RunReader | Callable[[], Page] | None = None, replay: bool = False, trusted: Collection[str] = ()
+    ) -> None:
         """Open on a run, on the page that `first` makes, or by default on the list of runs."""
         self._ascii = [AsciiFilter()] if ascii.wanted() else []
         super().__init__(driver_class=TerminalDriver, ansi_color=True)
@@ -61,7 +63,7 @@ class Console(App[None]):
         self._make_first_page: Callable[[], Page]
         if isinstance(first, RunReader):
             self.reader = first
-            self._make_first_page = lambda: RunScreen(first, replay)
+            self._make_first_page = lambda: RunScreen(first, replay, trusted=trusted)
         else:
             self._make_first_page = first or RunsScreen
 

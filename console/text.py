@@ -10,6 +10,7 @@ from pathlib import Path
 from rich.cells import cell_len
 from rich.style import Style
 
+from ..engine.config.players import ON_TOP, base_of
 from ..engine.protocols import Game
 
 # These use the terminal's own colours, so that they suit its background.
@@ -144,4 +145,6 @@ def _stem(kind: str, room: int) -> str:
 
 def player_name(name: str) -> str:
     """Return an agent's or a teacher's name without its folder and file ending, so `runs/a.db@8` becomes `a@8`."""
+    if name.startswith(ON_TOP):
+        return ON_TOP + player_name(base_of(name))
     return re.sub(r"\.(?:db|safetensors|tree)(@\d+)?$", r"\1", name.rpartition("/")[2])

@@ -117,6 +117,14 @@ class View:
         past = Past(*([step[rows] for step in steps] for steps in self.past))
         return type(self)(self.game, time_step, self.step, past)
 
+    def repeated(self, rows: int, keeps_past: bool = True) -> Self:
+        """Return a view of so many copies of the first row, each of which can then go its own way."""
+        time_step = TimeStep._make(None if part is None else part[:1].repeat(rows, axis=0) for part in self.time_step)
+        past = None
+        if keeps_past:
+            past = Past(*([np.broadcast_to(step[0], (rows, *step.shape[1:])) for step in steps] for steps in self.past))
+        return type(self)(self.game, time_step, self.step, past)
+
     def copy(self) -> Self:
         """Return a view that may be changed. The past is shared, and is read-only."""
         time_step = TimeStep._make(None if part is None else part.copy() for part in self.time_step)
@@ -217,6 +225,18 @@ class Teacher(Protocol):
 
     def explain(self, action: int, view: View) -> str:
         """Say why it advised an action, in a view of one row."""
+
+
+class Policy(Protocol):
+    """What a planner asks of an agent that plays on in its simulated futures. `Agent` describes each member."""
+
+    explores: bool
+    needs_past: bool
+    max_envs: int
+
+    def catch_up(self, view: View) -> None: ...
+
+    def advise(self, view: View) -> NDArray[np.float32]: ...
 
 
 class Game(ABC):

@@ -53,6 +53,7 @@ def evaluate(
     """Score AGENT on the challenge's nine cells, beside the leaderboard.
 
     AGENT is champion, tree, planner, llm, rules, random, sleep, a run, an agent or tree file, or module:attribute.
+    planner@AGENT is the planner on top of any of the others.
     """
     from msgspec import structs
 
@@ -106,14 +107,14 @@ def evaluate(
 
 def _game_for(spec: RunSpec, names_game: bool) -> Game:
     """Return the spec's game. If the user named none, a trained agent that cannot play it is given its own."""
-    from ...engine.config.players import kind_of
+    from ...engine.config.players import base_of, kind_of
     from ...engine.store.saved import find_saved
     from ..text import inert
 
     game = spec.game.on(spec.game.load_scenario())
-    if names_game or kind_of(spec.agent) != "trained":
+    if names_game or kind_of(base_of(spec.agent)) != "trained":
         return game
-    own = find_saved(spec.agent).header.game
+    own = find_saved(base_of(spec.agent)).header.game
     if own.plays_like(game):
         return game
     click.echo(inert(f"This agent plays the game that it was trained on: {own.describe()}."), err=True)

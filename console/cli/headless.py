@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from ...engine.config.players import kind_of
+from ...engine.config.players import base_of, kind_of
 from ...engine.config.trust import named_in
 from ...engine.errors import InputError
 from ...engine.runs import launch
@@ -60,7 +60,7 @@ def _ways_on(reader: RunReader, name: str, failed: bool) -> list[str]:
     for needed in dict.fromkeys(named_in(spec)):
         arguments += ["--trust", needed]
     ways = [f"To go on: watchfloor resume {shlex.join(arguments)}"]
-    if failed and kind_of(spec.teacher) == "code" and reader.checkpoints():
+    if failed and kind_of(base_of(spec.teacher)) == "code" and reader.checkpoints():
         ways.append(f"If you must mend the teacher's code, train anew with --set policy.start_from={shlex.quote(name)}")
     return ways
 

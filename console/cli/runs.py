@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from ...engine.errors import InputError
-from .options import json_option, print_json, run_argument
+from .options import json_option, print_json, run_argument, trust_option
 from .terminal import open_console, prepare_console, require_terminal
 
 STOP_SECONDS = 60
@@ -14,25 +14,27 @@ STOP_SECONDS = 60
 
 @click.command()
 @run_argument
-def attach(run: str) -> None:
+@trust_option
+def attach(run: str, trusted: tuple[str, ...]) -> None:
     """Watch and steer RUN, a name or the path of a run file."""
-    _open(run, replay=False)
+    _open(run, replay=False, trusted=trusted)
 
 
 @click.command()
 @run_argument
-def replay(run: str) -> None:
+@trust_option
+def replay(run: str, trusted: tuple[str, ...]) -> None:
     """Replay RUN from its first step."""
-    _open(run, replay=True)
+    _open(run, replay=True, trusted=trusted)
 
 
-def _open(run: str, replay: bool) -> None:
+def _open(run: str, replay: bool, trusted: tuple[str, ...]) -> None:
     from ...engine.store.catalogue import find_run
 
     reader = find_run(run)
     require_terminal()
     prepare_console()
-    open_console(reader, replay)
+    open_console(reader, replay, trusted)
 
 
 @click.command()

@@ -40,7 +40,7 @@ _run_options = with_options(
     click.option(
         "--teacher",
         metavar="NAME",
-        help="llm, planner, rules, champion, tree, operator, none, a run, an agent's file, or module:attribute.",
+        help="llm, planner[@AGENT], rules, champion, tree, operator, none, a run, an agent's file or module:attribute.",
     ),
     game_option,
     click.option("--scenario", metavar="NAME|FILE.yaml", help="The network."),
@@ -185,6 +185,7 @@ def _prepare_output(headless: bool, as_json: bool) -> None:
 
 def _follow(run: NewRun, headless: bool, as_json: bool) -> None:
     """Start a run's engine: in this process if it is headless, and otherwise detached, with the console on it."""
+    from ...engine.config.trust import named_in
     from ...engine.runs.launch import detach
     from ...engine.store.reader import RunReader
 
@@ -194,7 +195,8 @@ def _follow(run: NewRun, headless: bool, as_json: bool) -> None:
         run_headless(run, as_json)
     else:
         detach(run)
-        open_console(RunReader(run.path))
+        reader = RunReader(run.path)
+        open_console(reader, trusted=named_in(reader.header.spec))  # the run could not have started without them
 
 
 def home() -> None:

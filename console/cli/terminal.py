@@ -8,7 +8,7 @@ import os
 import shlex
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 import click
@@ -40,7 +40,9 @@ def prepare_console() -> None:
     importlib.import_module("..app", __package__)
 
 
-def open_console(first: RunReader | Callable[[], Page] | None, replay: bool = False) -> None:
+def open_console(
+    first: RunReader | Callable[[], Page] | None, replay: bool = False, trusted: Collection[str] = ()
+) -> None:
     """Run the console on a run, on a page or on the list of runs, and then exit with its status."""
     from ..app import Console
     from ..driver import exit_status
@@ -48,7 +50,7 @@ def open_console(first: RunReader | Callable[[], Page] | None, replay: bool = Fa
     # Until the console holds the terminal, Ctrl+C is only noted, so that the user is still told of a run that started.
     interruptions: list[int] = []
     signal.signal(signal.SIGINT, lambda number, _: interruptions.append(number))
-    console = Console(first, replay)
+    console = Console(first, replay, trusted)
     console.call_later(lambda: console.action_interrupt() if interruptions else None)
     console.run()
     if console.problem:

@@ -1,12 +1,12 @@
 """A searchable list to choose from."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import BindingType
+from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.widgets import Input
 
@@ -55,12 +55,14 @@ class Choices:
     heading: Callable[[int], list[Line]] = lambda _: []  # draws the lines above the rows, from the width
     hint: str = "Type to search"
     on_view: Callable[[], None] = lambda: None  # is called when other rows may have come into sight
+    folded: Collection[int] = ()  # indices in `order` that are listed only in answer to a search
+    tab: tuple[str, Callable[[], object]] | None = None  # what tab does, in words, and a function that does it
 
 
 class Chooser(Dialog[int | None]):
     """A dialog that filters a list as the operator types. It is mounted once, and filled anew each time it opens."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [*ROW_KEYS]
+    BINDINGS: ClassVar[list[BindingType]] = [*ROW_KEYS, Binding("tab", "tab", priority=True)]
 
     def __init__(self) -> None:
         super().__init__()
@@ -82,14 +84,27 @@ class Chooser(Dialog[int | None]):
         self._query.placeholder = choices.hint
         self.update(choices)
 
-    def update(self, choices: Choices) -> None:
-        """Show those of these choices that match what has been typed."""
+    def update(self, choices: Choices, cursor_on: int | None = None) -> None:
+        """Show those of these choices that match what has been typed. The cursor goes to an index, or to the top."""
         self.choices = choices
         order = range(len(choices.names)) if choices.order is None else choices.order
         self.found = search(choices.names, order, self._searched)
+        if not self.is_searching:
+            self.found = [index for index in self.found if index not in choices.folded]
         count = f"{len(self.found):,} of {len(order):,} · enter {choices.verb}" if self.found else "nothing matches"
-        set_titles(self._box, choices.title, f"{count} · esc cancels")
-        self.rows.fill(len(self.found), cursor=0)
+        tab = f" · tab {choices.tab[0]}" if choices.tab else ""
+        set_titles(self._box, choices.title, f"{count}{tab} · esc cancels")
+        self.rows.fill(len(self.found), cursor=self.found.index(cursor_on) if cursor_on in self.found else 0)
+
+    @property
+    def is_searching(self) -> bool:
+        return bool(self._searched.strip())
+
+    def action_tab(self) -> None:
+        if self.choices.tab and self.is_active:
+            _, act = self.choices.tab
+            self.dismiss(None)
+            self.app.call_later(act)
 
     def _draw_row(self, row: int, width: int) -> Line:
         index = self.found[row]

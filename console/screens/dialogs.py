@@ -92,12 +92,13 @@ class Reading(Dialog[None]):
     def compose(self) -> ComposeResult:
         yield self._box
 
-    def read(self, title: str, lines: list[Line] | Callable[[int], list[Line]]) -> None:
+    def read(self, title: str, lines: list[Line] | Callable[[int], list[Line]], keep_place: bool = False) -> None:
         """Show these lines, or those that a function draws for the dialog's width."""
         self._title = title
-        self._draw = lines if callable(lines) else lambda _: lines[:MOST_LINES]
+        self._draw = lines if callable(lines) else lambda _: _not_too_many(lines)
         self._folded_width = None
-        self._first = 0
+        if not keep_place:
+            self._first = 0
         set_titles(self._box, title, "esc closes")
         self.action_scroll(0)
 
@@ -124,6 +125,12 @@ class Reading(Dialog[None]):
 
 class Help(Reading):
     """The dialog that holds a page's help. It is wider than the others, so that it has room for two columns."""
+
+
+def _not_too_many(lines: list[Line]) -> list[Line]:
+    if len(lines) <= MOST_LINES:
+        return lines
+    return [*lines[:MOST_LINES], [(f"… and {len(lines) - MOST_LINES:,} more lines.", FAINT)]]
 
 
 def _fold(line: Line, width: int) -> list[Line]:

@@ -44,6 +44,8 @@ class Agent(ABC):
     needs_past = True
     # The most environments that it cares to follow side by side.
     max_envs = 4096
+    # Whether it takes milliseconds or more for each row, and so is too slow to play on in the planner's futures.
+    deliberates = False
     # The name and the SHA-256 of its language model, if it has one, and the hash that format 2 had for that model.
     llm_identity: tuple[str, str] | None = None
     former_sha256: str | None = None
@@ -80,6 +82,15 @@ class Agent(ABC):
 
     def start_batch(self, seed: int) -> None:  # noqa: B027 - most agents keep nothing but the view
         """Get ready for a new batch of episodes."""
+
+    def consults(self) -> Sequence[Agent]:
+        """Return the other agents that it asks about each view."""
+        return ()
+
+    def catch_up(self, view: View) -> None:
+        """Get ready to play on from a view in mid-episode, whose rows all have the same past."""
+        for other in self.consults():
+            other.catch_up(view)
 
     def act(self, observation: ArrayLike) -> int:
         """Choose an action in a single environment."""

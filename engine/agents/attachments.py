@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import structs
 
 from ...models.settings import LLMSettings
-from ..config.players import AGENTS, LEARNERS, TEACHERS, TREES, kind_of
+from ..config.players import AGENTS, LEARNERS, ON_TOP, TEACHERS, TREES, kind_of
 from ..config.spec import RunSpec, map_files
 from ..errors import InputError
 from ..games.cage2 import as_cage2
@@ -79,13 +79,20 @@ class _Gatherer:
             return self._agent(saved.name, saved)
         if kind == "operator":
             return self._overrides(name)
-        if kind in ("rules", "planner") and name not in self._game.teachers:
-            raise InputError(f"There is no {name} for {self._game.describe()}.")
+        if kind in ("rules", "planner") and kind not in self._game.teachers:
+            raise InputError(f"There is no {kind} for {self._game.describe()}.")
+        if name.startswith(ON_TOP):
+            return ON_TOP + self._base(name.removeprefix(ON_TOP))
         if kind == "tree":
             self._tree(name)
         elif kind == "llm":
             self._prompts()
         return name
+
+    def _base(self, name: str) -> str:
+        if not name or kind_of(name) in ("planner", "learner", "none"):
+            raise InputError(f"{ON_TOP}{name}: after the @, name another agent that can play, as in {ON_TOP}champion.")
+        return self.player(name, AGENTS, "agent")
 
     def weights(self, name: str) -> str:
         """Copy an agent that only lends its weights, and so needs no teacher."""

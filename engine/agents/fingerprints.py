@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 
 from ...prompts.template import PARTS
-from ..config.players import kind_of
+from ..config.players import base_of, kind_of
 from ..config.spec import RunSpec
 from ..protocols import Game
 from ..store.overrides import read_overrides
@@ -27,6 +27,8 @@ def fingerprints(name: str, spec: RunSpec, game: Game, attachments: Attachments)
         case "llm":
             parts = [(PARTS / part).read_bytes() for part in ("host.jinja", "state.jinja")]
             return {name: _hash([prompt_text(spec.llm.prompt, attachments).encode(), *parts])}
+        case "planner" if name != base_of(name):
+            return {name: _hash([b"planner"])} | fingerprints(base_of(name), spec, game, attachments)
         case "tree":
             return {name: tree_fingerprint(read_tree(name, game, attachments), attachments)}
         case "code":

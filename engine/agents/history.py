@@ -1,6 +1,6 @@
 """Rebuilds what blue knew at a step, from the moves, observations and evidence before it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import repeat
 
@@ -23,6 +23,19 @@ def batch_views(
     for actions, time_step in zip(moves, time_steps, strict=False):
         view = view.after(actions, time_step)
         yield view
+
+
+def views_before(view: View) -> Iterator[View]:
+    """Yield the views that came before this one, in a game whose episodes start with nothing to see."""
+    moves, observations, evidence = view.past
+    if moves:
+        records = _from_the_start(evidence) if len(evidence) == len(moves) else None
+        yield from batch_views(view.game, moves[:-1], _from_the_start(observations), records)
+
+
+def _from_the_start(seen: Sequence[Array]) -> Iterator[Array]:
+    yield np.zeros(seen[0].shape, seen[0].dtype)
+    yield from (step.copy() for step in seen)
 
 
 def views_along(game: Game, history: History, agent: int = 0) -> Iterator[View]:

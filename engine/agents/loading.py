@@ -13,9 +13,9 @@ from msgspec import structs
 from ...models.llm.fetch import Progress
 from ...models.settings import LLMSettings
 from ..config.loading import change_spec
-from ..config.players import kind_of
+from ..config.players import base_of, kind_of
 from ..config.spec import RunSpec
-from ..config.trust import needs_naming
+from ..config.trust import unnamed
 from ..errors import InputError
 from ..games import GameSettings
 from ..games.cage2 import as_cage2
@@ -26,6 +26,7 @@ from ..store.saved import Saved, find_saved
 from .agent import Agent
 from .attachments import attach
 from .operator import OperatorAgent
+from .planner import PlannerAgent, require_quick
 from .scripted import BuiltInAgent, RandomAgent, SleepAgent
 from .user_agent import import_agent
 
@@ -55,8 +56,14 @@ def make_agent(
             agent = SleepAgent(game)
         case "random":
             agent = RandomAgent(game)
-        case "rules" | "planner":
+        case "rules":
             agent = BuiltInAgent(game, name)
+        case "planner" if base_of(name) in ("planner", "rules"):
+            agent = BuiltInAgent(game, "planner")
+        case "planner":
+            base = make_agent(base_of(name), game, llm, progress, attachments, trusted, device)
+            require_quick(base, base_of(name))
+            agent = PlannerAgent(game, base)
         case "code":
             agent = import_agent(name, game)
         case "llm":
@@ -88,12 +95,12 @@ def load_trained(
     spec = saved.header.spec
 
     def make_teacher() -> Agent:
-        if (needed := needs_naming(spec.teacher, spec)) and needed not in trusted:
+        if needed := unnamed(spec.teacher, spec, trusted):
             raise InputError(
                 f"{saved.name}: this agent is shown the advice of {needed}. A file never runs code or calls a "
-                f"server by itself, so name it again: --trust {needed} on `evaluate`, or --teacher elsewhere."
+                f"server by itself, so name it again: --trust {needed}, or --teacher where a command has no --trust."
             )
-        if kind_of(spec.teacher) == "code":
+        if kind_of(base_of(spec.teacher)) == "code":
             _tell_of_changed_teacher(saved)
         return make_agent(spec.teacher, saved.header.game, spec.llm, attachments=saved.attachments, trusted=trusted)
 
@@ -116,8 +123,8 @@ def load_agent(name: str, rules: str | None, scenario: str | None, trusted: Coll
     """Load an agent for a user's own program. A trained one plays its own game, and any other the official one."""
     spec = change_spec(RunSpec(), {"agent": str(name)}, "load_agent", Path.cwd())
     settings, network = GameSettings(rules="official"), None
-    if kind_of(spec.agent) == "trained":
-        header = find_saved(spec.agent).header
+    if kind_of(base := base_of(spec.agent)) == "trained":
+        header = find_saved(base).header
         settings, network = header.spec.game, header.scenario
     if rules:
         settings = structs.replace(settings, rules=rules)

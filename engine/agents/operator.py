@@ -1,5 +1,7 @@
 """The operator as a teacher: a run's overrides where they apply, and elsewhere the agent that was overridden."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..protocols import NOTHING, Game, View
@@ -24,6 +26,9 @@ class OperatorAgent(Agent):
             self._by_observation[observation] = action
             if any(gist):
                 self._by_gist[gist] = action
+
+    def consults(self) -> Sequence[Agent]:
+        return [self._otherwise]
 
     def _overrides(self, view: View) -> list[int]:
         """Return the override that applies to each row, or NOTHING."""

@@ -1,6 +1,6 @@
 """The networks that a spec trains, and the agents that checkpoints and agent files hold."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -53,6 +53,9 @@ class TrainedAgent(Agent):
     @cached_property
     def teacher(self) -> Agent:
         return self._make_teacher()
+
+    def consults(self) -> Sequence[Agent]:
+        return [self.teacher] if self.guidance.shows_advice else []
 
     def inputs(self, view: View) -> Array:
         shown = self.guidance.shows_advice

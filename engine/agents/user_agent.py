@@ -11,6 +11,7 @@ from ..games import GameSettings
 from ..games.cage2 import TITLES, Cage2
 from ..protocols import Game, View
 from .agent import Agent, Assessment
+from .history import views_before
 from .user_code import blaming, import_attribute
 
 METHODS = ("advise", "act_batch", "act")
@@ -23,7 +24,8 @@ class UserAgent(Agent):
 
     def __init__(self, game: Game, name: str, source: Any) -> None:
         super().__init__(game)
-        self._name, self._copies = name, [source]
+        self._name, self._source = name, source
+        self._copies = [source]
         self._method = next(method for method in METHODS if hasattr(source, method))
         self._answered = False  # code that has answered once was not written for another game
         self._resets = hasattr(source, "reset")
@@ -36,11 +38,25 @@ class UserAgent(Agent):
     def start_batch(self, seed: int) -> None:
         self._seed: int | None = seed  # the user's `reset` is called with it when it is next asked
 
+    def catch_up(self, view: View) -> None:
+        """If the user's object may be keeping notes, show a fresh copy of it the episode so far."""
+        if not self.remembers:
+            return
+        self._copies = [self._copy_of(self._source)]
+        self.start_batch(0)
+        # Where each row needs a copy, one goes through the episode, and the others are then copied from it.
+        for earlier in views_before(view.only(slice(1)) if self._one_each else view):
+            self.assess(earlier)
+
+    def _copy_of(self, source: Any) -> Any:
+        cure = "Each episode needs a copy, unless it has act_batch."
+        with blaming(f"{self._name} cannot be copied", cure if self._one_each else "The planner needs a copy."):
+            return copy.deepcopy(source)
+
     def _prepare(self, rows: int) -> None:
         """Make a copy for each row if each needs its own, and reset them at the start of a batch."""
-        with blaming(f"{self._name} cannot be copied", "Each episode needs a copy, unless it has act_batch."):
-            while self._one_each and len(self._copies) < rows:
-                self._copies.append(copy.deepcopy(self._copies[0]))
+        while self._one_each and len(self._copies) < rows:
+            self._copies.append(self._copy_of(self._copies[0]))
         if self._seed is not None:
             with blaming(f"{self._name} fails in reset(seed)"):
                 for number, source in enumerate(self._copies[:rows] if self._resets else ()):

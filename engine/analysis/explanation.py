@@ -13,7 +13,7 @@ from ..agents.history import view_at, views_along
 from ..agents.loading import load_trained, make_agent
 from ..agents.trained import TrainedAgent
 from ..config.loading import change_spec
-from ..config.players import kind_of
+from ..config.players import base_of, kind_of
 from ..config.trust import needs_naming
 from ..errors import InputError
 from ..games.cage2 import Cage2, as_cage2
@@ -108,7 +108,11 @@ class Explainer:
         spec = self._run.header.spec
         name = self._named_teacher or spec.teacher
         if not self._named_teacher and (needed := needs_naming(name, spec)):
-            cure = f"Name it again with --teacher {name}." if needed == name else "Name a checkpoint, as in RUN@100."
+            cure = (
+                f"Name it again with --teacher {name}."
+                if needed == base_of(name)
+                else "Name a checkpoint, as in RUN@100."
+            )
             raise InputError(f"This needs the run's teacher, {needed}, which a file never starts by itself. {cure}")
         return make_agent(name, self._game, spec.llm, attachments=self._run.attachments())
 

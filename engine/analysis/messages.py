@@ -8,22 +8,43 @@ from ..games.cage2.planner.forecast import Forecast
 from ..store.records import Position
 
 
+class Successor(Struct, frozen=True):
+    """Who should play on after the action that is priced: the `agent` of this name, or by default the run's own.
+
+    `trusted` holds the code and the servers that the operator has named.
+    """
+
+    agent: str | None = None
+    trusted: tuple[str, ...] = ()
+
+
+class PlaysOn(Struct, frozen=True):
+    """Who did play on. If that is not the agent that was wanted, `why_not` gives the reason."""
+
+    agent: str
+    checkpoint: int | None = None  # if it is the run's own learner: after how many episodes
+    why_not: str = ""
+
+
 class WhatIf(Struct, frozen=True, tag=True):
     """Asks the planner what some actions would cost. With no actions and no `search`, it asks only for the belief."""
 
     position: Position
     actions: tuple[int, ...] = ()
     search: bool = False
+    successor: Successor = Successor()
 
 
 class Outlook(Struct, frozen=True, tag=True):
-    """The planner's belief at a step, with its forecast for each action that was asked about."""
+    """The planner's belief at a step, with its forecast over `horizon` steps for each action that was asked about."""
 
     position: Position
     compromised: list[float]
     attackers: dict[str, float]
     mended: int
+    horizon: int
     forecasts: list[Forecast]
+    plays_on: PlaysOn | None  # if there are forecasts
 
 
 class Inspect(Struct, frozen=True, tag=True):
@@ -41,7 +62,34 @@ class Attribute(Struct, frozen=True, tag=True):
 
 
 class Score(Struct, frozen=True, tag=True):
-    """Asks for the scorecard."""
+    """Asks for the scorecard's next few steps, when so many are `done`."""
+
+    done: int = 0
+    successor: Successor = Successor()
+
+
+class Regret(Struct, frozen=True):
+    """How much more an action costs than the best one known, with the half-width of that figure's 95% interval."""
+
+    action: int
+    cost: float
+    margin: float
+
+
+class ScoredStep(Struct, frozen=True):
+    """The choices at one step. `regrets` has one for each of `operator`, `teacher` and `agent` that chose."""
+
+    position: Position
+    chosen_by: str | None  # whose action the operator played, if the operator decided this step
+    regrets: dict[str, Regret]
+    plays_on: PlaysOn
+
+
+class Scores(Struct, frozen=True, tag=True):
+    """Some more of the scorecard's steps, and how many it has in all."""
+
+    steps: list[ScoredStep]
+    total: int
 
 
 class Section(Struct, frozen=True):
@@ -64,4 +112,4 @@ class Refusal(Struct, frozen=True, tag=True):
 
 
 Request = WhatIf | Inspect | Attribute | Score
-Finding = Outlook | Findings | Refusal
+Finding = Outlook | Scores | Findings | Refusal

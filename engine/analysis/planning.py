@@ -1,34 +1,46 @@
 """Puts CAGE 2's planner to work on a logged run: its belief, its forecasts, a host's details and the scorecard."""
 
-from collections import Counter
-from functools import lru_cache
-from statistics import fmean
+import time
+from contextlib import suppress
 from typing import cast
 
+from ...models.intervals import margin_of_mean
 from ..agents.history import view_at
+from ..config.players import base_of, kind_of
+from ..errors import InputError
 from ..games.cage2 import BlueView, Cage2
-from ..games.cage2.inspection import inspect_host
+from ..games.cage2.inspection import TRUTH, inspect_host
 from ..games.cage2.planner.belief import Filter, Particles
 from ..games.cage2.planner.forecast import HORIZON
-from ..games.cage2.planner.lookahead import Lookahead
 from ..store import review
 from ..store.reader import RunReader
-from ..store.records import Position
-from .messages import Findings, Outlook, Section, WhatIf
+from ..store.records import Position, Scripted
+from .messages import Findings, Outlook, Regret, Score, ScoredStep, Scores, Section, Successor, WhatIf
+from .successors import Successors
 
-SCORED_STEPS = 100
-_CHOOSERS = ("operator", "teacher", "agent")
+# If the operator decided no step, the scorecard draws this many from all over the run.
+SAMPLED_STEPS = 50
+# The scorecard is sent in parts that take about this long, so that it fills while the operator reads.
+PART_SECONDS = 0.4
 
 
 class RunPlanner:
     """Follows the steps of one run with the planner. It keeps its latest belief, so the next step costs little."""
 
     def __init__(self, run: RunReader, game: Cage2) -> None:
-        self._run, self._game, self._filter = run, game, Filter(game)
-        self._lookahead = Lookahead(self._filter)
+        self._run = run
+        self._game = game
+        self._filter = Filter(game)
+        self._successors = Successors(run, self._filter)
         self._latest = 0, self._filter.start
-        self._search = lru_cache(256)(lambda position: self._lookahead.search(self._belief_at(position)))
-        self._lookahead.search(self._filter.start)  # loads the kernel
+        self._to_score: list[tuple[Position, Scripted | None]] = []
+
+    def warm_up(self) -> None:
+        """Load the kernel, and the run's own agent unless it needs a language model or the user's code."""
+        is_light = kind_of(base_of(self._run.header.spec.agent)) not in ("llm", "code")
+        with suppress(InputError):  # the first question will meet it again
+            lookahead, _ = self._successors.find(Successor(None if is_light else "rules"), episode=1)
+            lookahead.forecast(self._filter.start, [self._game.idle_action], horizon=2)
 
     def _belief_at(self, position: Position) -> Particles:
         episode, belief = self._latest
@@ -39,13 +51,20 @@ class RunPlanner:
         self._latest = position.episode, belief
         return belief
 
+    def _horizon(self, position: Position) -> int:
+        """Return how many steps are priced. Nothing is paid after the episode's end."""
+        return max(1, min(HORIZON, self._run.header.spec.game.steps + 1 - position.step))
+
     def outlook(self, request: WhatIf) -> Outlook:
-        belief = self._belief_at(request.position)
-        forecasts = self._lookahead.forecast(belief, request.actions)
-        if request.search:
-            forecasts = forecasts + self._search(request.position)
+        position = request.position
+        belief, horizon = self._belief_at(position), self._horizon(position)
+        forecasts, plays_on = [], None
+        if request.actions or request.search:
+            lookahead, plays_on = self._successors.find(request.successor, position.episode)
+            found = lookahead.shortlist(belief, horizon) if request.search else []
+            forecasts = lookahead.forecast(belief, list(dict.fromkeys([*request.actions, *found])), horizon)
         attackers = {} if self._run.read_header().withheld else belief.attackers  # its guess would soon name red
-        return Outlook(request.position, belief.compromised.tolist(), attackers, belief.mended, forecasts)
+        return Outlook(position, belief.compromised.tolist(), attackers, belief.mended, horizon, forecasts, plays_on)
 
     def inspect(self, position: Position, host: int) -> Findings:
         probability = self._belief_at(position).compromised[host]
@@ -53,36 +72,39 @@ class RunPlanner:
         history, seed = whole.history(position), whole.episode_seed(position.episode)
         tables = inspect_host(self._game, history.red, seed, history.moves[:, 0], history.sight[-1], host, probability)
         if self._run.read_header().withheld:
-            tables = {title: [row for row in rows if row[0] != "truth"] for title, rows in tables.items()}
+            del tables[TRUTH]
         return Findings([Section(title, rows) for title, rows in tables.items()])
 
-    def scorecard(self) -> Findings:
-        """Compare the operator, the teacher and the agent on the latest overrides, or else on steps from all over."""
-        overrides = dict(list(review.overrides(self._run).items())[-SCORED_STEPS:])
-        positions = overrides or sorted({position for position, *_ in self._run.sample_steps(SCORED_STEPS // 2)})
-        regrets: dict[str, list[float]] = {chooser: [] for chooser in _CHOOSERS}
-        wins, rows = Counter[str](), []
-        for position in positions:
-            scored = self._regrets(position, overrides.get(position))
-            for place, (chooser, (action, regret)) in enumerate(scored.items()):
-                regrets[chooser].append(regret)
-                wins[chooser] += regret == min(other for _, other in scored.values())
-                step = "" if place else f"{position.episode}:{position.step}"
-                rows.append((step, chooser, self._game.action_names[action], f"{regret:.2f}"))
-        summary = [(who, str(len(own)), f"{fmean(own):.2f}", str(wins[who])) for who, own in regrets.items() if own]
-        steps = "overrides" if overrides else "sampled steps"
-        title = f"Cost over {HORIZON} steps beyond the planner's best, on {steps}"
-        heading = "who", "choices", "mean regret", "best or tied"
-        return Findings(
-            [Section(title, [heading, *summary]), Section("By step", [("step", "who", "action", "regret"), *rows])]
-        )
+    def scores(self, request: Score) -> Scores:
+        """Score the next few of the steps that the operator decided or, if there are none, of steps from all over."""
+        if not request.done:
+            self._to_score = list(review.decided(self._run).items())
+        if not self._to_score:
+            sampled = {position for position, *_ in self._run.sample_steps(SAMPLED_STEPS)}
+            self._to_score = [(position, None) for position in sorted(sampled)]
+        steps, deadline = [], time.monotonic() + PART_SECONDS
+        for position, move in self._to_score[request.done :]:
+            steps.append(self._score(position, move, request.successor))
+            if time.monotonic() > deadline:
+                break
+        return Scores(steps, len(self._to_score))
 
-    def _regrets(self, position: Position, override: int | None) -> dict[str, tuple[int, float]]:
-        """Return the action of each one who chose at a step, and what it costs beyond the best that is known."""
+    def _score(self, position: Position, move: Scripted | None, successor: Successor) -> ScoredStep:
+        """Price the action of each one who chose at a step, beyond the best that is known, on the same futures."""
         if not ((frame := self._run.frame(position)) and frame.decision):
-            return {}
-        picks = override, frame.decision.advised, frame.decision.proposed
-        chosen = {chooser: pick for chooser, pick in zip(_CHOOSERS, picks, strict=True) if pick is not None}
-        costs = [forecast.cost for forecast in self._lookahead.forecast(self._belief_at(position), [*chosen.values()])]
-        least = min(self._search(position)[0].cost, *costs)
-        return {chooser: (chosen[chooser], cost - least) for chooser, cost in zip(chosen, costs, strict=True)}
+            raise InputError("{}: episode {}, step {} was not logged.".format(self._run.path, *position))
+        picks = {
+            "operator": move.action if move else None,
+            "teacher": frame.decision.advised,
+            "agent": frame.decision.proposed,
+        }
+        chosen = {chooser: pick for chooser, pick in picks.items() if pick is not None}
+        belief, horizon = self._belief_at(position), self._horizon(position)
+        lookahead, plays_on = self._successors.find(successor, position.episode)
+        samples = lookahead.samples(belief, [*chosen.values(), *lookahead.shortlist(belief, horizon)], horizon)
+        extra = samples - samples[samples.mean(axis=1).argmin()]
+        regrets = {
+            chooser: Regret(action, max(0.0, float(costs.mean())), margin_of_mean(costs) or 0.0)
+            for (chooser, action), costs in zip(chosen.items(), extra, strict=False)
+        }
+        return ScoredStep(position, move.chosen_by if move else None, regrets, plays_on)

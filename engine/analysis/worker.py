@@ -31,8 +31,11 @@ class Analyst:
         self._run = run
         self._planner = cache(lambda: RunPlanner(run, as_cage2(run.header.game, "The planner")))
         self._explainer = cache(self._make_explainer)
-        if isinstance(run.header.game, Cage2):
-            self._planner()  # so that it is ready before the first question
+
+    def warm_up(self) -> None:
+        """Get the planner ready for the first question."""
+        if isinstance(self._run.header.game, Cage2):
+            self._planner().warm_up()
 
     def answer(self, request: Request) -> Finding:
         try:
@@ -45,7 +48,7 @@ class Analyst:
                 case Attribute(position, agent):
                     return self._attribute(position, agent)
                 case _:
-                    return self._planner().scorecard()
+                    return self._planner().scores(request)
         except (InputError, ModelError) as error:
             return Refusal(str(error))
 
@@ -68,6 +71,8 @@ class Analyst:
 def serve(connection: Connection, path: Path) -> None:
     analyst = Analyst(RunReader(path))
     with suppress(EOFError, ConnectionError):  # the console has gone
+        if not connection.poll():
+            analyst.warm_up()
         while True:
             request = msgspec.json.decode(connection.recv_bytes(), type=Request)
             connection.send_bytes(msgspec.json.encode(analyst.answer(request)))

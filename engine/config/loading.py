@@ -15,7 +15,7 @@ from ...models.settings import LLMSettings
 from .. import documents, paths
 from ..errors import InputError
 from ..games import GameSettings, find_game
-from .players import AGENTS, LEARNERS, TEACHERS, kind_of
+from .players import AGENTS, LEARNERS, ON_TOP, TEACHERS, kind_of
 from .spec import RunSpec, map_files
 
 PRESETS = Path(__file__).parent / "presets"
@@ -106,6 +106,8 @@ def _anchor(spec: RunSpec, folder: Path) -> RunSpec:
     def anchored(key: str, name: str) -> str:
         if name.lower() in built_in.get(key, ()):
             return name.lower()
+        if key in ("agent", "teacher") and kind_of(name) == "planner":
+            return ON_TOP + anchored("agent", name[len(ON_TOP) :])
         if key in ("agent", "teacher") and kind_of(name) == "operator":
             return "operator@" + anchored("", name.partition("@")[2])
         is_file = re.search(r"\.(ya?ml|jinja|tree|safetensors|db(@\d+)?)$", name, re.IGNORECASE)

@@ -9,6 +9,8 @@ TREES = ("tree", "tree-guarded", "tree-no-switch")
 ADVISERS = ("champion", "llm", "planner", "rules", *TREES, "operator")
 AGENTS = ("sleep", "random", *ADVISERS)
 TEACHERS = (*ADVISERS, "none")
+# The name of the planner on top of an agent is this, and then the name of that agent.
+ON_TOP = "planner@"
 
 Kind = Literal["none", "learner", "sleep", "random", "rules", "llm", "planner", "tree", "operator", "code", "trained"]
 
@@ -18,6 +20,8 @@ def kind_of(name: str) -> Kind:
     match name:
         case "none" | "sleep" | "random" | "rules" | "llm" | "planner":
             return name
+        case _ if name.lower().startswith(ON_TOP):
+            return "planner"
         case _ if name in LEARNERS:
             return "learner"
         case _ if name.partition("@")[0] == "operator":
@@ -27,6 +31,13 @@ def kind_of(name: str) -> Kind:
         case _ if re.fullmatch(r"\w[\w.]*:\w+", name):
             return "code"
     return "trained"
+
+
+def base_of(name: str) -> str:
+    """Return the AGENT of `planner@AGENT`, whose files, code or model it uses. Any other name is its own base."""
+    while name.lower().startswith(ON_TOP):
+        name = name[len(ON_TOP) :]
+    return name
 
 
 def plays_as_teacher(agent: str) -> bool:

@@ -10,7 +10,7 @@ from ...models.guidance.techniques import AnyTechnique, Features
 from ...models.settings import Count, DAggerSettings, DQNSettings, Handover, LLMSettings, Positive, PPOSettings
 from ..games import GameSettings
 from ..protocols import Game
-from .players import LEARNERS
+from .players import LEARNERS, base_of
 
 # The settings that can name a file. `map_files` is the one way to go through them.
 FILE_SETTINGS = (
@@ -92,6 +92,11 @@ class RunSpec(Struct, frozen=True):
     @property
     def learns(self) -> bool:
         return self.agent in LEARNERS
+
+    @property
+    def bases(self) -> tuple[str, str]:
+        """The agent and the teacher, each without any `planner@` before it."""
+        return base_of(self.agent), base_of(self.teacher)
 
     @property
     def techniques(self) -> tuple[AnyTechnique, ...]:

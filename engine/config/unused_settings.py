@@ -6,7 +6,7 @@ from typing import Any
 from ..errors import InputError
 from ..games import SHARED_SETTINGS, find_game
 from .loading import dotted
-from .players import kind_of, plays_as_teacher
+from .players import base_of, kind_of, plays_as_teacher
 from .spec import RunSpec
 
 _CRITIC_SETTINGS = ("critic_epochs", "critic_lr", "critic_max_norm")
@@ -31,7 +31,7 @@ def require_among(changes: Mapping[str, Any], usable: Collection[str], command: 
 def why_unused(key: str, value: Any, spec: RunSpec) -> str | None:
     """Say why a setting has no effect on this spec's run, and what would give it one."""
     table, _, setting = key.partition(".")
-    kinds = {kind_of(spec.agent), kind_of(spec.teacher)}
+    kinds = set(map(kind_of, spec.bases))
     if value == []:  # it asks for nothing, and gets that
         return None
     if table == "game" and setting not in (*SHARED_SETTINGS, *find_game(spec.game.name).own_settings):
@@ -46,7 +46,7 @@ def why_unused(key: str, value: Any, spec: RunSpec) -> str | None:
         return "no language model plays or advises here. Leave it out, or make llm the teacher or the agent."
     if spec.teacher == "none" and (table == "guidance" or (key == "advice" and not plays_as_teacher(spec.agent))):
         return "there is no teacher. Leave it out, or name one."
-    if key == "device" and spec.device != "cpu" and kind_of(spec.agent) not in ("learner", "trained"):
+    if key == "device" and spec.device != "cpu" and kind_of(base_of(spec.agent)) not in ("learner", "trained"):
         return f"the agent {spec.agent} is not a network. Leave it out."
     if key == "threads" and value != 1 and not kinds & {"learner", "trained", "tree", "operator", "code"}:
         return "it counts torch's threads, and no network plays here. Leave it out. The LLM has llm.threads."

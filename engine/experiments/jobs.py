@@ -18,7 +18,7 @@ from ...models.settings import LLMSettings
 from .. import paths
 from ..agents.fingerprints import fingerprints
 from ..agents.parts import locate_part
-from ..config.players import kind_of
+from ..config.players import base_of, kind_of
 from ..config.spec import RunSpec, map_files
 from ..config.trust import named_in
 from ..errors import InputError
@@ -107,7 +107,7 @@ class JobRunner:
             if key.startswith(("game.", "llm.")):  # the scenario is hashed below, and a prompt with the player `llm`
                 return ""
             hashes = fingerprints(name, spec, game, attachments).values()
-            model = self._model_hash(spec.llm) if name == "llm" else ""
+            model = self._model_hash(spec.llm) if base_of(name) == "llm" else ""
             return "".join(hashes) + model
 
         portable = metadata.version("watchfloor"), map_files(spec, content), scenario

@@ -8,8 +8,13 @@ from .jit import entry_point
 
 def draw(weights: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.intp]:
     """Draw one index from each row, in proportion to its weights."""
+    return draw_at(weights, rng.random(len(weights)))
+
+
+def draw_at(weights: NDArray[np.float32], shares: NDArray[np.float64]) -> NDArray[np.intp]:
+    """Draw as `draw` does, given a uniform random number for each row."""
     drawn = np.zeros(len(weights), np.intp)
-    draw_rows(np.ascontiguousarray(weights, np.float32), rng.random(len(weights)), drawn)
+    draw_rows(np.ascontiguousarray(weights, np.float32), shares, drawn)
     return drawn
 
 

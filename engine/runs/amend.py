@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..agents.attachments import attach
+from ..config.players import base_of
 from ..config.spec import RunSpec, map_files
 from ..errors import InputError
 from ..store.catalogue import run_file, run_files
@@ -94,7 +95,7 @@ def _naming(spec: RunSpec, run: Path) -> set[str]:
     names = set()
 
     def note(_: str, name: str) -> str:
-        if split_checkpoint(name.removeprefix("operator@"))[0] == str(run):
+        if split_checkpoint(base_of(name).removeprefix("operator@"))[0] == str(run):
             names.add(name)
         return name
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from .. import paths
 from ..agents.attachments import attach
-from ..config.players import kind_of
+from ..config.players import base_of, kind_of
 from ..config.spec import Opening, RunSpec
-from ..config.trust import needs_naming, require_named
+from ..config.trust import require_named, unnamed
 from ..errors import InputError
 from ..store import review
 from ..store.reader import RunReader
@@ -43,7 +43,7 @@ def create_branch(
     moves = _opening_moves(parent, position, action, agent_index)
     if agent and kind_of(agent) == "learner":
         raise InputError(f"A branch plays one episode and trains nothing, so it cannot use {agent}. Name an agent.")
-    inherited = {name: content for name, content in parent.attachments().items() if name != agent}
+    inherited = {name: content for name, content in parent.attachments().items() if name != base_of(agent or "")}
     named = [*named, agent or ""]
     teacher = "none" if why_no_teacher(parent, named) else spec.teacher
     teacher_led = decision.masked is not None and decision.teacher_weight >= LEADING_WEIGHT
@@ -99,7 +99,7 @@ def _opening_moves(parent: RunReader, position: Position, action: int, agent_ind
 def why_no_teacher(parent: RunReader, named: Collection[str] = ()) -> str | None:
     """Say why a branch of this run must go without the run's teacher, if it must."""
     spec = parent.header.spec
-    if (needed := needs_naming(spec.teacher, spec)) and needed not in named:
+    if needed := unnamed(spec.teacher, spec, named):
         return f"The branch has no teacher, since a file never starts {needed} by itself. `branch --trust` allows it."
     try:  # a run from before format 3 has no copy of its teacher
         attach(RunSpec(teacher=spec.teacher, llm=spec.llm), parent.header.game, parent.attachments())

@@ -18,7 +18,7 @@ from msgspec import structs
 from ...models.llm.protocol import ModelError
 from ..agents.agent import Agent
 from ..agents.loading import make_agent
-from ..config.players import kind_of
+from ..config.players import base_of, kind_of
 from ..config.trust import named_in
 from ..errors import OUT_OF_MEMORY, InputError, is_out_of_memory
 from ..store.reader import ResumePoint, RunReader
@@ -175,7 +175,7 @@ class Engine:
                 players[name] = cleanup.enter_context(player)
                 self._note_model(player)
         except ModelError as error:
-            if not self._attended or spec.agent == "llm" or self._resumed:
+            if not self._attended or base_of(spec.agent) == "llm" or self._resumed:
                 raise
             self.controller.offer_rules(str(error))
             self._amend(spec=structs.replace(spec, teacher="rules"))

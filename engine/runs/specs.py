@@ -8,7 +8,7 @@ import msgspec
 from ...models.settings import LLMSettings
 from ..agents.llm import require_used_by_llm
 from ..config.loading import dotted, load_spec, settings_in
-from ..config.players import LEARNERS, TREES, kind_of
+from ..config.players import LEARNERS, TREES, base_of, kind_of
 from ..config.spec import RunSpec, envs_that_fit
 from ..config.unused_settings import require_guidance, require_used
 from ..errors import InputError
@@ -41,15 +41,15 @@ def spec_for_play(preset: str | None, changes: Mapping[str, Any], unattended: bo
         defaults["agent"] = "champion" if str(preset).lower() == "champion" else "rules"
     if settings_in(preset or "guided").get("agent", "ppo") in LEARNERS:
         defaults["log.steps_every"] = 1  # a thinned log suits only training
-    trained = [name for name in (spec.agent, spec.teacher) if kind_of(name) == "trained"]
+    trained = [name for name in spec.bases if kind_of(name) == "trained"]
     if preset is None and trained:
         header = find_saved(trained[0]).header
         defaults["game"], scenario = msgspec.to_builtins(header.spec.game), header.scenario
-    elif preset is None and "game.name" not in given and {spec.agent, spec.teacher} & set(TREES):
+    elif preset is None and "game.name" not in given and set(spec.bases) & set(TREES):
         defaults["game"] = {"rules": "official", "red": "switch", "steps": 100}
     elif (
         preset is None
-        and kind_of(spec.agent) in ("code", "tree")
+        and kind_of(base_of(spec.agent)) in ("code", "tree")
         and "game.name" not in given
         and str(given.get("game.rules")).lower() != "thesis"
     ):

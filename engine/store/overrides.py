@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from ..config.players import kind_of
+from ..config.players import base_of, kind_of
 from ..config.spec import Seed
 from ..errors import InputError
 from ..games import MAX_STEPS
@@ -82,13 +82,15 @@ def read_overrides(name: str, game: Game, attachments: Attachments) -> Overrides
     run = find_overridden_run(name, game)
     player = str(run.path) if run.checkpoints() else run.header.spec.agent
     examples = [Example(run.history(position), agent, action) for position, agent, action in _overridden(run)]
-    return Overrides(run.header.name, player if kind_of(player) in _STAND_INS else "rules", examples, run.attachments())
+    return Overrides(
+        run.header.name, player if kind_of(base_of(player)) in _STAND_INS else "rules", examples, run.attachments()
+    )
 
 
 def _from_file(name: str, content: bytes, game: Game) -> Overrides:
     card, tensors, attachments = unpack(content, name, "overrides", _Card)
     try:
-        if kind_of(card.otherwise) not in _STAND_INS:
+        if kind_of(base_of(card.otherwise)) not in _STAND_INS:
             raise ValueError("its agent cannot stand in for the operator")
         examples = []
         for place, (seed, red, steps, agent, action) in enumerate(card.examples):

@@ -162,10 +162,19 @@ def bookmarks(run: RunReader) -> dict[Position, str]:
         return {Position(int(episode), int(step)): str(note) for episode, step, note in rows}
 
 
-def overrides(run: RunReader, agent: int = 0) -> dict[Position, int]:
-    """Return an agent's overrides in order. Those in a branch's opening count too, though no command made them."""
-    moves: dict[Position, Outcome | Scripted] = {}
+def decided(run: RunReader, agent: int = 0) -> dict[Position, Scripted]:
+    """Return, in order, each move that the operator decided for an agent: by accepting one, or by overriding.
+
+    Those in a branch's opening count too, though no command made them.
+    """
+    moves: dict[Position, Scripted] = {}
     if run.header.spec.opening:
-        moves |= {Position(1, move.step): move for move in episode(run, 1).outcomes[agent] if move.acting}
+        opening = (move for move in episode(run, 1).outcomes[agent] if move.acting and move.steered)
+        moves |= {Position(1, move.step): Scripted(move.action, move.chosen_by, steered=True) for move in opening}
     moves |= {position: by_agent[agent] for position, by_agent in run.script().moves.items() if agent in by_agent}
-    return {position: moves[position].action for position in sorted(moves) if moves[position].chosen_by == "operator"}
+    return dict(sorted(moves.items()))
+
+
+def overrides(run: RunReader, agent: int = 0) -> dict[Position, int]:
+    """Return an agent's overrides in order."""
+    return {position: move.action for position, move in decided(run, agent).items() if move.chosen_by == "operator"}

@@ -1,12 +1,23 @@
 """Answers the operator's questions about a step: what if, the LLM's prompt, a host's details and LIME."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 
-from ....engine.analysis.messages import Attribute, Finding, Findings, Inspect, Refusal, Request, Score
+from ....engine.analysis.messages import (
+    Attribute,
+    Finding,
+    Findings,
+    Inspect,
+    Refusal,
+    Request,
+    Score,
+    ScoredStep,
+    Scores,
+)
 from ....engine.store.records import Frame, Position
 from ...analysis_client import AnalysisClient
 from ...playhead import Playhead
+from ...reports import scorecard
 from ...reports.llm_call import exchange_lines
 from ...text import PLAIN, STRONG, TEACHER, Line
 from ...widgets.rows import aligned
@@ -15,7 +26,14 @@ from ..dialogs import prose
 from ..page import Page
 from .action_list import action_choices
 from .controls import Controls
+from .successor import SuccessorChoice
 from .what_if import WhatIfList
+
+THINKING = "The planner is thinking… On first use it is compiled, which takes a while."
+ASKING = (
+    "The language model is being asked about each situation that the futures hold. Its answers are cached, so this is "
+    "slow only once. Tab lets another agent play on."
+)
 
 
 class Inspector:
@@ -28,12 +46,15 @@ class Inspector:
         controls: Controls,
         analysis: AnalysisClient,
         branch: Callable[[Position, int], None],
+        trusted: Collection[str],
     ) -> None:
+        """`trusted` holds the code and the servers that the user named on the command line."""
         self._page = page
         self._playhead = playhead
         self._controls = controls
         self._analysis = analysis
         self._branch = branch
+        self._successor = SuccessorChoice(page, playhead.reader, trusted)
         # Questions that take seconds go to a second process, which is killed if the operator stops waiting.
         self._slow_analysis = AnalysisClient(playhead.reader.path, page)
 
@@ -65,10 +86,20 @@ class Inspector:
         waiting = self._playhead.at_the_controls and frame.outcome is None
         verb = "plays it" if waiting else "branches"
         play = self._controls.override if waiting else self._branch
-        what_if = WhatIfList(self._playhead.game, frame.position, frame.decision, self._analysis, self._page.chooser)
-        choices = what_if.choices(f"What if, at {self._playhead.describe_step()}", verb)
-        await self._page.choose(choices, partial(play, frame.position))
-        what_if.start()
+        # A model or the user's code may take any time to answer, and must not hold up the map or a host's details.
+        may_be_slow = self._successor.kind in ("llm", "code")
+        analysis = self._slow_analysis if may_be_slow else self._analysis
+        what_if = WhatIfList(game, frame.position, frame.decision, self._successor.chosen, analysis, self._page.chooser)
+
+        def closed() -> None:
+            what_if.close()
+            if may_be_slow and not what_if.is_answered:
+                analysis.close()
+
+        change_successor = partial(self._successor.offer, then=self.offer_what_if)
+        choices = what_if.choices(f"What if, at {self._playhead.describe_step()}", verb, change_successor)
+        await self._page.choose(choices, partial(play, frame.position), closed)
+        what_if.start(ASKING if self._successor.kind == "llm" else THINKING)
 
     async def offer_branch(self) -> None:
         if frame := await self._deciding_frame():
@@ -82,7 +113,7 @@ class Inspector:
 
     def _prompt_lines(self, frame: Frame) -> list[Line]:
         reader = self._playhead.reader
-        if "llm" not in (reader.header.spec.teacher, reader.header.spec.agent):
+        if "llm" not in reader.header.spec.bases:
             return prose("This run has no LLM, so there is no prompt.")
         calls = {call.purpose: call for call in reader.exchanges(frame.position, frame.agent)}
         lines: list[Line] = []
@@ -115,19 +146,44 @@ class Inspector:
             await self._ask(f"LIME at {self._playhead.describe_step()}", request, self._slow_analysis)
 
     async def show_scorecard(self) -> None:
-        await self._ask("Scorecard", Score(), self._slow_analysis)
+        """Open the scorecard, which fills as its steps are scored."""
+        steps: list[ScoredStep] = []
+        successor = self._successor.chosen
 
-    async def _ask(self, title: str, request: Request, analysis: AnalysisClient) -> None:
-        """Open a dialog at once, and fill it when the analysis worker answers, unless it has been closed by then."""
+        def grow(finding: Finding) -> tuple[list[Line], Request | None]:
+            if not isinstance(finding, Scores):
+                return _finding_lines(finding), None
+            steps.extend(finding.steps)
+            tables = _finding_lines(Findings(scorecard.sections(self._playhead.game, steps)))
+            lines = [*prose(scorecard.preamble(steps, finding.total)), [], *tables]
+            return lines, Score(len(steps), successor) if len(steps) < finding.total else None
+
+        await self._ask("Scorecard", Score(0, successor), self._slow_analysis, grow)
+
+    async def _ask(
+        self,
+        title: str,
+        request: Request,
+        analysis: AnalysisClient,
+        show: Callable[[Finding], tuple[list[Line], Request | None]] = lambda finding: (_finding_lines(finding), None),
+    ) -> None:
+        """Open a dialog at once, and fill it when the analysis worker answers, unless it has been closed by then.
+
+        `show` turns an answer into the dialog's lines, and gives the next request if there is more to come.
+        """
         if not self._page.is_active:
             return
         waiting = True
 
         def answered(finding: Finding) -> None:
             nonlocal waiting
-            if waiting:
-                self._page.reading.read(title, _finding_lines(finding))
-            waiting = False
+            if not waiting:
+                return
+            lines, more = show(finding)
+            self._page.reading.read(title, lines, keep_place=True)
+            waiting = more is not None
+            if more:
+                analysis.ask(more, answered)
 
         def closed() -> None:
             nonlocal waiting

@@ -1,6 +1,7 @@
 """The main screen, which shows one run, live or replayed."""
 
 import asyncio
+from collections.abc import Collection
 from typing import ClassVar
 
 from rich.style import Style
@@ -42,8 +43,13 @@ class RunScreen(Page):
     BINDINGS: ClassVar[list[BindingType]] = keys.BINDINGS
     LEGEND = keys.LEGEND
 
-    def __init__(self, reader: RunReader, replay: bool, notice: str = "", agent: int = 0) -> None:
-        """Open the run on one of its agents. The `notice` is shown once the screen is up."""
+    def __init__(
+        self, reader: RunReader, replay: bool, notice: str = "", agent: int = 0, trusted: Collection[str] = ()
+    ) -> None:
+        """Open the run on one of its agents. The `notice` is shown once the screen is up.
+
+        `trusted` holds the code and the servers that the user has named, which may play on in a what-if.
+        """
         super().__init__()
         self.reader = reader
         self.playhead = Playhead(reader, following=not replay, agent=agent)
@@ -52,7 +58,7 @@ class RunScreen(Page):
         self._panels = Panels(self, self.playhead, self._analysis)
         self._navigator = Navigator(self, self.playhead, self.draw, self.send)
         self._controls = Controls(self, self.playhead, self.remote, self._navigator, self.send)
-        self._inspector = Inspector(self, self.playhead, self._controls, self._analysis, self.branch)
+        self._inspector = Inspector(self, self.playhead, self._controls, self._analysis, self.branch, trusted)
         self._first_notice = notice
         self._subpages: dict[str, Page] = {}
         self._reported_state = ""

@@ -1,43 +1,65 @@
 """The what-if list, which gives the planner's expected cost for each action at one step."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import groupby, islice
 
-from ....engine.analysis.messages import Finding, Outlook, Refusal, WhatIf
-from ....engine.games.cage2.planner.forecast import HORIZON, Forecast
+from rich.style import Style
+
+from ....engine.analysis.messages import Finding, Outlook, Refusal, Successor, WhatIf
+from ....engine.games.cage2.planner.forecast import Forecast
 from ....engine.protocols import Game
 from ....engine.store.records import Decision, Position
 from ...analysis_client import AnalysisClient
-from ...text import AGENT, FAINT, GOOD, PLAIN, TEACHER, WARNING, Line, first_that_fits, spread
+from ...reports.scorecard import name_of
+from ...text import AGENT, FAINT, GOOD, PLAIN, TEACHER, WARNING, Line, first_that_fits, plural, spread, width_of
 from ...widgets.panel import paragraph
 from ..chooser import Choices, Chooser
 
-# No more rows than this are ever in sight.
-MOST_ROWS = 24
 ACTIONS_PER_REQUEST = 8
+# While the list is open, actions are priced until it has this many. Any other is priced when it comes into sight.
+PRICED_UNASKED = 160
+MOST_WARNING_LINES = 3
 
 
 class WhatIfList:
-    """Fills the chooser with actions and their expected costs.
+    """Fills the chooser with actions, the cheapest first. Those that show the same cost share one row.
 
-    The agent's pick and the teacher's come first, and then those that the planner's search likes best. The cost of any
-    other action is worked out when it scrolls into sight.
+    The first answer has the agent's pick, the teacher's, and the actions that the planner's search likes best. The
+    others take their places as they are priced, and the cursor stays on its action meanwhile.
     """
 
     def __init__(
-        self, game: Game, position: Position, decision: Decision, analysis: AnalysisClient, chooser: Chooser
+        self,
+        game: Game,
+        position: Position,
+        decision: Decision,
+        successor: Successor,
+        analysis: AnalysisClient,
+        chooser: Chooser,
     ) -> None:
         self._game = game
         self._position = position
         self._decision = decision
+        self._successor = successor
         self._analysis = analysis
         self._chooser = chooser
         picks = (pick for pick in (decision.proposed, decision.advised) if pick is not None)
         self._picks = tuple(dict.fromkeys(picks))
         self._forecasts: dict[int, Forecast] = {}
+        # For the first action of each row that stands for several: the others.
+        self._ties: dict[int, list[int]] = {}
         self._outlook: Outlook | None = None
         self._refusal = ""
+        self._is_open = True
+        self._is_waiting = False
+        self._note = ""
 
-    def choices(self, title: str, verb: str) -> Choices:
+    @property
+    def is_answered(self) -> bool:
+        return bool(self._outlook or self._refusal)
+
+    def choices(self, title: str, verb: str, change_successor: Callable[[], object]) -> Choices:
         return Choices(
             title,
             verb,
@@ -45,64 +67,115 @@ class WhatIfList:
             draw=self._draw_row,
             order=self._order(),
             heading=self._heading,
-            on_view=self._request_costs_in_sight,
+            on_view=self._price_more,
+            tab=("who plays on", change_successor),
         )
 
-    def start(self) -> None:
-        """Ask for the costs of the two picks, and for the planner's own search."""
-        self._analysis.ask(WhatIf(self._position, self._picks, search=True), self._receive)
+    def start(self, note: str) -> None:
+        """Ask for the costs of the two picks, and for the planner's own search. The `note` shows until they come."""
+        self._note = note
+        self._chooser.rows.redraw()
+        self._ask(self._picks, search=True)
+
+    def close(self) -> None:
+        self._is_open = False
+
+    def _ask(self, actions: tuple[int, ...], search: bool = False) -> None:
+        self._is_waiting = True
+        self._analysis.ask(WhatIf(self._position, actions, search, self._successor), self._receive)
+
+    def _shown_cost(self, action: int) -> float:
+        return round(self._forecasts[action].cost, 2)
 
     def _order(self) -> list[int]:
-        cheapest_first = sorted(self._forecasts, key=lambda action: self._forecasts[action].cost)
-        order = dict.fromkeys([*self._picks, *cheapest_first, *range(len(self._game.actions))])
-        allowed = self._decision.allowed
-        return [action for action in order if allowed is None or allowed[action]]
+        """Return the priced actions by their cost, and then the others. In a tie, the two picks come first."""
+        priced = sorted(self._forecasts, key=lambda action: (self._shown_cost(action), action not in self._picks))
+        return list(dict.fromkeys([*priced, *self._picks, *range(len(self._game.actions))]))
 
     def _receive(self, finding: Finding) -> None:
-        chooser = self._chooser
-        if chooser.choices.on_view != self._request_costs_in_sight:  # The chooser now shows another list.
+        self._is_waiting = False
+        if not self._is_open:
             return
-        is_first = self._outlook is None
+        chooser = self._chooser
+        under_cursor = chooser.found[chooser.rows.cursor] if chooser.found else None
+        if not (self._outlook or chooser.rows.cursor or chooser.is_searching):
+            under_cursor = None  # The first answer puts the cursor on the best action.
         if isinstance(finding, Refusal):
             self._refusal = finding.reason
         elif isinstance(finding, Outlook):
+            if self._outlook and self._outlook.plays_on != finding.plays_on:  # A nearer checkpoint has been kept.
+                self._forecasts.clear()
             self._outlook = finding
             self._forecasts |= {forecast.action: forecast for forecast in finding.forecasts}
-        if is_first and chooser.rows.cursor == 0:
-            chooser.update(replace(chooser.choices, order=self._order()))
-        chooser.rows.redraw()
-        self._request_costs_in_sight()
+        order = self._order()
+        self._fold(order, under_cursor)
+        folded = {action for others in self._ties.values() for action in others}
+        chooser.update(replace(chooser.choices, order=order, folded=folded), under_cursor)
+        self._price_more()
 
-    def _request_costs_in_sight(self) -> None:
-        first = self._chooser.rows.in_sight.start
-        in_sight = self._chooser.found[first : first + MOST_ROWS]
-        missing = [action for action in in_sight if action not in self._forecasts]
-        if missing and self._outlook and not self._refusal:
-            self._analysis.ask(WhatIf(self._position, tuple(missing[:ACTIONS_PER_REQUEST])), self._receive)
+    def _fold(self, order: list[int], under_cursor: int | None) -> None:
+        """Find the actions that tie with one above them. The two picks, and the cursor's action, keep their rows."""
+        self._ties = {}
+        for _, tied in groupby(order[: len(self._forecasts)], key=self._shown_cost):
+            first, *others = tied
+            self._ties[first] = [action for action in others if action not in (*self._picks, under_cursor)]
+
+    def _price_more(self) -> None:
+        """Ask for the next few costs: of the picks, then of the rows in sight, and then of the rest."""
+        if self._is_waiting or self._refusal or not self._outlook:
+            return
+        in_sight = self._chooser.rows.in_sight
+        wanted = [*self._picks, *self._chooser.found[in_sight.start : in_sight.stop]]
+        if len(self._forecasts) < PRICED_UNASKED:
+            wanted += range(len(self._game.actions))
+        missing = (action for action in dict.fromkeys(wanted) if action not in self._forecasts)
+        if actions := tuple(islice(missing, ACTIONS_PER_REQUEST)):
+            self._ask(actions)
 
     def _heading(self, width: int) -> list[Line]:
         if self._refusal:
             return [*paragraph(self._refusal, width, WARNING), []]
-        if (outlook := self._outlook) is None:
-            note = "The planner is thinking… On first use it is compiled, which takes a while."
-            return [*paragraph(note, width, FAINT), []]
+        if (outlook := self._outlook) is None or outlook.plays_on is None:
+            return [*paragraph(self._note, width, FAINT), []]
+        who = name_of(outlook.plays_on)
+        before, after = f"Cost over {plural(outlook.horizon, 'step')}, with ", " playing on."
+        lines: list[Line] = [
+            [(before, PLAIN), (first_that_fits(width - len(before + after), who), AGENT), (after, PLAIN)]
+        ]
+        lines += paragraph(outlook.plays_on.why_not, width, WARNING)[:MOST_WARNING_LINES]
         if outlook.mended:
             doubt = f"No known attacker fits {outlook.mended} of the steps, so these are rough."
-            about_red = first_that_fits(width, doubt), WARNING
-        else:
+            lines.append([(first_that_fits(width, doubt), WARNING)])
+        elif outlook.attackers:
             likely = (f"{name} {share:.0%}" for name, share in outlook.attackers.items() if share >= 0.005)
-            about_red = f"Red is {', '.join(likely)}." if outlook.attackers else "", FAINT
-        about_costs = f"cost over {HORIZON} steps, with the rules teacher playing on", FAINT
-        return [[about_red], spread([], [about_costs], width)]
+            lines.append([(f"Red is {', '.join(likely)}.", FAINT)])
+        return [*lines, spread(self._verdicts(), [("cost   95%  v. best", FAINT)], width)]
+
+    def _verdicts(self) -> Line:
+        """Say how the two picks fare, since their own rows may be far down the list."""
+        line: Line = []
+        for who, action, style in self._choosers():
+            if action in self._forecasts:
+                line += [(f"{who} ", style), (f"{self._verdict(action)[0]}   ", FAINT)]
+        if (left := len(self._game.actions) - len(self._forecasts)) > 0:
+            line.append((f"{left:,} not priced yet", FAINT))
+        return line
+
+    def _choosers(self) -> list[tuple[str, int | None, Style]]:
+        return [("agent", self._decision.proposed, AGENT), ("teacher", self._decision.advised, TEACHER)]
+
+    def _verdict(self, action: int) -> tuple[str, Style]:
+        extra = self._shown_cost(action) - min(map(self._shown_cost, self._forecasts))
+        return (f"{extra:+.2f}", PLAIN) if extra else ("best", GOOD)
 
     def _draw_row(self, action: int, width: int) -> Line:
         name: Line = [(self._game.action_names[action], PLAIN)]
-        if action == self._decision.proposed:
-            name.append(("  agent", AGENT))
-        if action == self._decision.advised:
-            name.append(("  teacher", TEACHER))
+        name += [(f"  {who}", style) for who, pick, style in self._choosers() if pick == action]
         if (forecast := self._forecasts.get(action)) is None:
             return name if self._refusal else spread(name, [("…", FAINT)], width)
-        extra = forecast.cost - min(other.cost for other in self._forecasts.values())
-        verdict = ("    best", GOOD) if extra < 0.005 else (f"{extra:+8.2f}", PLAIN)
-        return spread(name, [(f"{forecast.cost:.2f}", PLAIN), (f" ±{forecast.margin:.2f}", FAINT), verdict], width)
+        verdict, style = self._verdict(action)
+        figures: Line = [(f"{forecast.cost:.2f}", PLAIN), (f" ±{forecast.margin:.2f}", FAINT), (f"{verdict:>9}", style)]
+        if (tied := self._ties.get(action)) and not self._chooser.is_searching:
+            room = width - width_of(name + figures) - 1
+            name.append((first_that_fits(room, f"  and {len(tied)} tied with it", f" +{len(tied)} tied"), FAINT))
+        return spread(name, figures, width)

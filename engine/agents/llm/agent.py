@@ -51,6 +51,7 @@ class LLMAgent(Agent):
         self._prompt = prompt = self.briefing.prompt
         self._fields = tuple(Field(blank.name, blank.lead, blank.words) for blank in prompt.blanks)
         self.remembers = prompt.scope == "network" or "Decoy" in prompt.kinds
+        self.deliberates = prompt.scope == "network"
         self.llm = LanguageModel(settings, paths.cache(), apply_chat_template, progress)
         self.llm_identity = self.llm.backend.name, self.llm.backend.sha256
         self.former_sha256 = self.llm.backend.former_sha256

@@ -1,6 +1,6 @@
 """The agent that plays a behaviour tree. At each step the tree is ticked from its root until a node acts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, cast
 
@@ -13,7 +13,7 @@ from ...protocols import NOTHING, Game, View
 from ...store.records import NO_ATTACHMENTS, Attachments, Reason
 from ...store.saved import Saved, find_saved
 from ..agent import Agent, Assessment
-from ..history import batch_views
+from ..history import views_before
 from ..ood import OODDetector, load_detector
 from ..parts import locate_part
 from . import grammar
@@ -59,15 +59,27 @@ class TreeAgent(Agent):
         # Nodes that name the same file share what is loaded from it.
         self._detector = cache(lambda name: detector or load_detector(name, game, attachments))
         self._classifier = cache(self._load_classifier)
+        self._players: list[Agent] = []  # those of its Play! nodes
         self._tick = self._compile(root)
         # The step of the latest tick, the moves that led to it, and its blackboard.
         self._last: tuple[int, object, Blackboard] | None = None
+        # The view that it last caught up with, and the attacker that it had recognised by then.
+        self._caught_up: tuple[View, NDArray[np.intp]] | None = None
 
     def assess(self, view: View) -> Assessment:
         board = self._run(cast(BlueView, view), self._attacker_so_far(view))
         latest_moves = view.past.moves[-1] if view.past.moves else None
         self._last = view.step, latest_moves, board
         return Assessment(board.advice, paths=board.path)
+
+    def consults(self) -> Sequence[Agent]:
+        return self._players
+
+    def catch_up(self, view: View) -> None:
+        """Tick through the episode so far in one row only, since all rows have the same past."""
+        self._last = None
+        self._caught_up = view, self._attacker_so_far(view.only(slice(1))).repeat(len(view))
+        super().catch_up(view)
 
     def _run(self, view: BlueView, attacker: NDArray[np.intp]) -> Blackboard:
         """Tick the tree once, and return its blackboard. A row in which no node acts gets the idle action."""
@@ -82,15 +94,16 @@ class TreeAgent(Agent):
         That comes from the latest tick if it was of the step before. Otherwise the episode is ticked through again.
         """
         attacker = np.zeros(len(view), np.intp)
-        moves, seen, evidence = view.past
+        moves = view.past.moves
         if not (self._keeps_attacker and moves):
             return attacker
+        if self._caught_up and self._caught_up[0] is view:
+            return self._caught_up[1]
         if self._last:
             step, latest, board = self._last
             if (step, len(board.attacker)) == (view.step - 1, len(view)) and (not step or latest is moves[-2]):
                 return board.attacker
-        recorded = [np.zeros_like(evidence[0]), *evidence] if evidence else None
-        for earlier in batch_views(self.game, moves[:-1], [np.zeros_like(seen[0]), *seen], recorded):
+        for earlier in views_before(view):
             attacker = self._run(cast(BlueView, earlier), attacker).attacker
         return attacker
 
@@ -225,6 +238,7 @@ class TreeAgent(Agent):
     def _play(self, file: str) -> Tick:
         """Return a tick that hands the decision to a trained agent."""
         trained = self._load_trained(find_saved(file, self.game, self._attachments))
+        self._players.append(trained)
 
         def play(board: Blackboard, rows: Mask) -> Mask:
             board.advice[rows] = trained.advise(board.view)[rows]

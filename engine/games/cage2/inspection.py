@@ -13,6 +13,9 @@ from .terms import DECOYS, SHELL_PORT
 
 Rows = list[tuple[str, ...]]
 
+# The title of the one table that holds more than blue can know.
+TRUTH = "The truth, which blue cannot see"
+
 
 def inspect_host(
     game: Cage2, red: str, seed: int, moves: Array, sight: Array, number: int, probability: float
@@ -34,12 +37,12 @@ def inspect_host(
         name: [
             ("system", f"{host.os}, tier {host.tier}, worth {host.value:g} a step, at {seen.address}"),
             ("blue sees", _describe_sight(sight[number])),
-            ("planner", f"red is here with a chance of {probability:.0%}"),
-            ("truth", f"red's access is {true_access.name.lower()}"),
+            ("planner", f"red is here with a chance of {probability:.0%}, going by what blue has seen"),
         ],
         "Raw evidence from the step before": _evidence_rows(seen) or [("none",)],
         "Services": [_service_row(service) for service in host.services] or [("none",)],
         "Decoys": [decoy_rows[decoy] for decoy in decoys] or [("none",)],
+        TRUTH: [(f"red's access is {true_access.name.lower()}",)],
     }
 
 

@@ -11,7 +11,7 @@ from ..status import Access
 from .game import MAX_STEPS, Cage2, Red
 from .kernel import batch, observe, records
 from .network import lay_out
-from .state import SIGHT, SimState, Table
+from .state import EPISODE, SIGHT, SimState, Table
 from .terms import EVIDENCE_FIELDS, Attacker, Cause
 from .view import BlueView
 
@@ -30,6 +30,18 @@ class Simulator:
         self.state = SimState.empty(num_envs, game.hosts, game.block)
         self.network = lay_out(game, Attacker[red.upper()], max_steps)
         self.verbs = self.network[2]["verb"]
+
+    @classmethod
+    def endless(cls, game: Cage2) -> "Simulator":
+        """Return a simulator for imagined states. It is given them by `load`, and cuts no episode off."""
+        simulator = cls(game, 1, "mixed" if game.has_routes else "meander", MAX_STEPS)
+        simulator.network[0]["max_steps"] = np.iinfo(EPISODE["step"]).max
+        return simulator
+
+    def load(self, state: SimState) -> None:
+        """Play on from these states, however many they are."""
+        self.state = state
+        self.num_envs = len(state.episodes)
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         """Copy the arrays after unpickling. Dask and Ray give read-only views, and the kernel writes to its state."""

@@ -43,6 +43,11 @@ class BlueView(View):
         view._memory = self.memory[rows]
         return view
 
+    def repeated(self, rows: int, keeps_past: bool = True) -> Self:
+        view = super().repeated(rows, keeps_past)
+        view._memory = self.memory[:1].view(np.uint8).repeat(rows, axis=0).view(MEMORY)
+        return view
+
     def copy(self) -> Self:
         view = super().copy()
         view._memory = self.memory.copy()

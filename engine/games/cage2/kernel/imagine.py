@@ -8,16 +8,17 @@ import numpy as np
 from ...jit import entry_point, rule
 from ...status import Activity, Belief
 from ..network import Network
-from ..state import SimState, Table
+from ..state import Play, SimState, Table
 from ..terms import CMD_FILE, Attacker
 from .batch import play_at, play_step
+from .records import write_records
 from .red import take_root
 from .rng import happens, random_below, random_bits
 
 
 @rule
 def copy_env(source: SimState, env_index: int, target: SimState, place: int) -> None:
-    """Copy one environment's state to another batch, apart from `decoy_places`, which only the evidence needs."""
+    """Copy one environment's state to another batch, apart from `decoy_places`, which only orders a scan's records."""
     target.episodes[place] = source.episodes[env_index]
     for host in range(source.hosts.shape[1]):
         target.hosts[place, host] = source.hosts[env_index, host]
@@ -38,15 +39,28 @@ def looks_like(sight: Table, seen: Table) -> bool:
     return same
 
 
+@rule
+def leaves_records(net: Network, play: Play, recorded: Table, scratch: Table) -> bool:
+    """Return whether the latest step left these records. `scratch` has their shape."""
+    ours, theirs = scratch.reshape(scratch.size), recorded.reshape(recorded.size)
+    ours[:] = 0
+    write_records(net.facts, net.actions, play.episode, play.hosts, scratch)
+    differences = 0
+    for place in range(len(ours)):
+        differences |= ours[place] ^ theirs[place]
+    return differences == 0
+
+
 @entry_point
 def keep_consistent(
     settings: Table, facts: Table, actions: Table, lists: Table, parents: SimState, children: SimState,
-    action: int, seen: Table, greens: Table, tries: int, rng: Table, drawn: Table,
+    action: int, seen: Table, recorded: Table, scratch: Table, greens: Table, tries: int, rng: Table, drawn: Table,
 ) -> int:  # fmt: skip
     """Step copies of the parents, keep in `children` those in which blue sees `seen`, and return how many are kept.
 
-    It stops after `tries` steps, or once `children` is full. In each try green's move is drawn uniformly from `greens`,
-    and `drawn` records that draw for each child.
+    A child must also leave the evidence `recorded`, unless that has no hosts. The search stops after `tries` steps, or
+    once `children` is full. In each try green's move is drawn uniformly from `greens`, and `drawn` notes that draw for
+    each child.
     """
     net = Network(settings[0], facts, actions, lists)
     kept = 0
@@ -57,7 +71,8 @@ def keep_consistent(
         play.episode.rng = random_bits(rng[0])
         play.episode.forced_green = greens[drawn[kept]]
         play_step(net, play, action)
-        kept += looks_like(play.sight, seen)
+        if looks_like(play.sight, seen):
+            kept += len(recorded) == 0 or leaves_records(net, play, recorded, scratch)
         if kept == len(children.episodes):
             break
     return kept

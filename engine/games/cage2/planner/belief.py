@@ -1,4 +1,4 @@
-"""A particle filter that tracks the hidden state from blue's observations and moves alone."""
+"""A particle filter that tracks the hidden state from blue's moves, observations and evidence alone."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ....protocols import NOTHING
+from ....protocols import NOTHING, TimeStep, View
 from ..game import Cage2
 from ..kernel import imagine
 from ..kernel.monitor import GREEN_SCAN_PROBABILITY
 from ..simulator import Simulator, access, decode
 from ..state import EPISODE, SimState, Table
-from ..terms import NO_SCAN, Attacker
+from ..terms import EVIDENCE_FIELDS, NO_SCAN, Attacker
 from ..view import BlueView
 
 MOST_PARTICLES, FEWEST_PARTICLES = 1024, 64
@@ -23,12 +23,14 @@ TRIES, HARD_TRIES = 24, 400
 ENOUGH_PARTICLES = 32
 # Blue is not told which attacker it faces, so it starts with these probabilities.
 PRIOR = {Attacker.B_LINE: 0.47, Attacker.MEANDER: 0.47, Attacker.SLEEP: 0.06}
+NO_EVIDENCE = np.zeros((0, len(EVIDENCE_FIELDS)), np.uint8)
 
 
 class Particles(NamedTuple):
     """A belief: simulated states that are equally likely, in random order, and that all agree with what blue saw."""
 
     games: SimState
+    view: BlueView  # of one row: what blue knows, from which a policy can play on
     step: int = 0
     mended: int = 0  # how many of the steps no known attacker explains
 
@@ -44,8 +46,24 @@ class Particles(NamedTuple):
         return {kind.name.lower(): float((self.games.episodes["attacker"] == kind).mean()) for kind in PRIOR}
 
 
+class Step(NamedTuple):
+    """One move of blue's, with what it then saw."""
+
+    move: int
+    observation: NDArray[Any]
+    evidence: NDArray[np.uint8] = NO_EVIDENCE
+
+
+def steps_of(view: View) -> list[Step]:
+    """Return the past of a view's first row. Its evidence counts only if every step has some."""
+    moves, observations, evidence = ([rows[0] for rows in part] for part in view.past)
+    if len(evidence) != len(moves):
+        evidence = [NO_EVIDENCE] * len(moves)
+    return list(map(Step, map(int, moves), observations, evidence))
+
+
 class Filter:
-    """Updates a belief from blue's moves and observations.
+    """Updates a belief from blue's moves and observations, and from its raw evidence where it has any.
 
     Its random draws are seeded by the step, so the same history always gives the same belief.
     """
@@ -67,7 +85,8 @@ class Filter:
         states = self._simulator.state.copy()
         drawn = self._resample(list(self._prior.values()), rng)
         states.episodes["attacker"] = np.array(list(self._prior))[drawn]
-        return Particles(states)
+        time_step = TimeStep.of(self._simulator.observe(), evidence=self._simulator.evidence())
+        return Particles(states, self.game.make_view(time_step).repeated(1))
 
     def _resample(self, weights: Any, rng: np.random.Generator) -> NDArray[np.intp]:
         """Draw an index for each particle in proportion to the weights, by systematic resampling."""
@@ -75,47 +94,44 @@ class Filter:
         points = (np.arange(self._count) + rng.random()) / self._count * totals[-1]
         return rng.permutation(totals.searchsorted(points))
 
-    def follow(self, moves: Sequence[int], observations: Sequence[NDArray[Any]], known: Particles) -> Particles:
-        """Return the belief after an episode's moves and the observations that followed them.
-
-        `known` is the belief at an earlier step, from which the filter carries on. If no particle fits a step, the
-        episode is filtered again with other draws. If that fails too, the attacker is not a known one, and the
-        particles are mended to agree with what blue saw.
-        """
-        while (step := known.step) < len(moves):
-            after = self._update(known, moves[step], observations[step], 0)
-            if after is None and not known.mended:
-                after = self._refilter(moves[: step + 1], observations)
-            known = after or self._mend(known, moves[step], observations[step])
-        return known
-
     def of_view(self, view: BlueView, known: Particles | None = None) -> Particles:
-        """Return the belief for a view's first row. Give the belief at an earlier step as `known` to save work."""
-        moves, observations = ([row[0] for row in rows] for rows in (view.past.moves, view.past.observations))
-        return self.follow(list(map(int, moves)), observations, known or self.start)
+        """Return the belief for a view's first row. Give the belief at an earlier step as `known` to save work.
 
-    def _refilter(self, moves: Sequence[int], observations: Sequence[NDArray[Any]]) -> Particles | None:
+        If no particle fits a step, the episode is filtered again with other draws. If that fails too, the attacker is
+        not a known one, and the particles are mended to agree with what blue saw.
+        """
+        steps = steps_of(view)
+        known = known or self.start
+        for step in steps[known.step :]:
+            after = self._update(known, step, 0)
+            if after is None and not known.mended:
+                after = self._refilter(steps[: known.step + 1])
+            known = after or self._mend(known, step)
+        return known._replace(view=view.repeated(1))
+
+    def _refilter(self, steps: Sequence[Step]) -> Particles | None:
         """Filter the episode from its start with other draws. Return None if again no particle fits some step."""
-        attempt = len(moves)
+        attempt = len(steps)
         known = self._start(attempt)
-        for move, observation in zip(moves, observations, strict=False):
-            after = self._update(known, move, observation, attempt)
+        for step in steps:
+            after = self._update(known, step, attempt)
             if after is None:
                 return None
             known = after
         return known
 
-    def _update(self, known: Particles, move: int, observation: NDArray[Any], attempt: int) -> Particles | None:
-        """Return the belief one step later, or None if no particle fits the observation."""
+    def _update(self, known: Particles, step: Step, attempt: int) -> Particles | None:
+        """Return the belief one step later, or None if no particle fits what blue saw."""
         rng = np.random.default_rng([known.step, attempt])
-        [seen] = decode(self.game, observation[None])
-        greens, probabilities = self._green_moves(move, seen)
+        [seen] = decode(self.game, step.observation[None])
+        wanted = seen, np.array(step.evidence, np.uint8), np.empty(step.evidence.shape, np.uint8)
+        greens, probabilities = self._green_moves(step.move, seen)
         drawn = np.zeros(self._count, np.int64)
         efforts = (TRIES,) if known.mended else (TRIES, HARD_TRIES)
         for effort in efforts:
             tries = effort * self._count
             kept = imagine.keep_consistent(
-                *self.network, known.games, self._children, move, seen, greens, tries, _kernel_rng(rng), drawn
+                *self.network, known.games, self._children, step.move, *wanted, greens, tries, _kernel_rng(rng), drawn
             )
             if kept >= ENOUGH_PARTICLES:
                 break
@@ -123,7 +139,7 @@ class Filter:
             return None
         states = self._children.take(self._resample(probabilities[drawn[:kept]], rng))
         states.episodes["forced_green"] = NOTHING
-        return Particles(states, known.step + 1, known.mended)
+        return known._replace(games=states, step=known.step + 1)
 
     def _green_moves(self, move: int, seen: Table) -> tuple[NDArray[np.int16], NDArray[np.float64]]:
         """Return the moves of green's that fit what blue saw, and the probability of each.
@@ -141,12 +157,18 @@ class Filter:
         of_no_scan = 1 - of_each_scan * scannable.sum()
         return np.array([NO_SCAN, *hosts], np.int16), np.array([of_no_scan] + [of_each_scan] * len(hosts))
 
-    def _mend(self, known: Particles, move: int, observation: NDArray[Any]) -> Particles:
-        """Return the belief one step later, forced to agree with an observation that no particle fits."""
+    def _mend(self, known: Particles, step: Step) -> Particles:
+        """Return the belief one step later, where no particle fits what blue saw.
+
+        Particles that fit the observation but not the evidence will do. Failing those, all are forced to fit it.
+        """
+        known = known._replace(mended=known.mended + 1)
+        if len(step.evidence) and (after := self._update(known, Step(step.move, step.observation), 0)):
+            return after
         states = known.games.copy()
-        [seen] = decode(self.game, observation[None])
-        imagine.mend(*self.network, states, move, seen, _kernel_rng(np.random.default_rng(known.step)))
-        return Particles(states, known.step + 1, known.mended + 1)
+        [seen] = decode(self.game, step.observation[None])
+        imagine.mend(*self.network, states, step.move, seen, _kernel_rng(np.random.default_rng(known.step)))
+        return known._replace(games=states, step=known.step + 1)
 
 
 def _kernel_rng(rng: np.random.Generator) -> Table:

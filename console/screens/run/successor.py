@@ -1,0 +1,74 @@
+"""Lets the operator choose who plays on in the what-if list and the scorecard."""
+
+from collections.abc import Awaitable, Callable, Collection
+
+from ....engine.analysis.messages import Successor
+from ....engine.config.players import base_of, kind_of
+from ....engine.errors import InputError
+from ....engine.store.reader import RunReader
+from ...text import player_name
+from ..chooser import Choices, with_notes
+from ..dialogs import Entry
+from ..page import Page
+
+# These shipped agents play only the official game on its own network.
+SHIPPED = ("champion", "tree")
+
+
+class SuccessorChoice:
+    """Holds the choice for as long as the run is on screen. Code or a server is trusted only once it is typed."""
+
+    def __init__(self, page: Page, run: RunReader, trusted: Collection[str]) -> None:
+        self._page = page
+        self._run = run
+        self.chosen = Successor(trusted=tuple(trusted))
+
+    @property
+    def kind(self) -> str:
+        """The kind of player that is wanted."""
+        return kind_of(base_of(self.chosen.agent or self._run.header.spec.agent))
+
+    def _offered(self) -> dict[str | None, str]:
+        """Return each name to offer, with a note. The run's own agent has no name."""
+        header = self._run.header
+        spec = header.spec
+        _, teacher = spec.bases
+        offered: dict[str | None, str] = {None: "its nearest checkpoint" if spec.learns else player_name(spec.agent)}
+        if teacher not in ("none", "planner"):
+            offered[teacher] = "the teacher"
+        is_official = spec.game.rules == "official" and spec.game.scenario == "cage2"
+        for name in ("rules", *(SHIPPED if is_official else ()), "sleep"):
+            offered.setdefault(name, "")
+        for episodes in self._run.checkpoints():
+            offered[f"{self._run.path.resolve()}@{episodes}"] = "a checkpoint"
+        offered.setdefault(self.chosen.agent, "")
+        return offered
+
+    async def offer(self, then: Callable[[], Awaitable[None]]) -> None:
+        """List the agents, and call `then` once one is chosen."""
+        offered = self._offered()
+        agents = list(offered)
+        names = ["the run's own agent" if name is None else player_name(name) for name in agents]
+        notes = list(offered.values())
+
+        async def chosen(index: int) -> None:
+            if index < len(agents):
+                self.chosen = Successor(agents[index], self.chosen.trusted)
+                await then()
+            else:
+                await self._ask_for_name(then)
+
+        names.append("another…")
+        notes.append("a run, a file or module:attribute")
+        await self._page.choose(Choices("Who plays on", "chooses", names, draw=with_notes(names, notes)), chosen)
+
+    async def _ask_for_name(self, then: Callable[[], Awaitable[None]]) -> None:
+        def submit(name: str) -> None:
+            if not name:
+                raise InputError("Name an agent, as you would to `evaluate`.")
+            llm = self._run.header.spec.llm
+            agent = "llm" if llm.is_server and name == llm.model else name
+            self.chosen = Successor(agent, (*self.chosen.trusted, name))
+            self._page.app.call_later(then)
+
+        await self._page.app.push_screen(Entry("Who plays on", "RUN, RUN@EPISODES, a file or module:attribute", submit))
