@@ -83,6 +83,8 @@ class Console(App[None]):
 
     async def action_back(self) -> None:
         """Go back to the page before, or to the list of runs if this page was the first."""
+        if isinstance(self.screen, Page) and self.screen.close_inner():
+            return
         if len(self.screen_stack) > 2:  # Textual's own blank screen is at the bottom.
             await self.pop_screen()
         else:

@@ -20,7 +20,7 @@ GLYPHS = {
     "<": "◀←",
     "^": "↑▴",
     "v": "↓▼",
-    "o": "○",
+    "o": "○◇",
     "~": "▲◌≠±",
     "u": "◐",
     "R": "●",
@@ -31,6 +31,11 @@ GLYPHS = {
     "@": "☠◈",
     "/": "⊘",
     "&": "☺",
+    "1": "¹",
+    "2": "²",
+    "3": "³",
+    "4": "⁴",
+    "5": "⁵",
     " ": "\N{NO-BREAK SPACE}",
 }
 _PLAIN = {glyph: plain for plain, glyphs in GLYPHS.items() for glyph in glyphs}

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ..engine.protocols import Game
+from ..engine.store import recall
 from ..engine.store.reader import RunReader
 from ..engine.store.records import Frame, Position
 
@@ -29,6 +30,8 @@ class Playhead:
         self.agent = agent
         self.status = reader.status()
         self.frame: Frame | None = None
+        self.seen: dict[int, recall.Seen] = {}  # by step, around the frame
+        self.handover = reader.header.spec.planned_handover(self.game)
         self.refresh()
 
     @property
@@ -57,8 +60,7 @@ class Playhead:
             return False
         if self.following and status.state == "running" and status.speed is None:
             return False  # Steps go by too fast for a rationale.
-        rationale = frame.rationale
-        return not (rationale and rationale.done and rationale.step == frame.position.step)
+        return not (frame.rationale and frame.rationale.done)
 
     @property
     def job(self) -> Job | None:
@@ -161,3 +163,4 @@ class Playhead:
 
     def _load(self, position: Position | None) -> None:
         self.frame = self.reader.frame(position, self.agent) if position else None
+        self.seen = recall.seen_up_to(self.reader, position) if position else {}

@@ -1,6 +1,7 @@
 """A call to the LLM as lines of text, for the console and the command line alike."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 
 from ...engine.store.records import LLMCall
@@ -16,8 +17,30 @@ READINGS = {
 }
 
 
-def exchange_lines(call: LLMCall, answer_first: bool = False) -> list[Line]:
-    """Return the prompt and the answer, with how the answer was read and what it cost."""
+def exchange_lines(call: LLMCall) -> list[Line]:
+    """Return the prompt and the answer."""
+    return [[("Exact prompt", STRONG)], *_verbatim(call.prompt), [], *_answer_lines(call)]
+
+
+def step_lines(calls: Sequence[LLMCall]) -> tuple[list[Line], int]:
+    """Return the calls behind a step, and the index of the line at which the first one's question starts."""
+    lines: list[Line] = []
+    starts = []
+    for call in calls:
+        shared, _, lead = call.head.rpartition("\n")
+        lines += [[(call.purpose.upper(), TEACHER + STRONG)], [("Exact prompt", STRONG)], *_verbatim(shared)]
+        starts.append(len(lines))
+        lines.append([("The question", STRONG), (" · the rest of the exact prompt is above", FAINT)])
+        lines += [*_verbatim(lead + call.rest), [], *_answer_lines(call), []]
+    return lines, starts[0]
+
+
+def _verbatim(text: str) -> list[Line]:
+    return [[(line, PLAIN)] for line in text.splitlines()]
+
+
+def _answer_lines(call: LLMCall) -> list[Line]:
+    """Return the answer, with how it was read and what it cost."""
     timing = f"{call.seconds * 1000:,.1f} ms"
     timing += f", cached; the model took {call.model_seconds * 1000:,.0f} ms" if call.cached else ", not cached"
     facts = f"{timing} · {call.prompt_tokens:,} + {call.answer_tokens} tokens"
@@ -31,8 +54,7 @@ def exchange_lines(call: LLMCall, answer_first: bool = False) -> list[Line]:
     answer += [[(line, TEACHER)] for line in call.raw.splitlines() or [""]]
     answer += [[(line, PLAIN)] for line in _probabilities(call)]
     answer.append([(facts, FAINT)])
-    prompt: list[Line] = [[("Exact prompt", STRONG)], *([(line, PLAIN)] for line in call.prompt.splitlines())]
-    return [*answer, [], *prompt] if answer_first else [*prompt, [], *answer]
+    return answer
 
 
 def _probabilities(call: LLMCall) -> list[str]:

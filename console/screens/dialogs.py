@@ -50,7 +50,7 @@ class Dialog(ModalScreen[Result]):
 
     def render_lines(self, crop: Region) -> list[Strip]:
         page = next(screen for screen in reversed(self.app.screen_stack) if not screen.is_modal)
-        self._behind = [(widget, widget.region.y) for widget in page.walk_children(Lines)]
+        self._behind = [(widget, widget.region.y) for widget in page.walk_children(Lines) if widget.region]
         return super().render_lines(crop)
 
     def on_click(self, event: events.Click) -> None:
@@ -87,16 +87,21 @@ class Reading(Dialog[None]):
         self._draw: Callable[[int], list[Line]] = lambda _: []
         self._folded: list[Line] = []
         self._folded_width: int | None = None
-        self._first = 0  # the first of the folded lines that is in sight
+        self._start = 0
+        self._folded_start = 0
+        self._first = 0  # the first of the folded lines that is in sight, counted from the start
 
     def compose(self) -> ComposeResult:
         yield self._box
 
-    def read(self, title: str, lines: list[Line] | Callable[[int], list[Line]], keep_place: bool = False) -> None:
-        """Show these lines, or those that a function draws for the dialog's width."""
+    def read(
+        self, title: str, lines: list[Line] | Callable[[int], list[Line]], keep_place: bool = False, start: int = 0
+    ) -> None:
+        """Show these lines, or those that a function draws for the dialog's width, from the index `start`."""
         self._title = title
         self._draw = lines if callable(lines) else lambda _: _not_too_many(lines)
         self._folded_width = None
+        self._start = start
         if not keep_place:
             self._first = 0
         set_titles(self._box, title, "esc closes")
@@ -114,13 +119,16 @@ class Reading(Dialog[None]):
 
     def _page(self, width: int, height: int) -> list[Line]:
         if self._folded_width != width:
-            self._folded = [part for line in self._draw(width) for part in _fold(line, width)]
+            parts = [_fold(line, width) for line in self._draw(width)]
+            self._folded = [part for line in parts for part in line]
+            self._folded_start = sum(map(len, parts[: self._start]))
             self._folded_width = width
-        total = len(self._folded)
-        self._first = max(0, min(self._first, total - height))
-        where = f"↑↓ {self._first + 1}-{self._first + height} of {total} · " if total > height else ""
+        total, start = len(self._folded), self._folded_start
+        top = max(0, min(start + self._first, max(start, total - height)))
+        self._first = top - start
+        where = f"↑↓ {top + 1}-{min(total, top + height)} of {total} · " if top or total > height else ""
         set_titles(self._box, self._title, f"{where}esc closes")
-        return self._folded[self._first : self._first + height]
+        return self._folded[top : top + height]
 
 
 class Help(Reading):

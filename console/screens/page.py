@@ -89,6 +89,10 @@ class Page(Screen[None]):
         for change_screen in postponed:
             self.when_in_front(change_screen)
 
+    def close_inner(self) -> bool:
+        """Close whatever is open within the page, as esc should before it leaves. Return whether anything was."""
+        return False
+
     def show_title(self, title: str, about: str = "") -> None:
         self.top.show(lambda *_: [[(" watchfloor ", KEY), (f" {title}", STRONG), (f"  {about}", FAINT)]])
 
@@ -126,10 +130,12 @@ class Page(Screen[None]):
     def reading(self) -> Reading:
         return self.app.get_screen("reading", Reading)
 
-    async def read(self, title: str, lines: list[Line], closed: Callable[[], None] = lambda: None) -> None:
-        """Open a dialog in which to read these lines."""
+    async def read(
+        self, title: str, lines: list[Line], closed: Callable[[], None] = lambda: None, start: int = 0
+    ) -> None:
+        """Open a dialog in which to read these lines, from the one that has the index `start`."""
         if self.is_active:  # A later key may have opened something else.
-            self.reading.read(title, lines)
+            self.reading.read(title, lines, start=start)
             await self.app.push_screen(self.reading, lambda _: closed())
 
     async def choose(

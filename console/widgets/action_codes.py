@@ -15,6 +15,17 @@ CODES = {
     "Block": "Bl",
     "Unblock": "Ub",
 }
+PURPOSES = {
+    "Analyse": "looks for an intruder's files",
+    "Remove": "ends a user's shell, if it was seen",
+    "Restore": "reimages the host, at a cost",
+    "Decoy": "starts a service that traps red",
+    "Patch": "makes attacks on it likelier to fail",
+    "Isolate": "cuts the host off, at a cost each step",
+    "Unisolate": "connects it again",
+    "Block": "stops one host from reaching it",
+    "Unblock": "lifts a block",
+}
 NO_MOVE = "·"
 # The two that cut red off have capitals.
 LETTERS = {

@@ -1,4 +1,4 @@
-"""The agent's probabilities, before and after the teacher's mask."""
+"""What the agent would play, on its own and under its teacher's mask, and what is played."""
 
 from functools import partial
 
@@ -8,11 +8,12 @@ from rich.style import Style
 
 from ...engine.config.players import kind_of
 from ...engine.protocols import NOTHING, Game
-from ...engine.store.records import Decision, Frame, Outline, RunHeader
-from ..playhead import Job
+from ...engine.store.records import Decision, Frame, RunHeader
+from ..playhead import Job, Playhead
 from ..text import (
     AGENT,
     FAINT,
+    OPERATOR,
     PLAIN,
     STRONG,
     TEACHER,
@@ -24,13 +25,35 @@ from ..text import (
     plural,
     short_names,
 )
-from .action_codes import grid_codes
+from .action_codes import PURPOSES, grid_codes
 from .panel import Contents, Panel, padded, paragraph
+from .signs import Sign, key_lines
 from .tree import tree_lines
 
-SHADES = "·░▒▓█"
+PLAYED = Sign("▶", "played", STRONG, "played, or next to be played")
+PICK = Sign("◇", "its pick", AGENT, "the agent's own pick")
+ADVICE = Sign("◆", "advice", TEACHER, "the teacher's advice")
+BOTH = Sign("◈", "both", TEACHER, "the pick is the advice")
+SHADES = (
+    Sign("·", "under 1%", FAINT),
+    Sign("░", "1%", AGENT),
+    Sign("▒", "5%", AGENT),
+    Sign("▓", "20%", AGENT),
+    Sign("█", "50%", AGENT),
+)
 # The probabilities above which each shade after the first is used.
 SHADE_FLOORS = (0.01, 0.05, 0.2, 0.5)
+CHOOSER_STYLES = {"agent": AGENT, "teacher": TEACHER, "operator": OPERATOR}
+HIGHLIGHT = Style(reverse=True, bold=True)
+# A policy is flat if it has this many actions open, and none is this many times as likely as it is by chance.
+FLAT_ACTIONS, FLAT_RATIO = 10, 4
+FEWEST_GRID_HOSTS = 3
+
+
+def is_flat(decision: Decision) -> bool:
+    """Return whether the agent finds all its actions about as likely, so that a list of them would say nothing."""
+    open_actions = np.count_nonzero(decision.agent)
+    return bool(open_actions >= FLAT_ACTIONS and decision.agent.max() * open_actions < FLAT_RATIO)
 
 
 def likeliest(probabilities: NDArray[np.float32], count: int) -> list[int]:
@@ -51,40 +74,60 @@ class AgentPanel(Panel):
         column_of = {family: column for column, family in enumerate(self._codes)}
         self._cells = game.action_hosts[self._targeted], np.array([column_of[family] for family in families], np.int64)
 
-    def update(self, header: RunHeader, frame: Frame | None, job: Job | None) -> None:
-        tree = header.tree if kind_of(header.spec.agent) == "tree" else None
-        self.fill(partial(self._contents, frame, job, tree))
+    def update(self, playhead: Playhead) -> None:
+        self.fill(partial(self._contents, playhead.reader.header, playhead.frame, playhead.job, playhead.handover))
 
     def _contents(
-        self, frame: Frame | None, job: Job | None, tree: Outline | None, width: int, height: int
+        self, header: RunHeader, frame: Frame | None, job: Job | None, handover: int | None, width: int, height: int
     ) -> Contents:
         if frame is None:
-            return Contents("Agent", paragraph("No step yet.", width, FAINT))
+            return Contents("Agent", _plan(header, handover, width))
         agents = len(self._game.agents)
         title = f"Agent {frame.agent + 1}/{agents}" if agents > 1 else "Agent"
         if (decision := frame.decision) is None:
             return Contents(title, self._without_decision(frame, job, width))
-        listed = 2 if tree else min(10, max(4, height - self._game.hosts - 4, height // 3))
-        gap = 1 if height > 14 else 0
-        lines = padded(self._list(decision, listed, width), 1 + listed + gap)
-        if tree:
-            lines += tree_lines(tree, decision.tree_path or "", width, height - len(lines))
+        if header.tree and kind_of(header.spec.agent) == "tree":
+            lines = padded(self._list(frame, decision, 2, width), 4 if height > 14 else 3)
+            lines += tree_lines(header.tree, decision.tree_path or "", width, height - len(lines))
+        elif is_flat(decision):
+            lines = [*self._list(frame, decision, 0, width), [], *_about_flat_policy(header, decision, width)]
+            if header.spec.learns and len(lines) + len(plan := _plan(header, handover, width)) < height:
+                lines += [[], *plan]
+            if len(lines) + len(purposes := self._purposes(width)) < height:
+                lines += [[], *purposes]
         else:
-            lines += self._grid(frame, decision, width, height - len(lines) - 1)
-        marks = ("▸ its pick  ◆ teacher's", "▸ pick  ◆ advice") if decision.advised is not None else ("▸ its pick",)
-        value = "" if decision.value is None else f"value {decision.value:.1f}"
-        return Contents(title, lines, value, first_that_fits(width - 2, *marks))
+            count = min(8, max(4, height - self._game.hosts - 8))
+            grid = self._grid(frame, decision, width, height - count - 3)
+            lines = self._list(frame, decision, count if grid else height - 4, width)
+            lines = padded(lines, count + 3) + grid if grid else lines
+        signs = [PLAYED if frame.outcome else PLAYED._replace(meaning="next"), PICK]
+        if decision.advised is not None:
+            signs.append(BOTH if decision.advised == decision.proposed else ADVICE)
+        footnote = "  ".join(f"{sign.glyph} {sign.meaning}" for sign in signs)
+        if len(footnote) > width - 2:
+            key = key_lines(signs, width)
+            lines = padded(lines, height - len(key))[: height - len(key)] + key
+            footnote = ""
+        value = ""
+        if decision.value is not None and not is_flat(decision):
+            value = first_that_fits(width - len(title) - 5, f"its critic expects {decision.value:.1f}", "")
+        return Contents(title, lines, value, footnote)
+
+    def _purposes(self, width: int) -> list[Line]:
+        """Say what each family of actions does to a host, as far as that is known."""
+        known = [family for family in self._codes if family in PURPOSES]
+        margin = max(map(len, known), default=0) + 1
+        lines: list[Line] = [
+            [(("" if row else family).ljust(margin), PLAIN), *line]
+            for family in known
+            for row, line in enumerate(paragraph(PURPOSES[family], max(1, width - margin), FAINT))
+        ]
+        return [[("What blue can do to a host", STRONG)], *lines] if lines else []
 
     def _without_decision(self, frame: Frame, job: Job | None, width: int) -> list[Line]:
         game = self._game
-        if frame.over and frame.withheld:
-            return paragraph("The episode is over. Its return is withheld until the run ends.", width, FAINT)
         if frame.over:
-            note = f"The episode is over, with a raw return of {frame.raw_return:.1f}."
-            if game.measure == "normalised":
-                normalised = game.normalise(np.array(frame.raw_return), frame.position.step - 1)
-                note += f" Normalised, that is {normalised:.1f}."
-            return paragraph(note, width, FAINT)
+            return paragraph("The episode is over, so there is nothing to choose.", width, FAINT)
         name = game.agents[frame.agent]
         if job is None:
             return paragraph(f"{name} is out of the game.", width, FAINT)
@@ -94,33 +137,41 @@ class AgentPanel(Panel):
             *paragraph(f"{plural(job.steps_left, 'step')} left, counting this one.", width, FAINT),
         ]
 
-    def _list(self, decision: Decision, count: int, width: int) -> list[Line]:
-        """List the likeliest actions under a heading. The agent's pick and the teacher's advice are always there."""
-        own, masked = decision.agent, decision.masked
-        marked = [action for action in (decision.proposed, decision.advised) if action is not None]
-        actions = list(dict.fromkeys(marked + likeliest(own, count)))[:count]
-        actions.sort(key=lambda action: -own[action])
-        room = width - (6 if masked is None else 11)
-        label_width = min(room, max(14, min(24, room - 9)))
+    def _list(self, frame: Frame, decision: Decision, count: int, width: int) -> list[Line]:
+        """List up to `count` likely actions under a heading. What is played, picked or advised is always there."""
+        own = decision.agent
+        played = frame.outcome.action if frame.outcome else decision.due
+        marked = {action for action in (played, decision.proposed, decision.advised) if action is not None}
+        likely = [action for action in likeliest(own, count) if own[action] >= SHADE_FLOORS[0] and action not in marked]
+        actions = sorted([*marked, *likely[: max(0, count - len(marked))]], key=lambda action: (-own[action], action))
+        masked = decision.masked if width >= 30 else None
+        room = width - (7 if masked is None else 14)
+        label_width = min(room, max(14, min(22, room - 7)))
         bar_width = room - label_width - 1
-        heading = " own" if masked is None else " own mask"
+        heading = "its own odds" if decision.masked is None or masked is None else "its own odds guided"
         lines: list[Line] = [[(heading.rjust(width), FAINT)]]
         for action, label in zip(actions, action_labels(self._game, actions, label_width), strict=True):
-            line = [
-                _mark(action, decision),
-                (label.ljust(label_width), STRONG if action == decision.proposed else PLAIN),
-                (f" {bar(own[action], bar_width)}" if bar_width >= 0 else "", AGENT),
-                (f" {percent(own[action])}", PLAIN),
-            ]
+            line = [(" ", PLAIN), _mark(action, decision), (label.ljust(label_width), PLAIN)]
+            if action == played:
+                colour = CHOOSER_STYLES[_chooser(frame, decision)]
+                line = [(PLAYED.glyph, colour + STRONG), line[1], (label.ljust(label_width), colour + HIGHLIGHT)]
+            line.append((f" {bar(own[action], bar_width)}" if bar_width >= 0 else "", AGENT))
+            line.append((f" {percent(own[action])}", PLAIN))
             if masked is not None:
-                line.append((f" {percent(masked[action])}", TEACHER))
+                line.append((f"   {percent(masked[action])}", TEACHER))
             lines.append(line)
+        if count and (rest := float(1 - own[actions].sum())) >= SHADE_FLOORS[0]:
+            others = plural(int(np.count_nonzero(own)) - int(np.count_nonzero(own[actions])), "other")
+            lines.append([(f"  {others.ljust(room)} {percent(rest)}", FAINT)])
         return lines
 
-    def _grid(self, frame: Frame, decision: Decision, width: int, rows: int) -> list[Line]:
-        """Draw the whole policy, with the likeliest hosts that fit down and the families of actions across."""
+    def _grid(self, frame: Frame, decision: Decision, width: int, height: int) -> list[Line]:
+        """Draw the whole policy with its key, with the likeliest hosts that fit down and the families across."""
+        families = [Sign(code, family.lower(), PLAIN) for family, code in self._codes.items()]
+        key = key_lines(families, width) + key_lines(SHADES, width)
+        rows = height - len(key) - 2
         columns = len(self._codes)
-        if rows < 2 or not columns:
+        if rows < min(FEWEST_GRID_HOSTS, self._game.hosts) or not columns:
             return []
         grid = np.zeros((self._game.hosts, columns), np.float32)
         np.add.at(grid, self._cells, decision.agent[self._targeted])
@@ -137,7 +188,7 @@ class AgentPanel(Panel):
         for host in hosts:
             cells = [_shaded(shade, cell_width) for shade in np.searchsorted(SHADE_FLOORS, grid[host]).tolist()]
             lines.append([(names[host].ljust(margin), FAINT), *cells])
-        return lines
+        return lines + key
 
     def _hosts_in_reach(self, frame: Frame, decision: Decision) -> set[int]:
         """Return the hosts that are in this episode, and on which the agent may act."""
@@ -147,13 +198,38 @@ class AgentPanel(Panel):
         return hosts
 
 
+def _chooser(frame: Frame, decision: Decision) -> str:
+    if frame.outcome:
+        return frame.outcome.chosen_by
+    return "agent" if decision.due == decision.proposed else "teacher"
+
+
 def _mark(action: int, decision: Decision) -> tuple[str, Style]:
     if action == decision.advised:
-        return "◈" if action == decision.proposed else "◆", TEACHER
-    return "▸" if action == decision.proposed else " ", AGENT
+        return BOTH.glyph if action == decision.proposed else ADVICE.glyph, TEACHER
+    return PICK.glyph if action == decision.proposed else " ", AGENT
 
 
 def _shaded(shade: int, width: int) -> tuple[str, Style]:
-    if shade == 0:
-        return SHADES[0].rjust(width), FAINT
-    return (SHADES[shade] * min(2, width - 1)).rjust(width), AGENT
+    sign = SHADES[shade]
+    return (sign.glyph * (min(2, width - 1) if shade else 1)).rjust(width), sign.style
+
+
+def _about_flat_policy(header: RunHeader, decision: Decision, width: int) -> list[Line]:
+    odds = f"{np.count_nonzero(decision.agent):,} actions are about as likely"
+    return paragraph(f"It knows nothing yet: all {odds}." if header.spec.learns else f"All {odds}.", width)
+
+
+def _plan(header: RunHeader, handover: int | None, width: int) -> list[Line]:
+    """Say how the agent is going to learn."""
+    spec = header.spec
+    if not spec.learns:
+        return paragraph("No step yet.", width, FAINT)
+    alone = f"improves by trial and error ({spec.agent.upper()})"
+    if handover is None:
+        guided = ", with its teacher's guidance" if spec.techniques else ""
+        return paragraph(f"It {alone}{guided}.", width, FAINT)
+    return [
+        *paragraph(f"For {plural(handover, 'episode')} it learns from its teacher.", width, FAINT),
+        *paragraph(f"Then it plays alone, and {alone}.", width, FAINT),
+    ]

@@ -5,7 +5,7 @@ from textual import events
 
 from ...engine.store.records import Frame, RunHeader
 from ..text import AGENT, FAINT, KEY, PLAIN, STRONG, TEACHER, Line, player_name, spread, width_of
-from .panel import Lines
+from .panel import ROOMY_COLUMNS, Lines
 
 # Each hint is a key, its label, and perhaps a shorter label.
 Hints = tuple[tuple[str, ...], ...]
@@ -17,6 +17,7 @@ KEY_NAMES = {
     "→": "right",
     "↑↓": "down",
     "+-": "plus",
+    "1-5": "1",
     "?": "question_mark",
     ":": "colon",
     "/": "slash",
@@ -31,6 +32,8 @@ def status_line(header: RunHeader, frame: Frame | None, badge: tuple[str, Style]
     right: Line = [(f" {label} ", style + BADGE)]
     if frame:
         right += _place(header, frame)
+        if frame.decision and header.spec.techniques and width >= ROOMY_COLUMNS:
+            right.append((f"  teacher's weight {frame.decision.teacher_weight:.0%}", TEACHER))
     right.append((" ", PLAIN))
     brand = " watchfloor ", KEY
     name = f" {header.name}", STRONG
@@ -49,8 +52,6 @@ def _place(header: RunHeader, frame: Frame) -> Line:
     where = "end" if frame.over else f"step {step}/{spec.game.steps}"
     line: Line = [(f"  {agents[frame.agent]}", AGENT + STRONG)] if len(agents) > 1 else []
     line.append((f"  ep {episode}/{spec.episodes}  {where}", PLAIN))
-    if frame.decision and spec.techniques:
-        line.append((f"  teacher {frame.decision.teacher_weight:.0%}", TEACHER))
     return line
 
 
@@ -60,10 +61,12 @@ def _about(header: RunHeader) -> str:
     if parent := header.parent:
         return f"branch of {parent.name} at {parent.episode}:{parent.step}"
     game = RULE_SETS[spec.game.rules] if header.scenario else spec.game.name
-    others = f"{spec.game.red} + green" if header.game.has_green else spec.game.red
+    others = f"against {spec.game.red}, with green" if header.game.has_green else f"against {spec.game.red}"
     if header.withheld:
         others = "blind"
-    players = " + ".join(_player(name) for name in (spec.agent, spec.teacher) if name != "none")
+    players = _player(spec.agent)
+    if spec.teacher != "none":
+        players += f" {'taught' if spec.techniques else 'advised'} by {_player(spec.teacher)}"
     return f"{game} · {others} · {players}"
 
 

@@ -11,7 +11,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from ..text import FAINT, PLAIN, STRONG, Line, inert
+from ..text import FAINT, KEY, PLAIN, STRONG, Line, inert
 
 # In a terminal of at least this width, panels have a space inside their borders.
 ROOMY_COLUMNS = 100
@@ -42,6 +42,9 @@ class Lines(Widget):
     def on_resize(self) -> None:
         self.show(self._draw)
 
+    def on_show(self) -> None:
+        self.show(self._draw)
+
     def render_line(self, y: int) -> Strip:
         line = self.lines[y] if y < len(self.lines) else []
         return Strip([Segment(inert(text), style) for text, style in line]).adjust_cell_length(self.size.width, PLAIN)
@@ -66,6 +69,7 @@ class Panel(Lines):
     def __init__(self, id: str, accent: Style = PLAIN) -> None:
         super().__init__(id)
         self._accent = accent + STRONG
+        self.shortcut = " "  # The key that hides the panel, if one does, stands before its title.
 
     def fill(self, draw: Callable[[int, int], Contents]) -> None:
         """Show the contents that `draw` returns for the width and the height inside the border."""
@@ -75,7 +79,7 @@ class Panel(Lines):
             inner_width = max(1, width - 2 - 2 * len(padding))
             inner_height = max(1, height - 2)
             title, lines, subtitle, footnote = draw(inner_width, inner_height)
-            top = [(f" {title} ", self._accent), (f"· {subtitle} " if subtitle else "", PLAIN)]
+            top = [(self.shortcut, KEY), (f"{title} ", self._accent), (f"· {subtitle} " if subtitle else "", PLAIN)]
             bottom = [(f" {footnote} " if footnote else "", FAINT)]
             rows = [[("╭", FAINT), *_fit(top, width - 2, "─"), ("╮", FAINT)]]
             for line in padded(lines, inner_height)[:inner_height]:

@@ -1,14 +1,20 @@
-"""The teacher's advice and its rationale."""
+"""The evidence of a step, what the teacher made of it and advised, and what it said before."""
 
-from functools import partial
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from rich.style import Style
 
 from ...engine.config.players import kind_of
 from ...engine.protocols import Game
-from ...engine.store.records import Frame, RunHeader, Status, misread
+from ...engine.store import recall
+from ...engine.store.records import Frame, Position, RunHeader, misread
+from ..playhead import Playhead
 from ..text import (
+    AGENT,
     FAINT,
     PLAIN,
     STRONG,
@@ -20,9 +26,12 @@ from ..text import (
     first_that_fits,
     percent,
     player_name,
+    plural,
+    spread,
+    width_of,
 )
-from .agent import likeliest
-from .panel import Contents, Panel, padded, paragraph
+from .agent import ADVICE, likeliest
+from .panel import Contents, Panel, paragraph
 from .tree import tree_lines
 
 # What to say under a teacher's rationale, from the longest wording to the shortest.
@@ -30,49 +39,137 @@ FOOTNOTES = {
     "llm": ("written after the choice · p: prompt", "written after the choice", "after the choice"),
     "rules": ("fixed rules",),
 }
+MOST_EARLIER = 8
+MOST_DEPARTURES = 4
+# Advice that has less than this share is not listed.
+LEAST_SHARE = 0.005
+
+Section = list[Line]
+
+
+class Earlier(NamedTuple):
+    """What the teacher said, or else what blue saw, at an earlier step."""
+
+    label: str
+    lines: Sequence[str]
 
 
 class TeacherPanel(Panel):
-    """Shows the actions that the teacher advises and, under them, its rationale or its behaviour tree."""
+    """Shows a step's evidence and advice, and below them the earlier ones. With no teacher it has only the evidence."""
 
-    def __init__(self) -> None:
+    def __init__(self, playhead: Playhead) -> None:
         super().__init__("teacher", TEACHER)
+        self._playhead = playhead
+        self._habits = cache(partial(recall.habits, playhead.reader))
+        self._departures = lru_cache(1)(self._read_departures)
 
-    def update(self, header: RunHeader, frame: Frame | None, status: Status, awaited: bool) -> None:
-        """Show this frame's advice. `awaited` says that its rationale is still on its way."""
-        self.fill(partial(_contents, header, frame, status, awaited))
+    def update(self) -> None:
+        self.fill(self._contents)
+
+    def _contents(self, width: int, height: int) -> Contents:
+        playhead = self._playhead
+        header, frame = playhead.reader.header, playhead.frame
+        title = "Evidence" if header.spec.teacher == "none" else "Teacher"
+        subtitle = _teacher_name(header, width)
+        if frame is None:
+            return Contents(title, paragraph(_introduction(header), width, FAINT), subtitle)
+        lines = _fitted(self._sections(frame, width, height), height)
+        lines += _earlier_lines(self._earlier(frame), width, height - len(lines))
+        footnote = ""
+        if frame.rationale and header.spec.teacher in FOOTNOTES:
+            footnote = first_that_fits(width - 2, *FOOTNOTES[header.spec.teacher])
+        return Contents(title, lines, subtitle, footnote)
+
+    def _sections(self, frame: Frame, width: int, height: int) -> list[Section]:
+        """Return all that belongs to the step on screen."""
+        playhead = self._playhead
+        header, decision = playhead.reader.header, frame.decision
+        sections = [_evidence(frame.evidence, width)] if header.game.evidence_fields else []
+        if decision is None or header.spec.teacher == "none":
+            return sections
+        alone = header.spec.techniques and not decision.teacher_weight
+        departures = self._departures(frame.position, frame.agent) if alone else None
+        if decision.teacher is None:
+            note = "Not asked about this step."
+            if departures and departures.advice is not None:
+                note = f"Not asked. In such a state it used to advise {header.game.action_names[departures.advice]}."
+            elif playhead.status.state == "running":
+                note += " Pause or slow down to hear it."
+            sections.append(paragraph(note, width, FAINT))
+        else:
+            sections.append(_advice(header.game, decision.teacher, max(1, min(4, height // 6)), width))
+            sections.append(paragraph(misread(playhead.status.answers), width, WARNING))
+            if header.tree and kind_of(header.spec.agent) != "tree":
+                room = height - sum(len(section) + 1 for section in sections if section)
+                sections.append(tree_lines(header.tree, decision.tree_path or "", width, room))
+            else:
+                sections.append(_rationale(frame, playhead.status.live, playhead.awaits_rationale, width))
+        if departures:
+            sections.append(_departure_lines(departures, width))
+        return sections
+
+    def _read_departures(self, position: Position, agent: int) -> recall.Departures:
+        return recall.departures(self._playhead.reader, position, agent, self._habits(agent))
+
+    def _earlier(self, frame: Frame) -> list[Earlier]:
+        """Return the teacher's latest words before this step or, if it has said nothing, the latest evidence."""
+        playhead = self._playhead
+        if rationales := recall.earlier_rationales(playhead.reader, frame.position, frame.agent, MOST_EARLIER):
+            return [Earlier(f"step {step}", [text if done else f"{text}…"]) for step, text, done in rationales]
+        steps = sorted((step for step in playhead.seen if step < frame.position.step), reverse=True)
+        return [
+            Earlier(f"step {step}, {host}", records)
+            for step in steps
+            for host, records in playhead.seen[step].evidence.items()
+        ]
 
 
-def _contents(
-    header: RunHeader, frame: Frame | None, status: Status, awaited: bool, width: int, height: int
-) -> Contents:
+def _teacher_name(header: RunHeader, width: int) -> str:
     teacher = header.spec.teacher
+    if teacher == "none":
+        return first_that_fits(width - 12, "no teacher", "")
     name = header.model if teacher == "llm" and header.model else player_name(teacher)
-    subtitle = first_that_fits(width - 11, name, name.removesuffix("-Instruct"), name.partition("-")[0])
-    if frame is None or frame.decision is None or frame.decision.teacher is None:
-        return Contents("Teacher", _without_advice(header, frame, status, width), subtitle)
-    count = max(2, min(6, height // 5))
-    lines = padded(_advice(header.game, frame.decision.teacher, count, width), count + 1)
-    if header.tree and kind_of(header.spec.agent) != "tree":
-        lines += tree_lines(header.tree, frame.decision.tree_path or "", width, height - len(lines))
-    else:
-        lines += paragraph(misread(status.answers), width, WARNING)
-        lines += _rationale(frame, status, awaited, width)
-    footnote = ""
-    if status.live and status.message:
-        footnote = first_that_fits(width - 2, f"{status.message}…", "asking…")
-    elif frame.rationale and teacher in FOOTNOTES:
-        footnote = first_that_fits(width - 2, *FOOTNOTES[teacher])
-    return Contents("Teacher", lines, subtitle, footnote)
+    return first_that_fits(width - 11, name, name.removesuffix("-Instruct"), name.partition("-")[0])
 
 
-def _advice(game: Game, advice: NDArray[np.float32], count: int, width: int) -> list[Line]:
-    actions = likeliest(advice, count)
-    label_width = min(width - 5, max(15, min(24, width - 14)))
-    bar_width = width - label_width - 6
+def _introduction(header: RunHeader) -> str:
+    if header.spec.teacher == "none":
+        return "The raw records of each step will be shown here."
+    who = "A language model" if header.spec.teacher == "llm" else "The teacher"
+    return f"{who} will advise blue at each step. What it saw, and why it chose as it did, will be shown here."
+
+
+def _heading(text: str, width: int) -> Line:
+    return [(first_that_fits(width, text), FAINT)]
+
+
+def _bullets(records: Sequence[str], width: int, style: Style = PLAIN) -> Section:
+    """Wrap each record under its own start."""
+    return [
+        [("  " if row else "· ", FAINT), *line]
+        for record in records
+        for row, line in enumerate(paragraph(record, max(1, width - 2), style))
+    ]
+
+
+def _evidence(evidence: Mapping[str, Sequence[str]], width: int) -> Section:
+    if not evidence:
+        return [_heading("No new records.", width)]
+    lines: Section = []
+    for host, records in evidence.items():
+        lines += [[("Logs of ", FAINT), (host, STRONG)], *_bullets(records, width)]
+    return lines
+
+
+def _advice(game: Game, advice: NDArray[np.float32], count: int, width: int) -> Section:
+    first, *others = likeliest(advice, count) or [0]
+    actions = [first, *(action for action in others if advice[action] >= LEAST_SHARE)]
+    label_width = min(width - 6, max(15, min(24, width - 15)))
+    bar_width = width - label_width - 7
     return [
         [
-            (label.ljust(label_width), STRONG if action == actions[0] else PLAIN),
+            (ADVICE.glyph if action == first else " ", TEACHER),
+            (label.ljust(label_width), TEACHER + STRONG if action == first else PLAIN),
             (f" {bar(advice[action], bar_width)}" if bar_width >= 0 else "", TEACHER),
             (f" {percent(advice[action])}", PLAIN),
         ]
@@ -80,30 +177,67 @@ def _advice(game: Game, advice: NDArray[np.float32], count: int, width: int) -> 
     ]
 
 
-def _without_advice(header: RunHeader, frame: Frame | None, status: Status, width: int) -> list[Line]:
-    if frame is None:
-        lines = paragraph(f"{status.message or 'Starting'}…" if status.live else "Nothing was played.", width)
-        if status.progress is not None:
-            lines += [[], [(bar(status.progress, width - 5), TEACHER), (f" {status.progress:4.0%}", PLAIN)]]
-        return lines
-    if header.spec.teacher == "none":
-        return paragraph("This run has no teacher. Add one with --teacher.", width, FAINT)
-    if frame.decision is None:
+def _rationale(frame: Frame, live: bool, awaited: bool, width: int) -> Section:
+    if (rationale := frame.rationale) is None:
+        if awaited:
+            return paragraph("Writing▌", width, FAINT)
+        return paragraph("Pause or slow down for a rationale.", width, FAINT) if live else []
+    if rationale.done:
+        return paragraph(rationale.text, width)
+    return paragraph(rationale.text + ("▌" if live else "…"), width)
+
+
+def _departure_lines(departures: recall.Departures, width: int) -> Section:
+    """Say how often the agent's pick is not the advice, and list what it most often picks in place of what."""
+    if not departures.compared:
         return []
-    hint = " Pause or slow down to hear its advice." if status.state == "running" else ""
-    return paragraph(f"The agent played this step alone, so the teacher was not asked.{hint}", width, FAINT)
+    differing, steps = departures.counts.total(), plural(departures.compared, "step")
+    if not differing:
+        return paragraph(f"The agent agreed with it on all of {steps}.", width, AGENT)
+    share = f"{differing / departures.compared:.0%}"
+    wordings = (
+        f"The agent departs from it on {share} of {steps}",
+        f"The agent departs on {share}",
+        f"Departs on {share}",
+    )
+    lines: Section = [[(first_that_fits(width, *wordings), AGENT + STRONG)]]
+    for (advice, pick), count in departures.counts.most_common(MOST_DEPARTURES):
+        tally = f"{count / departures.compared:.0%}"
+        left: Line = [(pick, AGENT), (" elsewhere", PLAIN)]
+        if advice != pick:
+            joint = " in place of " if len(pick + advice + tally) + 14 <= width else ", not "
+            left = [(pick, AGENT), (joint, PLAIN), (advice, TEACHER)]
+        if width_of(left) + len(tally) < width:
+            lines.append(spread(left, [(tally, FAINT)], width))
+        else:
+            lines += [spread(left[:1], [(tally, FAINT)], width), [(f" {left[1][0].lstrip(', ')}", PLAIN), *left[2:]]]
+    return lines
 
 
-def _rationale(frame: Frame, status: Status, awaited: bool, width: int) -> list[Line]:
-    rationale = frame.rationale
-    if rationale and rationale.step == frame.position.step:
-        if rationale.done:
-            return paragraph(rationale.text, width)
-        return paragraph(rationale.text + ("▌" if status.live else "…"), width)
-    if not awaited:
-        note = "Pause or slow down for a rationale." if status.live else "No rationale was recorded for this step."
-        return paragraph(note, width, FAINT)
-    if rationale is None:
-        return paragraph("Writing▌", width, FAINT)
-    # The model writes more slowly than steps go by, so its words on an earlier step stay until these begin.
-    return paragraph(f"On step {rationale.step}: {rationale.text}{'' if rationale.done else '▌'}", width, FAINT)
+def _fitted(sections: list[Section], height: int) -> list[Line]:
+    """Join sections, with blank lines between if there is room. If there is too little, cut the longest visibly."""
+    sections = [section for section in sections if section]
+    lengths = list(map(len, sections))
+    gap: Section = [[]] if sum(lengths) + len(lengths) - 1 <= height else []
+    while sum(lengths) > height and max(lengths) > 1:
+        lengths[lengths.index(max(lengths))] -= 1
+    lines: list[Line] = []
+    for section, length in zip(sections, lengths, strict=True):
+        kept = section[:length]
+        if length < len(section):
+            *whole, (text, style) = kept[-1] or [("", PLAIN)]
+            kept[-1] = [*whole, (f"{text[:-1]}…", style)]
+        lines += (gap if lines else []) + kept
+    return lines
+
+
+def _earlier_lines(entries: Sequence[Earlier], width: int, height: int) -> list[Line]:
+    """List as many whole entries as fit, under a rule that sets them apart from the step on screen."""
+    lines: list[Line] = [[], [("Earlier ", FAINT + STRONG), ("─" * (width - 8), FAINT)]]
+    heading = len(lines)
+    for entry in entries:
+        more = [[(first_that_fits(width, entry.label), FAINT + STRONG)], *_bullets(entry.lines, width, FAINT)]
+        if len(lines) + len(more) > height:
+            break
+        lines += more
+    return lines if len(lines) > heading else []

@@ -1,29 +1,57 @@
-"""The episode so far: blue's move, who chose it, red's move and the reward."""
+"""The episode so far: blue's move, who chose it, what blue then saw, and the truth of red's move and the reward."""
 
+from collections.abc import Mapping
 from functools import partial
+from typing import NamedTuple
+
+from rich.style import Style
 
 from ...engine.protocols import Game
+from ...engine.store.recall import Seen
 from ...engine.store.records import Frame, Outcome
-from ..text import (
-    AGENT,
-    DANGER,
-    FAINT,
-    OPERATOR,
-    PLAIN,
-    STRONG,
-    TEACHER,
-    Line,
-    action_labels,
-    first_that_fits,
-    short_names,
-    spread,
-)
+from ..playhead import Playhead
+from ..text import DANGER, FAINT, OPERATOR, PLAIN, STRONG, Line, action_labels, first_that_fits, short_names, spread
+from .agent import ADVICE, CHOOSER_STYLES, PICK
+from .narration import ALERT_STYLES
 from .panel import Contents, Panel
+from .signs import NO_MARK, Sign
 
-CHOOSER_STYLES = {"agent": AGENT, "teacher": TEACHER, "operator": OPERATOR}
-# From the first width on, a line says in full who chose the move. From the second, it has whole host names too.
-MEDIUM_WIDTH = 44
-ROOMY_WIDTH = 76
+CURRENT = Sign("▸", "on screen", STRONG, "the step on screen")
+WORKED = Sign("✓", "worked", DANGER, "red's move worked (truth)")
+FAILED = Sign("✗", "failed", FAINT, "red's move failed (truth)")
+STARRED = Sign("*", "you decided this step", OPERATOR, "you gave this step to the teacher or the agent")
+UNFAMILIAR = Sign("≠", "unfamiliar", DANGER + STRONG, "the OOD detector found what followed unfamiliar")
+# These say who chose a move, where there is no room for a word.
+CHOOSER_SIGNS = {
+    "teacher": ADVICE._replace(meaning="teacher"),
+    "agent": PICK._replace(meaning="agent"),
+    "operator": STARRED._replace(meaning="you"),
+}
+
+
+class Columns(NamedTuple):
+    """The width of each column between the step and the reward. One that is left out has none."""
+
+    blue: int
+    chooser: int
+    saw: int
+    red: int
+
+
+def _columns(width: int, withheld: bool) -> Columns:
+    """Share out a line. Columns are dropped whole, so that no word has to be cut."""
+    if withheld:
+        blue = max(8, min(27, (width - 15) // 2))
+        return Columns(blue, chooser=10, saw=max(0, width - blue - 15), red=0)
+    room = width - 11
+    if room >= 77:
+        return Columns(27 if room >= 90 else 22, chooser=10, saw=21, red=room - (58 if room >= 90 else 53))
+    if room >= 55:
+        return Columns(min(27, room - 34), chooser=10, saw=0, red=room - 10 - min(27, room - 34))
+    if room >= 38:
+        return Columns((room - 9) // 2, chooser=9, saw=0, red=room - 9 - (room - 9) // 2)
+    blue = max(8, (room - 1) // 2)  # A glyph before it says who chose the move.
+    return Columns(blue, chooser=0, saw=0, red=max(1, room - 1 - blue))
 
 
 class Timeline(Panel):
@@ -33,32 +61,42 @@ class Timeline(Panel):
         super().__init__("timeline")
         self._moves = Moves(game)
 
-    def update(self, frame: Frame | None, threshold: float | None, answered: bool) -> None:
-        """Show the steps up to this frame. `threshold` is the OOD detector's, if the run has one."""
-        self._moves.threshold = threshold
-        self._moves.withheld = bool(frame and frame.withheld)
-        self.fill(partial(self._contents, frame, answered))
+    def update(self, playhead: Playhead) -> None:
+        self._moves.threshold = playhead.reader.header.threshold
+        self._moves.withheld = bool(playhead.frame and playhead.frame.withheld)
+        self._moves.seen = playhead.seen
+        self.fill(partial(self._contents, playhead.frame, playhead.answered))
 
     def _contents(self, frame: Frame | None, answered: bool, width: int, height: int) -> Contents:
         if frame is None:
-            return Contents("Timeline", [])
-        shown = list(frame.history[max(0, len(frame.history) - height + 1) :])
-        lines = [self._moves.line(outcome, current=False, width=width) for outcome in shown]
-        total = frame.raw_return + frame.reward
+            return Contents("Timeline", [[("Each step will be listed here.", FAINT)]])
+        shown = list(frame.history[max(0, len(frame.history) - max(0, height - 2)) :])
+        lines = [self._moves.heading(width)] if height > 1 else []
+        lines += [self._moves.line(outcome, current=False, width=width) for outcome in shown]
         if frame.outcome:
             shown.append(frame.outcome)
             lines.append(self._moves.line(frame.outcome, current=True, width=width))
         else:
             step = "" if frame.over else frame.position.step
-            lines.append([(f"▸{step:>3} ", STRONG), (_why_no_outcome(frame, answered), FAINT)])
+            lines.append([(f"{CURRENT.glyph}{step:>3} ", STRONG), (_why_no_outcome(frame, answered), FAINT)])
+        subtitle = f"true raw return {frame.raw_return + frame.reward:.1f}"
+        if frame.withheld:
+            subtitle = first_that_fits(width - 13, "blind: red and the rewards are withheld", "blind")
+        return Contents("Timeline", lines, subtitle, self._footnote(frame, shown, width))
+
+    def _footnote(self, frame: Frame, shown: list[Outcome], width: int) -> str:
         notes = []
         if frame.history and (last := frame.history[-1]).familiarity is not None:
             verdict = "≠ unfamiliar" if self._moves.is_unfamiliar(last) else "familiar"
             notes.append(f"step {last.step} {verdict}: p {last.familiarity:.2g}")
-        if any(map(_is_starred, shown)):
-            notes.append("* you decided this step")
-        footnote = first_that_fits(width - 2, " · ".join(notes), " · ".join(notes[:1]))
-        return Contents("Timeline", lines, "blind" if frame.withheld else f"raw return so far {total:.1f}", footnote)
+        if not _columns(width, frame.withheld).chooser:
+            choosers = {"operator" if _is_starred(outcome) else outcome.chosen_by for outcome in shown}
+            notes += [f"{sign.glyph} {sign.meaning}" for name, sign in CHOOSER_SIGNS.items() if name in choosers]
+        elif any(map(_is_starred, shown)):
+            notes.append(f"{STARRED.glyph} {STARRED.meaning}")
+        if any(outcome.red_target for outcome in shown):
+            notes.append(f"{WORKED.glyph} {WORKED.meaning}  {FAILED.glyph} {FAILED.meaning}")
+        return first_that_fits(width - 2, *("  ".join(notes[:count]) for count in range(5, 0, -1)))
 
 
 def _why_no_outcome(frame: Frame, answered: bool) -> str:
@@ -75,52 +113,80 @@ def _is_starred(outcome: Outcome) -> bool:
 
 
 class Moves:
-    """Writes what happened in a step as one line, in more or fewer words as the width allows."""
+    """Writes what happened in a step as one line, in more or fewer columns as the width allows."""
 
     def __init__(self, game: Game) -> None:
         self._game = game
         self._short_names = dict(zip(game.host_names, short_names(game.host_names), strict=True))
-        self.threshold: float | None = None
+        self.threshold: float | None = None  # the OOD detector's, if the run has one
         self.withheld = False
+        self.seen: Mapping[int, Seen] = {}
 
     def is_unfamiliar(self, outcome: Outcome) -> bool:
         return outcome.familiarity is not None and self.threshold is not None and outcome.familiarity <= self.threshold
 
-    def line(self, outcome: Outcome, current: bool, width: int) -> Line:
-        chooser = outcome.chosen_by if outcome.acting else "busy"
-        if width >= MEDIUM_WIDTH:
-            who, who_width = chooser[:8], 9
-            blue_width = 26 if width >= ROOMY_WIDTH else min(20, (width - 19) // 2)
-        else:
-            who, who_width = chooser[:2], 4
-            blue_width = max(8, (width - 13) // 2)
-        if _is_starred(outcome):
-            who += "*"
-        [blue] = action_labels(self._game, [outcome.action], blue_width)
-        blue_style = PLAIN if outcome.acting else FAINT
-        red = self._red(outcome, max(1, width - blue_width - who_width - 12), roomy=width >= ROOMY_WIDTH)
-        left = [
-            (f"{'▸' if current else ' '}{outcome.step:>3}", STRONG if current else FAINT),
-            ("≠" if self.is_unfamiliar(outcome) else " ", DANGER + STRONG),
-            (blue.ljust(blue_width + 1), STRONG if current else blue_style),
-            (who.ljust(who_width), CHOOSER_STYLES.get(chooser, blue_style)),
-            (red, DANGER if outcome.red_success else FAINT),
-        ]
-        if self.withheld:
-            return left
-        return spread(left, [(f"{outcome.reward:.1f}", PLAIN if outcome.reward else FAINT)], width)
+    def heading(self, width: int) -> Line:
+        wordings = (
+            ("blue played", "blue"),
+            ("chosen by", "chooser"),
+            ("blue then saw", "saw"),
+            ("red, in truth", "truth"),
+        )
+        columns = _columns(width, self.withheld)
+        titles = (
+            first_that_fits(room - 1, *choices).ljust(room)
+            for room, choices in zip(columns, wordings, strict=True)
+            if room
+        )
+        line: Line = [(f"step {'' if columns.chooser else ' '}{''.join(titles)}".rstrip(), FAINT)]
+        return (
+            line if self.withheld else spread(line, [("true reward" if columns.red >= 20 else "reward", FAINT)], width)
+        )
 
-    def _red(self, outcome: Outcome, room: int, roomy: bool) -> str:
+    def line(self, outcome: Outcome, current: bool, width: int) -> Line:
+        columns = _columns(width, self.withheld)
+        chooser = outcome.chosen_by if outcome.acting else "busy"
+        [blue] = action_labels(self._game, [outcome.action], columns.blue - 1)
+        blue_style = PLAIN if outcome.acting else FAINT
+        chooser_style = CHOOSER_STYLES.get(chooser, blue_style)
+        line = [
+            (f"{CURRENT.glyph if current else ' '}{outcome.step:>3}", STRONG if current else FAINT),
+            (UNFAMILIAR.glyph if self.is_unfamiliar(outcome) else " ", UNFAMILIAR.style),
+            (blue.ljust(columns.blue), blue_style + STRONG if current else blue_style),
+        ]
+        if columns.chooser:
+            who = chooser + STARRED.glyph if _is_starred(outcome) else chooser
+            line.append((who.ljust(columns.chooser), chooser_style))
+        else:
+            sign = CHOOSER_SIGNS.get("operator" if _is_starred(outcome) else chooser, NO_MARK)
+            line.insert(2, (sign.glyph or " ", sign.style))
+        if columns.saw:
+            saw, style = self._saw(outcome, columns.saw - 1)
+            line.append((saw.ljust(columns.saw), style))
+        if self.withheld:
+            return line
+        line.append((self._red(outcome, columns.red), DANGER if outcome.red_success else FAINT))
+        return spread(line, [(f"{outcome.reward:.1f}", PLAIN if outcome.reward else FAINT)], width)
+
+    def _saw(self, outcome: Outcome, room: int) -> tuple[str, Style]:
+        """Name the alerts that followed a step, or as many of the gravest as fit."""
+        if not (seen := self.seen.get(outcome.step + 1)) or not seen.alerts:
+            return "", PLAIN
+        names = self._game.host_names
+        whole = [f"{activity.name.lower()} {names[host]}" for activity, host in seen.alerts]
+        gravest, host = seen.alerts[0]
+        more = f" +{len(whole) - 1}" if len(whole) > 1 else ""
+        short = f"{gravest.name.lower()} {self._short_names[names[host]]}"
+        return first_that_fits(room, ", ".join(whole), whole[0] + more, short + more), ALERT_STYLES[gravest]
+
+    def _red(self, outcome: Outcome, room: int) -> str:
         """Describe red's move. It is empty in a game that does not log red's moves."""
         move, target = outcome.red_move, outcome.red_target
         if not move:
             return ""
         if target is None:
-            return "red sleeps" if move == "sleep" else first_that_fits(room, f"red {move}")
-        result = "✓" if outcome.red_success else "✗"
-        short = self._short_names.get(target, target[:4])
-        wordings = [f"{move} {short} {result}", f"{move[:3]} {short} {result}"]
-        if roomy:
-            whole = f"red {move} {target} {result}"
-            wordings = [f"{whole} {outcome.red_exploit or ''}".rstrip(), whole, *wordings]
-        return first_that_fits(room, *wordings)
+            return first_that_fits(room, move)
+        result = WORKED.glyph if outcome.red_success else FAILED.glyph
+        whole, short = f"{result} {move} {target}", f"{move} {self._short_names.get(target, target)}"
+        by_name = f"{whole} ({outcome.red_exploit})" if outcome.red_exploit else whole
+        return first_that_fits(room, by_name, whole, f"{result} {short}", result + short, f"{result} {move}")

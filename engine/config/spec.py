@@ -1,5 +1,6 @@
 """The run spec: all that is needed to repeat a run. A preset is one, in TOML."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from typing import Annotated, Literal
 
@@ -111,6 +112,11 @@ class RunSpec(Struct, frozen=True):
     def guidance_after(self, episodes: int, game: Game, held: float | None = None) -> Guidance:
         """Return the guidance once so many episodes are over. A weight that is `held` replaces the schedule's."""
         return Guidance(self.techniques, episodes, game.action_hosts, held)
+
+    def planned_handover(self, game: Game) -> int | None:
+        """Return after how many episodes the schedule ends the guidance, if there is any and it ends within the run."""
+        over = bisect_left(range(self.episodes), True, key=lambda done: not self.guidance_after(done, game).weight)
+        return over if 0 < over < self.episodes else None
 
     @property
     def max_envs(self) -> int:

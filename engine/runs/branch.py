@@ -17,8 +17,6 @@ from ..store.saved import Saved
 from .launch import NewRun, create_run
 from .preflight import check
 
-LEADING_WEIGHT = 0.5
-
 
 def create_branch(
     parent: RunReader,
@@ -46,8 +44,7 @@ def create_branch(
     inherited = {name: content for name, content in parent.attachments().items() if name != base_of(agent or "")}
     named = [*named, agent or ""]
     teacher = "none" if why_no_teacher(parent, named) else spec.teacher
-    teacher_led = decision.masked is not None and decision.teacher_weight >= LEADING_WEIGHT
-    chosen = agent or (teacher if teacher != "none" and teacher_led else spec.agent)
+    chosen = agent or (teacher if teacher != "none" and decision.teacher_leads else spec.agent)
     if kind_of(chosen) == "learner":
         saved = Saved.in_run(parent, position.episode)
         chosen, inherited[saved.name] = saved.name, saved.as_file()

@@ -45,6 +45,6 @@ class RationaleWriter:
         frame = self._reader.frame(position, agent)
         if frame is None or frame.decision is None or (advised := frame.decision.advised) is None:
             return
-        if not (frame.rationale and frame.rationale.step == position.step and frame.rationale.done):
+        if not (frame.rationale and frame.rationale.done):
             self._writing = position, agent
             self._teacher.explain(advised, view_at(self._reader, position, agent))

@@ -160,7 +160,7 @@ class RunReader:
             row, before = rows[agent], "FROM frames WHERE episode = ? AND step < ? AND agent = ?"
             sql = f"SELECT {', '.join(Outcome._fields)} {before} AND action NOT NULL ORDER BY step DESC LIMIT {HISTORY}"
             history = tuple(decoding.outcome(game, step) for step in db.execute(sql, place))
-            sql = "SELECT * FROM rationales WHERE episode = ? AND step <= ? AND agent = ? ORDER BY step DESC"
+            sql = "SELECT * FROM rationales WHERE episode = ? AND step = ? AND agent = ?"
             reason = db.execute(sql, place).fetchone()
             sightings, truths = decoding.hosts(game, row)
             evidence = decoding.evidence(game, [row["evidence"]])

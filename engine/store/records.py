@@ -19,6 +19,8 @@ from ..protocols import Game
 State = Literal["starting", "no_model", "paused", "running", "finished", "stopped", "failed", "lost"]
 LIVE_STATES = ("starting", "no_model", "paused", "running")
 
+# From this weight on, a teacher's mask does most of the choosing.
+LEADING_WEIGHT = 0.5
 # The attacker's name, for as long as a blind run lasts.
 WITHHELD = "withheld"
 
@@ -204,6 +206,18 @@ class Decision:
     tree_path: str | None = None  # a digit for each node: 0 not ticked, 1 failed, 2 succeeded
     allowed: NDArray[np.bool_] | None = None  # the action mask, if the game has one
 
+    @property
+    def teacher_leads(self) -> bool:
+        """Whether the teacher's mask does most of the choosing."""
+        return self.masked is not None and self.teacher_weight >= LEADING_WEIGHT
+
+    @property
+    def due(self) -> int | None:
+        """The action that will be played unless the operator steps in. It is None if a mask leaves that to chance."""
+        if self.masked is None:
+            return self.proposed
+        return int(self.masked.argmax()) if self.masked.max() > 1 - 1e-6 else None
+
 
 class Outcome(NamedTuple):
     """What one agent did in a step, and what red and green did."""
@@ -271,7 +285,7 @@ class Frame(NamedTuple):
     outcome: Outcome | None  # none until the step has been played
     history: tuple[Outcome, ...]  # the steps just before
     raw_return: float  # so far
-    rationale: Rationale | None  # this step's, or else the episode's latest before it
+    rationale: Rationale | None
     agent: int = 0  # whose decision, outcome, history and rationale these are
     over: bool = False  # no agent has a move here, so this is the episode's last frame
     reward: float = 0.0  # the team's for this step, once it has been played

@@ -51,8 +51,8 @@ async def test_every_page_draws_it(size):
         shown = await see(app, "Agent 1/2")
         assert all(word in shown for word in ("north", "North", "○ Gate", "★ V", "Raw return", " tab "))
         assert "foothold" not in shown
-        assert ("toy · burglar" in shown) or size[0] == 80
-        await drive(app, pilot, ("question_mark", "show the next agent"))
+        assert ("toy · against burglar" in shown) or size[0] == 80
+        await drive(app, pilot, ("colon n e x t space a g", "show the next agent"))
         await drive(app, pilot, ("escape t", "Actions by host"), ("", "Restore"))
         await drive(app, pilot, ("escape e", "against burglar"), ("", "privileged"), ("w", "Red breaks into"))
         await drive(app, pilot, ("escape", " raw"), ("space c", "final raw return of 1 runs"))

@@ -30,7 +30,7 @@ async def test_replay_seeks_by_step_and_episode_plays_and_rewinds():
             ("j 1 6 colon 3 0 enter plus plus plus space", "ep 16/16  end"),
             ("j 1 colon 4 enter r", "ep 1/16  step 1/32"),
             ("a", "This run is over"),
-            ("question_mark", "accept the teacher's advice"),
+            ("question_mark pagedown", "accept the teacher's advice"),
         ]:
             await pilot.press(*keys.split())
             await see(app, place)
@@ -42,7 +42,7 @@ async def test_three_panels_stand_side_by_side_and_the_map_hides_the_truth_until
     async with app.run_test(size=size) as pilot:
         await pilot.press("j", "colon", "3", "2", "enter")
         shown = await see(app, "step 32/32")
-        assert all(title in shown.splitlines()[1] for title in ("Network · blue's view", "Agent", "Teacher"))
+        assert all(title in shown.splitlines()[2] for title in ("Network · blue's view", "Agent", "Teacher"))
         assert re.search("◐[ ◆]Op", shown)
         assert "✖" not in shown
         assert re.search(r"imp(act)? Op", shown)

@@ -18,8 +18,8 @@ from ....engine.store.records import Frame, Position
 from ...analysis_client import AnalysisClient
 from ...playhead import Playhead
 from ...reports import scorecard
-from ...reports.llm_call import exchange_lines
-from ...text import PLAIN, STRONG, TEACHER, Line
+from ...reports.llm_call import step_lines
+from ...text import PLAIN, STRONG, Line
 from ...widgets.rows import aligned
 from ..chooser import Choices, with_notes
 from ..dialogs import prose
@@ -108,23 +108,16 @@ class Inspector:
             await self._page.choose(choices, partial(self._branch, frame.position))
 
     async def show_prompt(self) -> None:
-        if frame := await self._deciding_frame():
-            await self._page.read(f"The LLM at {self._playhead.describe_step()}", self._prompt_lines(frame))
-
-    def _prompt_lines(self, frame: Frame) -> list[Line]:
+        if (frame := await self._deciding_frame()) is None:
+            return
         reader = self._playhead.reader
-        if "llm" not in reader.header.spec.bases:
-            return prose("This run has no LLM, so there is no prompt.")
-        calls = {call.purpose: call for call in reader.exchanges(frame.position, frame.agent)}
-        lines: list[Line] = []
-        for purpose in ("advice", "rationale"):
-            lines.append([(purpose.upper(), TEACHER + STRONG)])
-            if purpose in calls:
-                lines += exchange_lines(calls[purpose], answer_first=True)
-            else:
-                lines += prose(f"No call was recorded for this step's {purpose}.")
-            lines.append([])
-        return lines
+        if calls := reader.exchanges(frame.position, frame.agent):
+            lines, start = step_lines(calls)
+        elif "llm" in reader.header.spec.bases:
+            lines, start = prose("No call was recorded for this step."), 0
+        else:
+            lines, start = prose("This run has no LLM, so there is no prompt."), 0
+        await self._page.read(f"The LLM at {self._playhead.describe_step()}", lines, start=start)
 
     async def offer_hosts(self) -> None:
         """List the hosts, with those that look worst to blue first."""

@@ -3,8 +3,10 @@
 from textual.binding import BindingType
 
 from ....engine.store.curve import FINAL
-from ...text import AGENT, FAINT, PLAIN, TEACHER, WARNING
-from ..help import Legend
+from ...text import AGENT, FAINT, GOOD, PLAIN, TEACHER
+from ...widgets import agent, timeline
+from ...widgets.signs import HANDOVER, MAP_SIGNS, ON_SCREEN, TEACHER_LEVEL, Sign
+from ..help import Glyph, Legend
 from ..page import COMMON_KEYS, group, key
 
 # These, and their hint, apply only to a game with several agents.
@@ -59,6 +61,12 @@ BINDINGS: list[BindingType] = [
         key("x", "explain", helps="explain the agent's pick with LIME"),
     ),
     *group(
+        "Panels",
+        key("z", "zoom", helps="zoom a panel to the whole screen, or go back; 1 to 5 choose which"),
+        key("1", "panel(1)", "1-5", "hide or show the panel that has this number"),
+        *(key(str(number), f"panel({number})") for number in range(2, 6)),
+    ),
+    *group(
         "Try a fix",
         key("b", "branch", helps="branch: take another action here, and play on in a new run"),
         key("u", "outcomes", helps="a branch's outcome beside its parent's"),
@@ -74,23 +82,36 @@ BINDINGS: list[BindingType] = [
     *COMMON_KEYS,
 ]
 
+
+def _entries(*signs: Sign) -> list[Glyph]:
+    return [(sign.glyph, sign.style, sign.explanation) for sign in signs]
+
+
 GLYPHS: Legend = {
-    "Agent": [
-        ("▸", AGENT, "its pick"),
-        ("◆", TEACHER, "the teacher's advice"),
-        ("◈", TEACHER, "both"),
-        ("own", FAINT, "its own probabilities"),
-        ("mask", FAINT, "after the teacher's mask"),
+    "Network": _entries(*MAP_SIGNS),
+    "Agent and teacher": [
+        *_entries(agent.PLAYED, agent.PICK, agent.ADVICE, agent.BOTH),
+        ("odds", FAINT, "the agent's own probabilities"),
+        ("guided", FAINT, "the same, after the teacher's mask"),
+        ("·░▒▓█", AGENT, "under 1%; from 1, 5, 20 and 50%"),
+        ("critic", FAINT, "the agent's estimate of the return to come"),
+        ("weight", TEACHER, "how strongly the teacher guides"),
+        ("✓ ✗", GOOD, "a tree's node succeeded, or failed"),
     ],
-    "Curve and timeline": [
-        ("final", PLAIN, f"the mean return of the run's last {FINAL} episodes"),
-        ("≠", WARNING, "the OOD detector found what followed unfamiliar"),
+    "Timeline": _entries(timeline.CURRENT, timeline.WORKED, timeline.FAILED, timeline.STARRED, timeline.UNFAMILIAR),
+    "Curve": [
+        *_entries(TEACHER_LEVEL, HANDOVER, ON_SCREEN),
+        ("final", PLAIN, f"the mean return of the last {FINAL} episodes"),
     ],
 }
 LEGEND = """
-On the map: ○ clean, ◌ unsure, ◐ user, ● root, ✖ service down, ★ critical, ☠ red's foothold, ? scan, ! exploit,
-⊘ isolated, # blocked. Some scans are green's, the ordinary users'. The truth says which."""
+You are blue, the defender. Red attacks, and green stands for the ordinary users, whose scans look like red's.
 
+Blue cannot know red's moves, the rewards or the returns. They are the truth, which play --blind withholds."""
+
+CURVE_PANEL = 4
+NEED_THE_TRUTH = ("v", "e", "t", "b")
+ZOOMED_HINTS = (("z", "all panels", "back"), ("1-5", "another panel", "other"))
 ONLY_IN_CAGE_2 = ("w", "p")
 _HELP = "?", "help"
 PAUSED_HINTS = (
@@ -102,6 +123,7 @@ PAUSED_HINTS = (
     ("w", "what if"),
     ("←→", "scrub"),
     ("p", "prompt"),
+    ("z", "zoom"),
     (":", "more"),
     _HELP,
     ("q", "detach"),
@@ -114,6 +136,7 @@ PACED_HINTS = (
     ("o", "override"),
     ("g", "agent's pick", "agent"),
     ("←→", "scrub"),
+    ("z", "zoom"),
     _HELP,
     ("q", "detach"),
 )
@@ -136,4 +159,4 @@ _SEEK = (
     ("b", "branch"),
 )
 SCRUB_HINTS = (("l", "back to live", "live"), *_SEEK, _HELP, ("q", "detach"))
-REPLAY_HINTS = (*_SEEK, ("/", "find"), ("v", "truth"), (":", "more"), _HELP, ("q", "quit"))
+REPLAY_HINTS = (*_SEEK, ("/", "find"), ("v", "truth"), ("z", "zoom"), (":", "more"), _HELP, ("q", "quit"))

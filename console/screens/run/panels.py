@@ -1,20 +1,22 @@
-"""The five panels of the run screen."""
+"""The narration and the five panels of the run screen."""
 
 import time
 
 from textual.app import ComposeResult
-from textual.containers import Horizontal
 
 from ....engine.analysis.messages import Finding, Outlook, Refusal, WhatIf
+from ....engine.config.players import kind_of
 from ....engine.store import overview
 from ...analysis_client import AnalysisClient
 from ...playhead import Playhead
-from ...widgets.agent import AgentPanel
+from ...widgets.agent import AgentPanel, is_flat
 from ...widgets.curve import CurvePanel
+from ...widgets.narration import Narration
 from ...widgets.network import NetworkMap
 from ...widgets.teacher import TeacherPanel
 from ...widgets.timeline import Timeline
 from ..page import Page
+from .layout import Layout
 
 # While a run is live, its curve is read again at most this often.
 CURVE_SECONDS = 1.0
@@ -30,39 +32,72 @@ class Panels:
         game = playhead.game
         self._network = NetworkMap(game)
         self._agent = AgentPanel(game)
-        self._teacher = TeacherPanel()
+        self._teacher = TeacherPanel(playhead)
         self._curve = CurvePanel("curve")
         self._timeline = Timeline(game)
+        self._narration = Narration(playhead)
+        self.layout = Layout((self._network, self._agent, self._teacher), (self._curve, self._timeline))
+        self._learning: overview.Learning | None = None
+        self._judged: tuple[int, bool] = 0, True  # an episode, and whether the agent's policy was flat in it
         self._shows_truth = False
         self._shows_chances = False
         self._outlook: Outlook | None = None
         self._curve_episodes: int | None = None
         self._curve_read_at = 0.0
-        self.update_curve()  # This reads the run, so a damaged one is refused before its screen opens.
+        self.keep_up()  # This reads the run, so a damaged one is refused before its screen opens.
 
     def compose(self) -> ComposeResult:
-        yield Horizontal(self._network, self._agent, self._teacher, id="panels")
-        yield Horizontal(self._curve, self._timeline, id="history")
+        yield self._narration
+        yield from self.layout.compose()
 
     def draw(self) -> None:
-        playhead = self._playhead
-        header, frame = playhead.reader.header, playhead.frame
+        self._share_out()
+        self._narration.update(self._learning)
         self._draw_map()
-        self._agent.update(header, frame, playhead.job)
-        self._teacher.update(header, frame, playhead.status, playhead.awaits_rationale)
-        self._timeline.update(frame, header.threshold, playhead.answered)
+        self._agent.update(self._playhead)
+        self._teacher.update()
+        self._timeline.update(self._playhead)
 
-    def update_curve(self) -> None:
-        """Read the learning curve again if more episodes have ended."""
-        status = self._playhead.status
-        self._curve.display = not self._playhead.reader.header.withheld
-        if not self._curve.display or status.episodes_done == self._curve_episodes:
+    def _share_out(self) -> None:
+        """Give the room to the panels that have most to show. So that they keep still, this goes by the episode."""
+        header, frame = self._playhead.reader.header, self._playhead.frame
+        if frame and frame.decision and frame.position.episode != self._judged[0]:
+            self._judged = frame.position.episode, is_flat(frame.decision)
+        teacher = header.spec.teacher
+        writes = teacher == "llm" or kind_of(teacher) == "tree"
+        agent_share, teacher_share = (30, 30) if writes else (33, 27)
+        if self._judged[1]:
+            agent_share, teacher_share = 24, 36
+        has_curve = self._learning is not None and self._learning.episodes.last > 0 and not header.withheld
+        self.layout.share_out(
+            {
+                self._network: 40,
+                self._agent: agent_share,
+                self._teacher: teacher_share if teacher != "none" or header.game.evidence_fields else 0,
+                self._curve: 40 if has_curve else 0,
+                self._timeline: 60,
+            }
+        )
+
+    def toggle_zoom(self) -> None:
+        """Zoom the teacher's panel, which has most to read, or else go back to all the panels."""
+        first = self._teacher if self.layout.is_shown(self._teacher) else self._network
+        self.layout.zoom(None if self.layout.zoomed else first)
+
+    def keep_up(self) -> None:
+        """Keep the narration moving, and read the learning curve again if more episodes have ended."""
+        self._narration.tick()
+        reader, status = self._playhead.reader, self._playhead.status
+        if reader.header.withheld or status.episodes_done == self._curve_episodes:
             return
         too_soon = status.live and time.monotonic() - self._curve_read_at < CURVE_SECONDS
         if self._curve_episodes is None or not too_soon:
-            self._curve.update(overview.learning(self._playhead.reader))
+            self._learning = overview.learning(reader)
+            self._curve.update(self._learning)
             self._curve_episodes = status.episodes_done
             self._curve_read_at = time.monotonic()
+            self._share_out()
+            self._narration.update(self._learning)
 
     def toggle_truth(self) -> None:
         self._playhead.reader.require_revealed("The truth")

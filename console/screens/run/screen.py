@@ -120,7 +120,7 @@ class RunScreen(Page):
         if (reason := playhead.status.stopped_by) and reason != breakpoint_before:
             self.say(f"Waiting, because {reason}.")
         self._report_trouble()
-        self._panels.update_curve()
+        self._panels.keep_up()
         if playhead.status.live:
             self._poll_in(self._poll_interval())
         elif self.is_active:
@@ -176,6 +176,10 @@ class RunScreen(Page):
         badge = self._badge()
         self.top.show(lambda width, _: [status_line(self.reader.header, self.playhead.frame, badge, width)])
         hints = self._mode_hints()
+        if self._panels.layout.zoomed:
+            hints = (*keys.ZOOMED_HINTS, *(hint for hint in hints if hint[0] != "z"))
+        if self.reader.header.withheld:
+            hints = tuple(hint for hint in hints if hint[0] not in keys.NEED_THE_TRUTH)
         if "planner" not in self.playhead.game.teachers:
             hints = tuple(hint for hint in hints if hint[0] not in keys.ONLY_IN_CAGE_2)
         self.hint((keys.AGENT_HINT, *hints) if self.playhead.has_several_agents else hints)
@@ -293,6 +297,21 @@ class RunScreen(Page):
 
     def action_follow_alerts(self) -> None:
         self.query_one(NetworkMap).follow()
+
+    def action_panel(self, number: int) -> None:
+        if number == keys.CURVE_PANEL:
+            self.reader.require_revealed("The curve")
+        if not self._panels.layout.toggle(number):
+            self.say("That is the last panel in sight.")
+
+    def action_zoom(self) -> None:
+        self._panels.toggle_zoom()
+        self._draw_bars()
+
+    def close_inner(self) -> bool:
+        if zoomed := self._panels.layout.zoomed:
+            self.action_zoom()
+        return zoomed is not None
 
     def action_chances(self) -> None:
         self._panels.toggle_chances()

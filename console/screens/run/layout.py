@@ -1,0 +1,62 @@
+"""Shares the run screen among its panels."""
+
+from collections.abc import Mapping, Sequence
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+
+from ...widgets.panel import Panel
+
+SHORTCUTS = "¹²³⁴⁵"
+
+
+class Layout:
+    """Holds two rows of panels. Each has a share of its row, and one whose share is 0 has nothing to show.
+
+    The operator can hide or show any panel, whatever its share, or zoom one to the whole screen.
+    """
+
+    def __init__(self, upper: Sequence[Panel], lower: Sequence[Panel]) -> None:
+        self._rows = {Horizontal(*upper, id="panels"): upper, Horizontal(*lower, id="history"): lower}
+        self._panels = [*upper, *lower]
+        for panel, shortcut in zip(self._panels, SHORTCUTS, strict=True):
+            panel.shortcut = shortcut
+        self._shares: Mapping[Panel, int] = dict.fromkeys(self._panels, 1)
+        self._wanted: dict[Panel, bool] = {}  # the panels that the operator has hidden or shown
+        self.zoomed: Panel | None = None
+
+    def compose(self) -> ComposeResult:
+        yield from self._rows
+
+    def share_out(self, shares: Mapping[Panel, int]) -> None:
+        if shares != self._shares:
+            self._shares = shares
+            self._arrange()
+
+    def is_shown(self, panel: Panel) -> bool:
+        return panel is self.zoomed if self.zoomed else self._wanted.get(panel, self._shares[panel] > 0)
+
+    def toggle(self, number: int) -> bool:
+        """Hide or show a panel or, while one is zoomed, zoom this one. Return False if it is the last one in sight."""
+        panel = self._panels[number - 1]
+        if self.zoomed:
+            self.zoomed = panel
+        elif [each for each in self._panels if self.is_shown(each)] == [panel]:
+            return False
+        else:
+            self._wanted[panel] = not self.is_shown(panel)
+        self._arrange()
+        return True
+
+    def zoom(self, panel: Panel | None) -> None:
+        self.zoomed = panel
+        self._arrange()
+
+    def _arrange(self) -> None:
+        if not any(map(self.is_shown, self._panels)):  # The one that was left has run out of things to show.
+            self._wanted.clear()
+        for row, panels in self._rows.items():
+            for panel in panels:
+                panel.display = self.is_shown(panel)
+                panel.styles.width = f"{self._shares[panel] or max(self._shares.values())}fr"
+            row.display = any(map(self.is_shown, panels))

@@ -1,0 +1,224 @@
+"""One line in plain words: who is in charge, what just happened and what was played, or what the engine is doing."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from ...engine.games.status import Activity
+from ...engine.protocols import Game
+from ...engine.store.overview import Learning
+from ...engine.store.recall import Seen
+from ...engine.store.records import Frame
+from ..playhead import Playhead
+from ..text import (
+    AGENT,
+    DANGER,
+    FAINT,
+    OPERATOR,
+    PLAIN,
+    STRONG,
+    TEACHER,
+    WARNING,
+    Line,
+    bar,
+    first_that_fits,
+    short_names,
+    width_of,
+)
+from .panel import Lines
+
+SPINNER = "|/-\\"
+TURNS_PER_SECOND = 4
+# A wait that is shorter than this does not interrupt the story.
+PATIENCE_SECONDS = 0.6
+# Above this many steps a second nobody can read about each one, so the line tells how the run is going.
+READABLE_SPEED = 4
+PROGRESS_WIDTH = 20
+ALERT_STYLES = {Activity.SCAN: WARNING, Activity.EXPLOIT: DANGER + STRONG}
+_ALERTS = {Activity.SCAN: "a scan of", Activity.EXPLOIT: "an exploit on"}
+
+
+class Narration(Lines):
+    """Tells of the step at the playhead, in as many words as fit."""
+
+    def __init__(self, playhead: Playhead) -> None:
+        super().__init__("narration")
+        self._playhead = playhead
+        self._learning: Learning | None = None
+        self._task_at_hand = ""
+        self._task_began = 0.0
+
+    def update(self, learning: Learning | None) -> None:
+        self._learning = learning
+        playhead = self._playhead
+        status = playhead.status
+        task = ""
+        if status.live and (playhead.following or playhead.frame is None):
+            task = status.message or ("" if playhead.frame else "Starting")
+        if task != self._task_at_hand:
+            self._task_at_hand = task
+            self._task_began = time.monotonic()
+        seconds = time.monotonic() - self._task_began
+        if status.state == "no_model":
+            self.show(lambda *_: [[(" The language model cannot be had.", WARNING)]])
+        elif task and (playhead.frame is None or seconds > PATIENCE_SECONDS):
+            self.show(partial(_waiting, task, status.progress, seconds))
+        else:
+            self.show(self._story)
+
+    def tick(self) -> None:
+        """Keep the line moving while the engine is busy."""
+        if self._task_at_hand:
+            self.update(self._learning)
+
+    def _story(self, width: int, _: int) -> list[Line]:
+        line: Line = []
+        for line in self._wordings():
+            if width_of(line) < width:
+                break
+        return [[(" ", PLAIN), *line]]
+
+    def _wordings(self) -> Iterator[Line]:
+        """Yield ways to say the same thing, from the longest to the shortest."""
+        playhead = self._playhead
+        frame, status = playhead.frame, playhead.status
+        too_fast = status.live and not status.paused and (status.speed is None or status.speed > READABLE_SPEED)
+        if frame is None:
+            yield [("Nothing was played.", FAINT)]
+        elif playhead.following and (too_fast or status.state == "finished"):
+            yield from self._about_the_run(frame)
+        elif frame.over:
+            yield [(f"Episode {frame.position.episode} is over.", STRONG), (_result(playhead.game, frame), PLAIN)]
+        else:
+            yield from self._about_the_step(frame)
+
+    def _about_the_run(self, frame: Frame) -> Iterator[Line]:
+        playhead = self._playhead
+        finished = playhead.status.state == "finished"
+        openings = [[("The run has finished.", STRONG)]] if finished else _in_charge(playhead, frame)
+        if finished or not (frame.decision and frame.decision.teacher_weight):
+            news = _standing(self._learning)
+        elif (handover := playhead.handover) is not None:
+            news = [
+                f" The agent learns from it, and takes over after episode {handover}.",
+                " The agent learns from it.",
+            ]
+        else:
+            news = [" The agent learns from it."]
+        advice = " Press e to look back at an episode." if finished else " Press space to stop and look."
+        for text, hint, opening in product(news, (advice, ""), openings):
+            yield [*opening, (text, PLAIN), (hint, FAINT)]
+
+    def _about_the_step(self, frame: Frame) -> Iterator[Line]:
+        playhead = self._playhead
+        game, seen = playhead.game, playhead.seen.get(frame.position.step)
+        subject = game.agents[frame.agent] if playhead.has_several_agents else "Blue"
+        long_opening, short_opening = _in_charge(playhead, frame)
+        whole, short = game.host_names, short_names(game.host_names)
+        for opening, names, detail in (
+            (long_opening, whole, 3),
+            (long_opening, whole, 2),
+            (short_opening, whole, 2),
+            (short_opening, short, 2),
+            (short_opening, whole, 1),
+            (short_opening, short, 1),
+            (short_opening, short, 0),
+        ):
+            saw = _sighting(seen, game, names, most=max(1, detail - 1))
+            yield [*opening, *_moves(game, frame, f" {subject}" if detail else "", saw, names, detail)]
+
+
+def _waiting(task: str, progress: float | None, seconds: float, width: int, _: int) -> list[Line]:
+    turn = SPINNER[int(seconds * TURNS_PER_SECOND) % len(SPINNER)]
+    figures: Line = [(f"  {seconds:.0f} s" if seconds >= 1 else "", FAINT)]
+    if progress is not None:
+        filled = bar(progress, PROGRESS_WIDTH).rstrip()
+        rest = "·" * (PROGRESS_WIDTH - len(filled))
+        figures = [(f"  {filled}", TEACHER), (rest, FAINT), (f" {progress:.0%}", PLAIN), *figures]
+    return [[(f" {turn} ", TEACHER), (first_that_fits(width - 4 - width_of(figures), f"{task}…"), PLAIN), *figures]]
+
+
+def _in_charge(playhead: Playhead, frame: Frame) -> list[Line]:
+    """Say who is in charge, at length and then in short."""
+    decision, spec = frame.decision, playhead.reader.header.spec
+    waits_for_operator = playhead.at_the_controls and playhead.status.paused and frame.outcome is None
+    if frame.outcome and frame.outcome.steered:
+        words, style = ("You decided this step.", "You decided."), OPERATOR
+    elif waits_for_operator and decision and not spec.learns:
+        words, style = ("You are in charge.", "Your move."), OPERATOR
+    elif decision and decision.teacher_leads:
+        words, style = ("The teacher is in charge.", "The teacher leads."), TEACHER
+    elif decision and decision.teacher_weight:
+        words, style = ("The agent is in charge, guided by its teacher.", "The agent is guided."), AGENT
+    elif decision and spec.techniques:
+        words, style = ("The teacher has handed over to the agent.", "The agent is alone."), AGENT
+    else:
+        words, style = ("The agent is in charge.", "The agent leads."), AGENT
+    return [[(text, style + STRONG)] for text in words]
+
+
+def _sighting(seen: Seen | None, game: Game, names: tuple[str, ...], most: int) -> Line:
+    """Name the gravest alerts, up to so many of them."""
+    if seen and seen.alerts:
+        line: Line = []
+        for activity, host in seen.alerts[:most]:
+            line += [(" and " if line else "", PLAIN), (f"{_ALERTS[activity]} {names[host]}", ALERT_STYLES[activity])]
+        return line
+    if seen and seen.evidence:
+        return [(f"new records on {names[game.host_names.index(next(iter(seen.evidence)))]}", WARNING)]
+    return [("no alert", PLAIN)]
+
+
+def _moves(game: Game, frame: Frame, subject: str, saw: Line, names: tuple[str, ...], detail: int) -> Line:
+    """Say what blue saw and what it played, in the order in which they came."""
+
+    decision, outcome = frame.decision, frame.outcome
+
+    def named(action: int) -> str:
+        return game.actions[action].name(names)
+
+    if outcome and outcome.acting:
+        line = [(f"{subject} saw " if subject else " Saw ", PLAIN), *saw, (", and played ", PLAIN)]
+        line.append((named(outcome.action), STRONG))
+        if detail > 1 and decision and decision.proposed != outcome.action:
+            line.append((f" in place of the agent's {named(decision.proposed)}", FAINT))
+        return [*line, (".", PLAIN)]
+    if decision is None:
+        state = f"is still busy with {named(frame.history[-1].action)}" if frame.busy and frame.history else "is out"
+        return [(f"{subject or ' It'} {state}.", PLAIN)]
+    if frame.history:
+        line = [(f"{subject} played " if subject else " Played ", PLAIN), (named(frame.history[-1].action), STRONG)]
+        line += [(", then saw " if subject else ", saw ", PLAIN), *saw, (".", PLAIN)]
+    else:
+        line = [(" A new episode begins.", PLAIN)]
+    if (detail > 1 or not frame.history) and decision.due is not None:
+        line.append((f" Next comes {named(decision.due)}.", PLAIN))
+    return line
+
+
+def _result(game: Game, frame: Frame) -> str:
+    if frame.withheld:
+        return " Its return is withheld until the run ends."
+    if game.measure == "raw":
+        return f" Its true raw return is {frame.raw_return:.1f}."
+    normalised = game.normalise(np.array(frame.raw_return), frame.position.step - 1)
+    return f" Its true return is {frame.raw_return:.1f} raw, or {normalised:.1f} normalised."
+
+
+def _standing(learning: Learning | None) -> list[str]:
+    """Say how the agent's final return stands to its teacher's, at length and then in short."""
+    if learning is None or (final := learning.final.get(learning.column)) is None:
+        return [""]
+    if (level := learning.levels.get(learning.column)) is None:
+        return [f" Blue's {learning.measure} return stands at {final:.1f}.", ""]
+    if round(final, 1) == round(level, 1):
+        return [f" It is level with its teacher, at {final:.1f}."]
+    verdict = "has passed its teacher" if final > level else "is behind its teacher"
+    return [
+        f" The agent {verdict}, with a {learning.measure} return of {final:.1f} against {level:.1f}.",
+        f" The agent {verdict}: {final:.1f} to {level:.1f}.",
+        f" It {verdict}: {final:.1f} to {level:.1f}.",
+    ]

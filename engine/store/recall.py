@@ -1,0 +1,98 @@
+"""What led up to a step: what blue saw, what its teacher said, and where the agent has come to differ from it."""
+
+import sqlite3
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..games.status import Activity
+from ..protocols import Game
+from . import decoding
+from .reader import HISTORY, RunReader
+from .records import Position, Rationale
+
+# The agent is compared with its teacher on this many steps. The teacher's habits are taken from the run's first steps.
+COMPARED_STEPS = 320
+HABIT_STEPS = 2048
+# States look the same if they agree in these columns.
+_LOOKS = "activity, belief, isolated, evidence"
+
+# The teacher's commonest advice, by how the state looked.
+Habits = Mapping[tuple[object, ...], int]
+
+
+class Seen(NamedTuple):
+    """What blue had just seen when it came to choose at a step."""
+
+    alerts: tuple[tuple[Activity, int], ...]  # each with its host, and the gravest first
+    evidence: Mapping[str, Sequence[str]]
+
+
+class Departures(NamedTuple):
+    """How the agent's picks compare with its teacher's advice."""
+
+    compared: int  # the steps for which the advice is known
+    counts: Counter[tuple[str, str]]  # those at which they differ, by the families of the advice and of the pick
+    advice: int | None  # that for the last of the steps, if it is known
+
+
+def seen_up_to(run: RunReader, position: Position) -> dict[int, Seen]:
+    """Return what blue had seen at each of an episode's latest steps, and at the next one if that is logged."""
+    sql = "SELECT step, activity, evidence FROM frames WHERE episode = ? AND step BETWEEN ? AND ? AND agent = 0"
+    with run.open() as db:
+        rows = db.execute(sql, (position.episode, position.step - HISTORY, position.step + 1))
+        return {int(step): _seen(run.header.game, activity, evidence) for step, activity, evidence in rows}
+
+
+@lru_cache(maxsize=1024)
+def _seen(game: Game, activity: str | None, evidence: str | None) -> Seen:
+    by_host = decoding.digits(game, [activity])[0].tolist()
+    alerts = [(Activity(level), host) for host, level in enumerate(by_host) if level]
+    counts = decoding.evidence(game, [evidence])
+    lines = {} if counts is None else game.evidence_lines(counts[0])
+    return Seen(tuple(sorted(alerts, key=lambda alert: -alert[0])), lines)
+
+
+def earlier_rationales(run: RunReader, position: Position, agent: int, count: int) -> list[Rationale]:
+    """Return the episode's latest distinct rationales from before a step, with the newest first."""
+    sql = """SELECT max(step), text, done FROM rationales WHERE episode = ? AND step < ? AND agent = ? AND text != ''
+             GROUP BY text ORDER BY 1 DESC LIMIT ?"""
+    with run.open() as db:
+        rows = db.execute(sql, (*position, agent, count))
+        return [Rationale(int(step), str(text), bool(done)) for step, text, done in rows]
+
+
+def habits(run: RunReader, agent: int) -> Habits:
+    """Return what the teacher advised most often in each state of the run's first steps."""
+    sql = f"SELECT advised, {_LOOKS} FROM frames WHERE agent = ? ORDER BY episode, step LIMIT {HABIT_STEPS}"
+    tallies = defaultdict[tuple[object, ...], Counter[int]](Counter)
+    with run.open() as db:
+        for advised, *look in db.execute(sql, [agent]):
+            if advised is not None and any(look):
+                tallies[tuple(look)][decoding.action(run.header.game, advised)] += 1
+    return {look: tally.most_common(1)[0][0] for look, tally in tallies.items()}
+
+
+def departures(run: RunReader, position: Position, agent: int, usual: Habits) -> Departures:
+    """Compare the agent with its teacher, on the latest steps up to this one that it played with no guidance.
+
+    After the handover the teacher is asked only about steps that someone watches. For the others, its `usual` advice
+    in a state that looked the same stands in.
+    """
+    sql = f"""SELECT teacher_weight, proposed, advised, {_LOOKS} FROM frames
+              WHERE (episode, step) <= (?, ?) AND agent = ? ORDER BY episode DESC, step DESC LIMIT {COMPARED_STEPS}"""
+    with run.open() as db:
+        rows = [row for row in db.execute(sql, (*position, agent)) if row["teacher_weight"] == 0]
+        found = [_advice_and_pick(run.header.game, row, usual) for row in rows]
+    pairs = [pair for pair in found if pair]
+    actions = run.header.game.actions
+    differing = ((actions[advice].family, actions[pick].family) for advice, pick in pairs if advice != pick)
+    return Departures(len(pairs), Counter(differing), found[0][0] if found and found[0] else None)
+
+
+def _advice_and_pick(game: Game, row: sqlite3.Row, usual: Habits) -> tuple[int, int] | None:
+    _, proposed, advised, *look = row
+    if advised is None:
+        advised = usual.get(tuple(look))
+    return None if advised is None else (decoding.action(game, advised), decoding.action(game, proposed))
