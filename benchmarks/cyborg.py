@@ -1,4 +1,7 @@
-"""The shipped agent in the original simulator, through ChallengeWrapper, beside its score in ours."""
+"""An agent in the original simulator, beside its score in ours.
+
+It plays through ChallengeWrapper, and its evidence is the original's own raw observation for blue.
+"""
 
 import argparse
 import random
@@ -30,13 +33,14 @@ def play(checkout: Path, name: str, red: str, first: int, episodes: int) -> list
     random.seed(first)
     attacker = RedMeanderAgent if red == "meander" else getattr(Agents, ATTACKERS[red])
     scenario = checkout / "CybORG/CybORG/Shared/Scenarios/Scenario2.yaml"
-    env = ChallengeWrapper(env=CybORG(str(scenario), "sim", agents={"Red": attacker}), agent_name="Blue")
+    cyborg = CybORG(str(scenario), "sim", agents={"Red": attacker})
+    env = ChallengeWrapper(env=cyborg, agent_name="Blue")
     agent, returns = watchfloor.load_agent(name), []
     for _ in range(episodes):
         agent.reset()
         observation, rewards = env.reset(), []
         for _ in range(max(LENGTHS)):
-            observation, reward, *_ = env.step(agent.act(observation))
+            observation, reward, *_ = env.step(agent.act(observation, cyborg.get_observation("Blue")))
             rewards.append(reward)
         returns.append([sum(rewards[:steps]) for steps in LENGTHS])
     return returns
@@ -45,7 +49,7 @@ def play(checkout: Path, name: str, red: str, first: int, episodes: int) -> list
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cyborg", type=Path, help="a checkout of cage-challenge-2")
-    parser.add_argument("--agent", default="champion")
+    parser.add_argument("--agent", default="champion", help="champion, forensic, or any other that load_agent takes")
     parser.add_argument("--episodes", type=int, default=1000, help="for each attacker")
     parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()

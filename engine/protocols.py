@@ -296,6 +296,10 @@ class Game(ABC):
         hosts = np.flatnonzero(evidence.any(axis=1))
         return {self.host_names[host]: self.describe_records(evidence[host].tolist()) for host in hosts}
 
+    def count_evidence(self, records: Mapping[Any, Any]) -> Array:
+        """Turn one step's records, as a user's program has them, into counts in `[hosts, fields]`."""
+        raise InputError(f"evidence: {self.describe()} takes it as an array of counts, not as a dictionary.")
+
     def describe_records(self, counts: Sequence[int]) -> list[str]:
         """Say what one host's counts record, with no verdict on what it means."""
         return [f"{field}: {count}" for field, count in zip(self.evidence_fields, counts, strict=True) if count]

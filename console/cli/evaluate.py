@@ -52,8 +52,8 @@ def evaluate(
 ) -> None:
     """Score AGENT on the challenge's nine cells, beside the leaderboard.
 
-    AGENT is champion, tree, planner, llm, rules, random, sleep, a run, an agent or tree file, or module:attribute.
-    planner@AGENT is the planner on top of any of the others.
+    AGENT is champion, forensic, tree, planner, llm, rules, random, sleep, a run, an agent or tree file, or
+    module:attribute. planner@AGENT is the planner on top of any of the others.
     """
     from msgspec import structs
 

@@ -33,6 +33,7 @@ CHECKING_EPISODES = 1000
     default="none",
     help="What the language model proposes: some of the first trees, new rules, or both.",
 )
+@click.option("--evidence", is_flag=True, help="Also build with the conditions on blue's raw evidence.")
 @click.option("--seed", type=int)
 @game_option
 @click.option("--scenario", metavar="NAME|FILE.yaml", help="The network.")
@@ -43,7 +44,8 @@ CHECKING_EPISODES = 1000
 @json_option
 def evolve(
     preset: str, generations: int, population: int, episodes: int, penalty: float, leaves: tuple[str, ...], llm: Any,
-    out: Path | None, changes: tuple[str, ...], jobs: int | None, cluster: str | None, as_json: bool, **fields: Any,
+    evidence: bool, out: Path | None, changes: tuple[str, ...], jobs: int | None, cluster: str | None, as_json: bool,
+    **fields: Any,
 ) -> None:  # fmt: skip
     """Find a behaviour tree for a preset's game by genetic programming.
 
@@ -91,6 +93,8 @@ def evolve(
         with Bar() as bar:
             model = f"{model_hash(spec.llm, paths.models(), bar.waiting)} {spec.llm.reader}"
     plan = Plan(spec.seed, spec.game, game.scenario, population, episodes, penalty, llm, model, leaves, hashes)
+    if evidence or spec.policy.evidence:
+        plan = msgspec.structs.replace(plan, evidence=True)
     named = f"{Path(preset).stem.lower()}-{hashlib.sha256(msgspec.json.encode(plan)).hexdigest()[:8]}"
     folder = paths.absolute(out or paths.home() / "evolutions" / named)
     executor = make_executor(jobs, cluster)

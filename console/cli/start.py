@@ -40,7 +40,7 @@ _run_options = with_options(
     click.option(
         "--teacher",
         metavar="NAME",
-        help="llm, planner[@AGENT], rules, champion, tree, operator, none, a run, an agent's file or module:attribute.",
+        help="llm, planner[@AGENT], rules, champion, forensic, tree, operator, none, a run, a file, module:attribute.",
     ),
     game_option,
     click.option("--scenario", metavar="NAME|FILE.yaml", help="The network."),
@@ -64,7 +64,8 @@ _run_options = with_options(
 def train(preset: str | None, changes: tuple[str, ...], **options: Any) -> None:
     """Train an agent, with the console attached.
 
-    The presets are guided (the default), champion, double-dqn, thesis-baseline, thesis-llm, thesis-llm-long and distil.
+    The presets are guided (the default), champion, forensic, double-dqn, thesis-baseline, thesis-llm, thesis-llm-long
+    and distil.
     """
     from ...engine.runs.specs import spec_for_training
 

@@ -28,6 +28,8 @@ def print_evaluation(agent: str, report: Evaluation, official: bool) -> None:
         f"\nRaw return over {episodes:,} episodes a cell, with 95% intervals. Precision and recall are of Remove and "
         "Restore; the other columns are an episode's cost by cause."
     )
+    seen = "the observation and blue's raw evidence" if report.reads_evidence else "only the observation"
+    terminal().print(f"Besides its own moves, the agent sees {seen}.")
     if episodes < FEW_EPISODES:
         terminal().print("So few episodes can miss the rare large losses, and the intervals are then too narrow.")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, SupportsIndex
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..errors import InputError
 from ..games.sampling import draw
 from ..protocols import Array, Game, TimeStep, View
 from ..store.records import LLMCall, Outline, Reason, misread
+from .given_evidence import Evidence, as_counts, missing_evidence
 
 if TYPE_CHECKING:
     from .ood import OODDetector
@@ -42,6 +43,8 @@ class Agent(ABC):
     remembers = False
     # Whether it reads the view's past, which takes memory to keep.
     needs_past = True
+    # Whether it reads the raw evidence, as well as the observations.
+    reads_evidence = False
     # The most environments that it cares to follow side by side.
     max_envs = 4096
     # Whether it takes milliseconds or more for each row, and so is too slow to play on in the planner's futures.
@@ -92,19 +95,34 @@ class Agent(ABC):
         for other in self.consults():
             other.catch_up(view)
 
-    def act(self, observation: ArrayLike) -> int:
-        """Choose an action in a single environment."""
-        return int(self.act_batch(np.asarray(observation)[None])[0])
+    def act(self, observation: ArrayLike, evidence: Evidence | None = None) -> int:
+        """Choose an action in a single environment.
 
-    def act_batch(self, observations: ArrayLike, action_mask: ArrayLike | None = None) -> NDArray[np.intp]:
+        `evidence` is blue's raw evidence of the step that led to this observation. It may be the counts, what a
+        Gymnasium environment's `evidence()` returns, or CybORG's raw observation for blue.
+        """
+        if isinstance(observation, Mapping):
+            raise InputError("The observation is an array of numbers. A raw dictionary goes second, as the evidence.")
+        return int(self.act_batch(np.asarray(observation)[None], None if evidence is None else [evidence])[0])
+
+    def act_batch(
+        self,
+        observations: ArrayLike,
+        evidence: ArrayLike | Sequence[Evidence] | None = None,
+        action_mask: ArrayLike | None = None,
+    ) -> NDArray[np.intp]:
         """Choose an action for each row. The agent assumes that its previous actions were the ones played.
 
-        A batch of another size starts new episodes.
+        `evidence` has an entry for each row, in any form that `act` takes. A batch of another size starts new episodes.
         """
+        batch = self._checked(np.asarray(observations))
         mask = None if action_mask is None else np.asarray(action_mask, np.bool_)
-        time_step = TimeStep.of(self._checked(np.asarray(observations)), mask)
-        if self._so_far and len(self._so_far[1]) == len(time_step.observation):
+        time_step = TimeStep.of(batch, mask, None if evidence is None else as_counts(self.game, evidence, len(batch)))
+        if self._so_far and len(self._so_far[1]) == len(batch):
             before, actions = self._so_far
+            # This is refused before the view moves on, so that the caller can try the step again.
+            if self.reads_evidence and evidence is None and before.evidence is not None:
+                raise missing_evidence("This agent")
             view = before.after(actions, time_step)
         else:
             view = self.game.make_view(time_step, self.needs_past)
@@ -151,15 +169,6 @@ class Agent(ABC):
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         return (self.remake, (), self.episode_state()) if self.remake else super().__reduce_ex__(protocol)
-
-
-def require_evidence(view: View, reader: str) -> None:
-    """Refuse a view that has no evidence. `reader` names what needs it, as the subject of a sentence."""
-    if view.evidence is None:
-        raise InputError(
-            f"{reader} reads blue's raw evidence, and was given none. Pass it at every step, as in "
-            "act(observation, env.unwrapped.evidence()), or in CybORG pass blue's raw observation."
-        )
 
 
 def allowed_only(probabilities: Probabilities, view: View) -> Probabilities:

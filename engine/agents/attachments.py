@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import structs
 
 from ...models.settings import LLMSettings
-from ..config.players import AGENTS, LEARNERS, ON_TOP, TEACHERS, TREES, kind_of
+from ..config.players import AGENTS, LEARNERS, ON_TOP, PRETRAINED, TEACHERS, TREES, kind_of
 from ..config.spec import RunSpec, map_files
 from ..errors import InputError
 from ..games.cage2 import as_cage2
@@ -96,8 +96,8 @@ class _Gatherer:
 
     def weights(self, name: str) -> str:
         """Copy an agent that only lends its weights, and so needs no teacher."""
-        saved = find_saved(name, self._game, self._inherited, ("champion",))
-        if saved.name != "champion":
+        saved = find_saved(name, self._game, self._inherited, PRETRAINED)
+        if saved.name not in PRETRAINED:
             self.files.setdefault(saved.name, saved._replace(attachments=NO_ATTACHMENTS).as_file())
         return saved.name
 
@@ -108,7 +108,7 @@ class _Gatherer:
         return name
 
     def _agent(self, name: str, saved: Saved) -> str:
-        if name != "champion":
+        if name not in PRETRAINED:
             self.files[name] = self_contained(saved, self._depth).as_file()
         return name
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..config.spec import PolicySettings
 from ..protocols import Array, Game, View
-from .agent import require_evidence
+from .given_evidence import require_evidence
 
 
 class FeatureExtractor:

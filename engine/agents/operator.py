@@ -18,6 +18,7 @@ class OperatorAgent(Agent):
         super().__init__(game)
         self._name, self._stand_in = overrides.name, overrides.otherwise.rpartition("/")[2]
         self._otherwise, self.remembers = otherwise, otherwise.remembers
+        self.reads_evidence = otherwise.reads_evidence
         self.lessons = [(view_after(game, history, agent), action) for history, agent, action in overrides.examples]
         self._by_observation: dict[bytes, int] = {}
         self._by_gist: dict[bytes, int] = {}

@@ -11,6 +11,7 @@ class PlannerAgent(Agent):
     """Takes the action that costs least if its `base` then plays on."""
 
     deliberates = True
+    reads_evidence = True
 
     def __init__(self, game: Game, base: Agent) -> None:
         super().__init__(game)

@@ -42,7 +42,7 @@ class BuiltInAgent(Agent):
         super().__init__(game)
         self._policy = game.teachers[name]()
         self.remembers, self.max_envs = self._policy.remembers, self._policy.max_envs
-        self.deliberates = name == "planner"
+        self.reads_evidence = self.deliberates = name == "planner"
 
     def assess(self, view: View) -> Assessment:
         return Assessment(self._policy.advise(view))

@@ -49,6 +49,7 @@ class TrainedAgent(Agent):
             raise InputError(f"{saved.name}: the agent is damaged: {error}.") from error
         self.guidance = spec.guidance_after(saved.episodes, self.game)
         self.remembers, self.needs_past = self.extractor.remembers, self.guidance.shows_advice
+        self.reads_evidence = self.extractor.reads_evidence
 
     @cached_property
     def teacher(self) -> Agent:

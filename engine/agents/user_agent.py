@@ -9,8 +9,9 @@ import numpy as np
 from ..errors import InputError
 from ..games import GameSettings
 from ..games.cage2 import TITLES, Cage2
-from ..protocols import Game, View
+from ..protocols import Array, Game, View
 from .agent import Agent, Assessment
+from .given_evidence import require_evidence
 from .history import views_before
 from .user_code import blaming, import_attribute
 
@@ -30,8 +31,12 @@ class UserAgent(Agent):
         self._answered = False  # code that has answered once was not written for another game
         self._resets = hasattr(source, "reset")
         # One that is given bare observations and can be reset may be keeping notes on its episode.
-        self.remembers = getattr(source, "remembers", self._resets and self._method != "advise")
-        self._one_each = self.remembers and self._method == "act"
+        self._keeps_notes = getattr(source, "remembers", self._resets and self._method != "advise")
+        self._one_each = self._keeps_notes and self._method == "act"
+        self._evidence_parameter = _evidence_parameter(getattr(source, self._method))
+        self.reads_evidence = self._method == "advise" or self._evidence_parameter is not None
+        # An imagined observation has no evidence, so code that takes some is not asked about one.
+        self.remembers = self._keeps_notes or self._evidence_parameter is not None
         if self._one_each:
             self.max_envs = MOST_COPIES
 
@@ -40,7 +45,7 @@ class UserAgent(Agent):
 
     def catch_up(self, view: View) -> None:
         """If the user's object may be keeping notes, show a fresh copy of it the episode so far."""
-        if not self.remembers:
+        if not self._keeps_notes:
             return
         self._copies = [self._copy_of(self._source)]
         self.start_batch(0)
@@ -67,15 +72,30 @@ class UserAgent(Agent):
         # Copies, so that the user's code cannot change what the agent sees.
         if self._method == "advise":
             return self._copies[0].advise(view.copy())
+        observations = view.observations.copy()
         if self._method == "act_batch":
-            return self._copies[0].act_batch(view.observations.copy())
+            return self._copies[0].act_batch(observations, **self._evidence_of(view, slice(None)))
         sources = self._copies if self._one_each else self._copies * len(view)
-        return [source.act(observation) for source, observation in zip(sources, view.observations.copy(), strict=False)]
+        return [sources[row].act(observations[row], **self._evidence_of(view, row)) for row in range(len(view))]
+
+    def _evidence_of(self, view: View, rows: int | slice) -> dict[str, Array]:
+        """Return the keyword that hands over these rows' counts, if the user's method takes it and there are any."""
+        if self._evidence_parameter is None or view.evidence is None:
+            return {}
+        return {"evidence": view.evidence[rows].copy()}
+
+    def _cure(self, view: View) -> str:
+        """Return the likeliest cure for an error in the user's code."""
+        if self._method == "advise" and view.evidence is None and self.game.evidence_fields and self._answered:
+            return "This view is an imagined one, with no evidence. To be spared those, set remembers = True."
+        return "" if self._answered else self._other_game()
 
     def assess(self, view: View) -> Assessment:
         rows, actions = len(view), len(self.game.actions)
+        if self._evidence_parameter and self._evidence_parameter.default is inspect.Parameter.empty:
+            require_evidence(view, self._name)
         self._prepare(rows)
-        with blaming(f"{self._name} fails on {self.game.describe()}", "" if self._answered else self._other_game()):
+        with blaming(f"{self._name} fails on {self.game.describe()}", self._cure(view)):
             given = np.asarray(self._consult(view))
         self._answered = True
         if given.shape == (rows,) and given.dtype.kind in "iu":
@@ -97,7 +117,7 @@ class UserAgent(Agent):
         return f"If it was written for {TITLES[other.rules]}, add --game {other.option}."
 
     def episode_state(self) -> dict[str, Any]:
-        own = {"_copies": self._copies, "_seed": self._seed} if self.remembers else {}
+        own = {"_copies": self._copies, "_seed": self._seed} if self._keeps_notes else {}
         return super().episode_state() | own
 
 
@@ -111,6 +131,13 @@ def import_agent(name: str, game: Game) -> Agent:
     if not _can_act(source):
         raise InputError(f"{name} has none of {wanted}. Add one.")
     return UserAgent(game, name, source)
+
+
+def _evidence_parameter(method: Any) -> inspect.Parameter | None:
+    try:
+        return inspect.signature(method).parameters.get("evidence")
+    except (TypeError, ValueError):  # compiled code may have no signature
+        return None
 
 
 def _can_act(source: object) -> bool:

@@ -15,7 +15,7 @@ from ...models.settings import LLMSettings
 from .. import documents, paths
 from ..errors import InputError
 from ..games import GameSettings, find_game
-from .players import AGENTS, LEARNERS, ON_TOP, TEACHERS, kind_of
+from .players import AGENTS, LEARNERS, ON_TOP, PRETRAINED, TEACHERS, kind_of
 from .spec import RunSpec, map_files
 
 PRESETS = Path(__file__).parent / "presets"
@@ -101,7 +101,7 @@ def _change(spec: RunSpec, key: str, value: Any, source: str) -> RunSpec:
 def _anchor(spec: RunSpec, folder: Path) -> RunSpec:
     """Make the spec's file names absolute, so that it means the same from anywhere, and its names lower case."""
 
-    built_in = {"agent": (*LEARNERS, *AGENTS), "teacher": TEACHERS, "policy.start_from": ("champion",)}
+    built_in = {"agent": (*LEARNERS, *AGENTS), "teacher": TEACHERS, "policy.start_from": PRETRAINED}
 
     def anchored(key: str, name: str) -> str:
         if name.lower() in built_in.get(key, ()):

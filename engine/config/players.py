@@ -5,8 +5,10 @@ from typing import Literal
 
 LEARNERS = ("ppo", "dqn")
 TREES = ("tree", "tree-guarded", "tree-no-switch")
+# The trained agents that ship with Watchfloor. Each is made by the preset of the same name.
+PRETRAINED = ("champion", "forensic")
 # These are built in, and can both play and advise.
-ADVISERS = ("champion", "llm", "planner", "rules", *TREES, "operator")
+ADVISERS = (*PRETRAINED, "llm", "planner", "rules", *TREES, "operator")
 AGENTS = ("sleep", "random", *ADVISERS)
 TEACHERS = (*ADVISERS, "none")
 # The name of the planner on top of an agent is this, and then the name of that agent.

@@ -82,6 +82,7 @@ class Evaluation(Struct, frozen=True):
     total: float
     margin: float | None
     cells: list[Cell]
+    reads_evidence: bool = False  # whether the agent had blue's raw evidence, as well as the observations
 
 
 class _Tally:
@@ -164,7 +165,7 @@ def evaluate(
     played = [play_cell(agent, red, steps, episodes, seed, advance) for red, steps in cells]
     errors = [cell.sd / episodes**0.5 for cell in played if cell.sd is not None]
     margin = margin_of_sum(errors, episodes) if errors else None
-    return Evaluation(sum(cell.mean for cell in played), margin, played)
+    return Evaluation(sum(cell.mean for cell in played), margin, played, agent.reads_evidence)
 
 
 def is_official(game: Game, cells: Sequence[tuple[str, int]]) -> bool:

@@ -70,6 +70,7 @@ class _SimulatedEnvs:
         self.simulator = Simulator(game, num_envs, red, max_steps)
         self.action_names = game.action_names
         self.host_names = game.scenario.host_names
+        self.evidence_fields = game.evidence_fields
         self._started = np.zeros(num_envs, np.bool_)
 
     def _spaces(self) -> tuple[spaces.Space[Array], spaces.Space[Any]]:
@@ -127,6 +128,11 @@ class CageEnv(_SimulatedEnvs, gymnasium.Env[Array, int]):
         rewards, ended = self.simulator.step((action,))
         self._ended = ended.item()
         return self.simulator.observe_floats()[0], rewards.item(), False, self._ended, {}
+
+    def evidence_counts(self) -> NDArray[np.uint8]:
+        """Return the raw evidence of the latest step, as counts in `[hosts, evidence_fields]`."""
+        self._check_started(0)
+        return np.asarray(self.simulator.evidence()[0])
 
 
 def make_env(max_steps: int | None = None, **settings: Any) -> CageEnv:
@@ -191,3 +197,9 @@ class CageVectorEnv(_SimulatedEnvs, VectorEnv[Array, Array, Array]):
             raise gymnasium.error.ResetNeeded("Call reset() on all the environments before step().")
         rewards, ended = self.simulator.step(actions)
         return self.simulator.observe_floats(), rewards, np.zeros(self.num_envs, np.bool_), ended, {}
+
+    def evidence_counts(self) -> NDArray[np.uint8]:
+        """Return the raw evidence of the latest step, as counts in `[num_envs, hosts, evidence_fields]`."""
+        if not self._all_started:
+            raise gymnasium.error.ResetNeeded("Call reset() on all the environments before evidence_counts().")
+        return self.simulator.evidence()

@@ -8,7 +8,7 @@ import msgspec
 from ...models.settings import LLMSettings
 from ..agents.llm import require_used_by_llm
 from ..config.loading import dotted, load_spec, settings_in
-from ..config.players import LEARNERS, TREES, base_of, kind_of
+from ..config.players import LEARNERS, PRETRAINED, TREES, base_of, kind_of
 from ..config.spec import RunSpec, envs_that_fit
 from ..config.unused_settings import require_guidance, require_used
 from ..errors import InputError
@@ -38,7 +38,7 @@ def spec_for_play(preset: str | None, changes: Mapping[str, Any], unattended: bo
         raise InputError(f"{given['agent']} is a way to learn, and `play` trains nothing. Use `train`.")
     spec, defaults, scenario = load_spec(preset or "guided", changes), dict[str, Any](), None
     if spec.learns:
-        defaults["agent"] = "champion" if str(preset).lower() == "champion" else "rules"
+        defaults["agent"] = str(preset).lower() if str(preset).lower() in PRETRAINED else "rules"
     if settings_in(preset or "guided").get("agent", "ppo") in LEARNERS:
         defaults["log.steps_every"] = 1  # a thinned log suits only training
     trained = [name for name in spec.bases if kind_of(name) == "trained"]

@@ -49,6 +49,8 @@ class Overrides(NamedTuple):
         card = _Card(self.name, self.otherwise, [])
         for place, (history, agent, action) in enumerate(self.examples):
             tensors |= {f"{place}.moves": history.moves, f"{place}.sight": np.ascontiguousarray(history.sight)}
+            if history.evidence is not None:
+                tensors[f"{place}.evidence"] = history.evidence
             card.examples.append((history.seed, history.red, history.steps, agent, action))
         return pack("overrides", card, tensors, self.attachments)
 
@@ -97,7 +99,9 @@ def _from_file(name: str, content: bytes, game: Game) -> Overrides:
             listed = [decoding.action(game, move) for move in tensors[f"{place}.moves"].ravel().tolist()]
             moves = np.array(listed, np.int64).reshape(-1, len(game.agents))
             sight = decoding.sight(tensors[f"{place}.sight"].astype(np.uint8).reshape(len(moves) + 1, game.hosts, 4))
-            history = History(seed, red, steps, moves, sight)
+            if (evidence := tensors.get(f"{place}.evidence")) is not None:
+                evidence = evidence.astype(np.uint8).reshape(len(sight), game.hosts, len(game.evidence_fields))
+            history = History(seed, red, steps, moves, sight, evidence)
             examples.append(Example(history, range(len(game.agents))[agent], decoding.action(game, action)))
     except (ValueError, TypeError, LookupError) as error:
         raise InputError(f"{name}: the copy of these overrides is damaged: {error}.") from error

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from .. import paths
-from ..config.players import AGENTS
+from ..config.players import AGENTS, PRETRAINED
 from ..errors import InputError
 from ..protocols import Game
 from .catalogue import agent_file, agent_files, find_run
@@ -16,7 +16,6 @@ from .reader import RunReader
 from .records import NO_ATTACHMENTS, Attachments, RunHeader
 from .tensor_file import SHIPPED, SUFFIX, pack, read_file, unpack
 
-CHAMPION = SHIPPED / f"champion{SUFFIX}"
 # No run is this long, so the checkpoint nearest to it is the latest.
 LATEST = 1 << 62
 
@@ -81,14 +80,14 @@ def find_saved(
     also: tuple[str, ...] = AGENTS,
     what: str = "agent",
 ) -> Saved:
-    """Read `champion`, a kept agent, an agent's file, `RUN` or `RUN@EPISODES`, if its actions mean the same in `game`.
+    """Read a shipped or kept agent, an agent's file, `RUN` or `RUN@EPISODES`, if its actions mean the same in `game`.
 
     `also` are other names that the user may have meant, and `what` is the part that the agent is wanted for.
     """
     if name in attachments:
         saved = Saved.from_file(name, attachments[name])
-    elif name == "champion":
-        saved = Saved.from_file(name, read_file(CHAMPION))
+    elif name in PRETRAINED:
+        saved = Saved.from_file(name, read_file(SHIPPED / f"{name}{SUFFIX}"))
     elif name.lower().endswith(SUFFIX) or ("/" not in name and os.path.isfile(agent_file(name))):  # noqa: PTH113
         path = paths.absolute(name) if name.lower().endswith(SUFFIX) else agent_file(name)
         saved = Saved.from_file(str(path.resolve()), read_file(path))

@@ -12,7 +12,7 @@ from ..dialogs import Entry
 from ..page import Page
 
 # These shipped agents play only the official game on its own network.
-SHIPPED = ("champion", "tree")
+SHIPPED = ("champion", "forensic", "tree")
 
 
 class SuccessorChoice:

@@ -13,6 +13,7 @@ from ...protocols import NOTHING, Game, View
 from ...store.records import NO_ATTACHMENTS, Attachments, Reason
 from ...store.saved import Saved, find_saved
 from ..agent import Agent, Assessment
+from ..given_evidence import require_evidence
 from ..history import views_before
 from ..ood import OODDetector, load_detector
 from ..parts import locate_part
@@ -53,7 +54,9 @@ class TreeAgent(Agent):
         self.outline = tuple((depth, _shown(node)) for depth, node in root.walk())
         words = {node.word for _, node in root.walk()}
         self._keeps_attacker = bool(words & {"Recognise!", "DetectSwitch!"})
-        self.remembers = bool(words & {*grammar.LEARNED, "Attacked?", "FreePort?", "Before?", "Decoy!"})
+        self.reads_evidence = bool(words & {*grammar.EVIDENCE_CONDITIONS})  # a Play! node may yet set it
+        recalling = {*grammar.LEARNED, *grammar.EVIDENCE_CONDITIONS, "Attacked?", "FreePort?", "Before?", "Decoy!"}
+        self.remembers = bool(words & recalling)
         self._hosts = Hosts(game)
         self._nodes = 0
         # Nodes that name the same file share what is loaded from it.
@@ -67,6 +70,8 @@ class TreeAgent(Agent):
         self._caught_up: tuple[View, NDArray[np.intp]] | None = None
 
     def assess(self, view: View) -> Assessment:
+        if self.reads_evidence:
+            require_evidence(view, "This tree")
         board = self._run(cast(BlueView, view), self._attacker_so_far(view))
         latest_moves = view.past.moves[-1] if view.past.moves else None
         self._last = view.step, latest_moves, board
@@ -239,6 +244,7 @@ class TreeAgent(Agent):
         """Return a tick that hands the decision to a trained agent."""
         trained = self._load_trained(find_saved(file, self.game, self._attachments))
         self._players.append(trained)
+        self.reads_evidence |= trained.reads_evidence
 
         def play(board: Blackboard, rows: Mask) -> Mask:
             board.advice[rows] = trained.advise(board.view)[rows]

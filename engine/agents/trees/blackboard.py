@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...games.cage2 import BlueView, Cage2
+from ...games.cage2.terms import SHELLS, Session
 from ...games.status import Activity, Belief
 from ...protocols import NOTHING
 
@@ -86,6 +87,16 @@ class Hosts:
                 met = view.memory["last_activity"] > max(0, view.step - LATELY)
             case "Isolated?":
                 met = view.isolated == 1
+            case "Breached?":
+                met = view.memory["sessions"] & (SHELLS | Session.LINGERED.value) != 0
+            case "Removable?":
+                met = view.memory["sessions"] & (SHELLS | Session.LINGERED.value) == Session.REMOVABLE
+            case "Rooted?":
+                met = view.memory["sessions"] & (Session.ROOT | Session.LINGERED) != 0
+            case "Repelled?":
+                met = (view.memory["last_alert"] == max(view.step, 1)) & (view.memory["last_break_in"] != view.step)
+            case "Probed?":
+                met = view.memory["last_scanned"] == max(view.step, 1)
             case _:  # FreePort?
                 met = self.next_decoys(view) != NOTHING
         return np.asarray(met)

@@ -8,7 +8,7 @@ MOST_DEPTH = 16
 
 BRANCHES = ("sequence", "fallback", "not")
 # A condition succeeds if one of the named hosts is in that state. It puts the most important such host in focus.
-HOST_CONDITIONS = (
+OBSERVED_CONDITIONS = (
     "Exploited?",
     "Flagged?",
     "Privileged?",
@@ -18,6 +18,8 @@ HOST_CONDITIONS = (
     "Isolated?",
     "FreePort?",
 )
+EVIDENCE_CONDITIONS = ("Breached?", "Removable?", "Rooted?", "Repelled?", "Probed?")
+HOST_CONDITIONS = (*OBSERVED_CONDITIONS, *EVIDENCE_CONDITIONS)
 # An action is played on the most important of the named hosts, or on the host in focus if none is named.
 HOST_ACTIONS = ("Restore!", "Remove!", "Analyse!", "Decoy!", "Patch!", "Isolate!", "Unisolate!")
 HOST_GROUPS = ("any", "user", "enterprise", "operational", "critical", "route", "same")

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ...agents.trees.grammar import HOST_ACTIONS, HOST_CONDITIONS, HOST_GROUPS, Node
+from ...agents.trees.grammar import HOST_ACTIONS, HOST_CONDITIONS, HOST_GROUPS, OBSERVED_CONDITIONS, Node
 from ...agents.trees.text import playable
 from ...games.cage2 import Cage2
 
@@ -22,11 +22,13 @@ Path = tuple[int, ...]
 class Breeder:
     """Makes random trees for a game, and mutates them."""
 
-    def __init__(self, game: Cage2, rng: np.random.Generator, extras: Sequence[Node] = ()) -> None:
-        """`extras` are more leaves to build with, such as trained policies."""
+    def __init__(
+        self, game: Cage2, rng: np.random.Generator, extras: Sequence[Node] = (), evidence: bool = False
+    ) -> None:
+        """`extras` are more leaves to build with, such as trained policies. `evidence` adds the conditions on that."""
         self._rng = rng
         self._extras = list(extras)
-        self.conditions, self.actions = vocabulary(game)
+        self.conditions, self.actions = vocabulary(game, evidence)
 
     def pick(self, items: Sequence[Item]) -> Item:
         return items[int(self._rng.integers(len(items)))]
@@ -88,11 +90,12 @@ class Breeder:
         return tree
 
 
-def vocabulary(game: Cage2) -> tuple[list[str], list[str]]:
+def vocabulary(game: Cage2, evidence: bool = False) -> tuple[list[str], list[str]]:
     """Return the conditions that can hold in this game, and the actions that it has."""
     actions = playable(game)
     needs = {"Isolated?": "Isolate!", "FreePort?": "Decoy!"}
-    return [word for word in HOST_CONDITIONS if word not in needs or needs[word] in actions], actions
+    conditions = HOST_CONDITIONS if evidence else OBSERVED_CONDITIONS
+    return [word for word in conditions if word not in needs or needs[word] in actions], actions
 
 
 def _nodes_by_path(tree: Node, path: Path = ()) -> list[tuple[Path, Node]]:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from filelock import FileLock, Timeout
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 from sqlite_utils import Database
 
 from ...agents.trees.grammar import Node
@@ -32,6 +32,8 @@ class Plan(Struct, frozen=True):
     model: str  # the language model's hash and reader, if one takes part
     leaves: tuple[str, ...]
     leaf_fingerprints: tuple[str, ...] = ()  # a hash of the files that each leaf names
+    # Whether trees may have conditions on the evidence. If not, it is left out of the JSON that names the folder.
+    evidence: Literal[True] | UnsetType = UNSET
 
 
 class Generation(Struct, frozen=True):

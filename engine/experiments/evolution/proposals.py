@@ -29,12 +29,12 @@ class _Words(msgspec.Struct):
 class Proposer:
     """Draws rules from a language model's probabilities. A rule is a condition, a group of hosts and an action."""
 
-    def __init__(self, game: Cage2, settings: LLMSettings, progress: Progress) -> None:
+    def __init__(self, game: Cage2, settings: LLMSettings, progress: Progress, evidence: bool = False) -> None:
         require_honoured_in_proposals(settings)
         self._template = Template((PARTS / "tree.jinja").read_text(encoding="utf-8"), "tree")
         self._words = self._template.settings(_Words).words
         self._settings = settings
-        conditions, actions = vocabulary(game)
+        conditions, actions = vocabulary(game, evidence)
         self._slots = conditions, [group for group in HOST_GROUPS if group in self._words], actions
         self._llm = LanguageModel(settings, paths.cache(), apply_chat_template, progress)
         self.close = self._llm.backend.close

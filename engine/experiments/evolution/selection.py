@@ -33,7 +33,7 @@ class Selector:
         if plan.llm != "none":
             from .proposals import Proposer
 
-            self._proposer = Proposer(game, spec.llm, progress)
+            self._proposer = Proposer(game, spec.llm, progress, bool(plan.evidence))
 
     def close(self) -> None:
         if self._proposer:
@@ -41,7 +41,7 @@ class Selector:
 
     def next_generation(self, last: Sequence[Scored], rng: np.random.Generator) -> list[Node]:
         """Return the trees that follow the last generation, which comes fittest first and is empty at the start."""
-        breeder = Breeder(self._game, rng, self._extras)
+        breeder = Breeder(self._game, rng, self._extras, bool(self._plan.evidence))
         if not last:
             return self._first_generation(breeder, rng)
         trees = [scored.tree for scored in last[:ELITES]]

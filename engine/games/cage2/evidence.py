@@ -1,16 +1,20 @@
 """The raw evidence of the latest step: what blue's monitoring holds before it is reduced to an observation."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ...protocols import NOTHING
-from .game import Cage2
 from .scenario import Scenario
 from .state import SimState
 from .terms import CMD_FILE, ESCALATE_FILE, EXPLOITS, LOGIN_ATTEMPTS, RANK_OF_PORT, SHELL_PORT, Trace
+
+if TYPE_CHECKING:
+    from .game import Cage2
 
 HIGH_PORTS = (49152, 60000)
 PROCESS_IDS = (1, 32768)

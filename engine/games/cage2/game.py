@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import permutations, product
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import InputError, suggest
 from ...protocols import NOTHING, Action, Array, Env, Game, Past, Teacher, TimeStep, Topology
+from .counting import count_records
 from .log_lines import describe_records
 from .rules import RulesTeacher
 from .scenario import Scenario
@@ -128,6 +129,9 @@ class Cage2(Game):
         from .simulator import encode
 
         return encode(self, np.ascontiguousarray(sight).view(SIGHT)[..., 0])
+
+    def count_evidence(self, records: Mapping[Any, Any]) -> Array:
+        return count_records(self.host_names, records)
 
     def describe_records(self, counts: Sequence[int]) -> list[str]:
         return describe_records(counts)

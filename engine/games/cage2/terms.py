@@ -63,6 +63,10 @@ class Session(IntEnum):
     POSSIBLE = 16  # the host's only listener took a lone connection, which may be a scan or a missed shell
 
 
+# The bits of `Session` which show that red is on a host.
+SHELLS = Session.REMOVABLE | Session.HIDDEN | Session.ROOT
+
+
 class Cause(IntEnum):
     """The reasons for which blue loses reward."""
 

@@ -11,7 +11,7 @@ from support import cli, finished_run, official, query, rollout_of, true_state
 
 import watchfloor
 from watchfloor.engine.experiments.evaluation import LEADERBOARD, play_cell
-from watchfloor.engine.store.saved import CHAMPION
+from watchfloor.engine.store.tensor_file import SHIPPED
 
 OWN = """
 class Counter:
@@ -35,7 +35,7 @@ def test_the_champion_beats_the_leaderboard_on_the_nine_cells():
     assert report["total"] == pytest.approx(sum(cell["mean"] for cell in report["cells"]))
     assert report["total"] - report["margin"] > LEADERBOARD[0].total + 2
     assert all(sum(cell["costs"].values()) == pytest.approx(-cell["mean"]) for cell in report["cells"])
-    assert CHAMPION.stat().st_size < 2e6
+    assert (SHIPPED / "champion.safetensors").stat().st_size < 2e6
 
 
 def test_the_champion_needs_only_the_52_bits_one_game_at_a_time():

@@ -21,8 +21,9 @@ from watchfloor.engine.store import overview, review, tensor_file
 from watchfloor.engine.store.format import FORMAT_VERSION
 from watchfloor.engine.store.reader import RunReader
 from watchfloor.engine.store.records import Position
-from watchfloor.engine.store.saved import CHAMPION
+from watchfloor.engine.store.tensor_file import SHIPPED
 
+CHAMPION = SHIPPED / "champion.safetensors"
 DATA = Path(__file__).parents[2] / "data"
 
 

@@ -6,7 +6,7 @@ Nothing here reads the true state. It reads blue's memory, and what blue knows o
 from ...jit import entry_point, rule
 from ..network import ROOT_LISTENER, USER_LISTENER
 from ..state import Record, Table
-from ..terms import ESCALATE_FILE, Session, Trace, Verb
+from ..terms import ESCALATE_FILE, SHELLS, Session, Trace, Verb
 from .red import SSH
 
 # fmt: off
@@ -21,7 +21,6 @@ HOST_FEATURES = (
 # fmt: on
 OVERALL_FEATURES = ("several workstations scanned", "any break-in", "any failed attempt", "any port scan")
 SEVERAL_SCANNED, ANY_BREAK_IN, ANY_FAILED, ANY_SCAN = range(len(OVERALL_FEATURES))
-SHELLS = int(Session.REMOVABLE | Session.HIDDEN | Session.ROOT)
 
 
 @rule
