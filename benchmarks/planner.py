@@ -31,7 +31,7 @@ from watchfloor.models.intervals import margin_of_mean
 
 PARTS = ("what-if", "on-top", "returns", "calibration")
 TRAINED = [name for name in ("champion", "forensic") if name in AGENTS]
-EPISODES, CALIBRATION_EPISODES, WHAT_IF_STEPS = 60, 3000, 50
+EPISODES, CALIBRATION_EPISODES, WHAT_IF_STEPS = 60, 1000, 50
 # The search changes no forecast, so it is asked for only in the states that are timed.
 TIMED = 200
 EDGES = (0, 1e-9, 0.1, 0.3, 0.7, 1 - 1e-9, 1.1)
@@ -121,7 +121,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help="by default all")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--states", type=int, default=200)
-    parser.add_argument("--episodes", type=int, help="by default 60, and 3,000 for calibration")
+    parser.add_argument("--episodes", type=int, help="by default 60, and 1,000 for calibration")
     parser.add_argument("--agent", action="append", help="for what-if and on-top; by default the shipped ones")
     options = parser.parse_args()
     if unknown := set(parts := options.parts or PARTS) - set(PARTS):

@@ -1,17 +1,19 @@
 """Puts CAGE 2's planner to work on a logged run: its belief, its forecasts, a host's details and the scorecard."""
 
 import time
-from contextlib import suppress
+from importlib import import_module
 from typing import cast
 
 from ...models.intervals import margin_of_mean
 from ..agents.history import view_at
+from ..agents.scripted import RandomAgent
 from ..config.players import base_of, kind_of
 from ..errors import InputError
 from ..games.cage2 import BlueView, Cage2
 from ..games.cage2.inspection import TRUTH, inspect_host
 from ..games.cage2.planner.belief import Filter, Particles
 from ..games.cage2.planner.forecast import HORIZON
+from ..games.cage2.planner.lookahead import Lookahead
 from ..store import review
 from ..store.reader import RunReader
 from ..store.records import Position, Scripted
@@ -36,11 +38,14 @@ class RunPlanner:
         self._to_score: list[tuple[Position, Scripted | None]] = []
 
     def warm_up(self) -> None:
-        """Load the kernel, and the run's own agent unless it needs a language model or the user's code."""
-        is_light = kind_of(base_of(self._run.header.spec.agent)) not in ("llm", "code")
-        with suppress(InputError):  # the first question will meet it again
-            lookahead, _ = self._successors.find(Successor(None if is_light else "rules"), episode=1)
-            lookahead.forecast(self._filter.start, [self._game.idle_action], horizon=2)
+        """Load the compiled code, and torch if the run's agent needs it. The agent is not made: it may need a model."""
+        if kind_of(base_of(self._run.header.spec.agent)) in ("learner", "trained", "tree"):
+            import_module("torch")
+        start = self._filter.start
+        start.view.features(memory=True)
+        start.view.useless()
+        for policy in (None, RandomAgent(self._game)):
+            Lookahead(self._filter, policy).forecast(start, [self._game.idle_action], horizon=2)
 
     def _belief_at(self, position: Position) -> Particles:
         episode, belief = self._latest

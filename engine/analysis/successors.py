@@ -40,7 +40,7 @@ class Successors:
         self._run = run
         self._beliefs = beliefs
         self._loaded = OrderedDict[PlaysOn, _Loaded]()
-        # Why each agent cannot play on, given what was trusted. A model that cannot be had takes long to say so.
+        # Why each agent cannot play on, given what was trusted. Finding that out can take loading a model.
         self._refused: dict[tuple[PlaysOn, tuple[str, ...]], str] = {}
 
     def find(self, wanted: Successor, episode: int) -> tuple[Lookahead, PlaysOn]:
@@ -83,7 +83,7 @@ class Successors:
         if who not in self._loaded:
             try:
                 agent = None if who.agent == "rules" else self._make(who, trusted)
-            except ModelError as error:
+            except (InputError, ModelError) as error:
                 self._refused[who, trusted] = str(error)
                 raise InputError(str(error)) from error
             self._loaded[who] = _Loaded(Lookahead(self._beliefs, agent), agent)

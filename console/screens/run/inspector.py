@@ -87,7 +87,7 @@ class Inspector:
         verb = "plays it" if waiting else "branches"
         play = self._controls.override if waiting else self._branch
         # A model or the user's code may take any time to answer, and must not hold up the map or a host's details.
-        may_be_slow = self._successor.kind in ("llm", "code")
+        may_be_slow = bool(self._successor.kinds & {"llm", "code"})
         analysis = self._slow_analysis if may_be_slow else self._analysis
         what_if = WhatIfList(game, frame.position, frame.decision, self._successor.chosen, analysis, self._page.chooser)
 
@@ -99,7 +99,7 @@ class Inspector:
         change_successor = partial(self._successor.offer, then=self.offer_what_if)
         choices = what_if.choices(f"What if, at {self._playhead.describe_step()}", verb, change_successor)
         await self._page.choose(choices, partial(play, frame.position), closed)
-        what_if.start(ASKING if self._successor.kind == "llm" else THINKING)
+        what_if.start(ASKING if "llm" in self._successor.kinds else THINKING)
 
     async def offer_branch(self) -> None:
         if frame := await self._deciding_frame():

@@ -24,9 +24,13 @@ class SuccessorChoice:
         self.chosen = Successor(trusted=tuple(trusted))
 
     @property
-    def kind(self) -> str:
-        """The kind of player that is wanted."""
-        return kind_of(base_of(self.chosen.agent or self._run.header.spec.agent))
+    def kinds(self) -> set[str]:
+        """The kinds of player that will be asked: the one that is wanted, and any teacher whose advice it is shown."""
+        spec = self._run.header.spec
+        names = [self.chosen.agent or spec.agent]
+        if self.chosen.agent is None and spec.shows_advice:
+            names.append(spec.teacher)
+        return {kind_of(base_of(name)) for name in names}
 
     def _offered(self) -> dict[str | None, str]:
         """Return each name to offer, with a note. The run's own agent has no name."""

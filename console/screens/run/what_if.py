@@ -149,7 +149,7 @@ class WhatIfList:
         elif outlook.attackers:
             likely = (f"{name} {share:.0%}" for name, share in outlook.attackers.items() if share >= 0.005)
             lines.append([(f"Red is {', '.join(likely)}.", FAINT)])
-        return [*lines, spread(self._verdicts(), [("cost   95%  v. best", FAINT)], width)]
+        return [*lines, spread(self._verdicts(), [("cost   95%  vs best", FAINT)], width)]
 
     def _verdicts(self) -> Line:
         """Say how the two picks fare, since their own rows may be far down the list."""
