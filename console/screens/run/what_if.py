@@ -20,6 +20,7 @@ ACTIONS_PER_REQUEST = 8
 # While the list is open, actions are priced until it has this many. Any other is priced when it comes into sight.
 PRICED_UNASKED = 160
 MOST_WARNING_LINES = 3
+COLUMNS = "cost   95%  vs best"
 
 
 class WhatIfList:
@@ -143,22 +144,24 @@ class WhatIfList:
             [(before, PLAIN), (first_that_fits(width - len(before + after), who), AGENT), (after, PLAIN)]
         ]
         lines += paragraph(outlook.plays_on.why_not, width, WARNING)[:MOST_WARNING_LINES]
+        return [*lines, self._about_red(outlook, width), spread(self._verdicts(), [(COLUMNS, FAINT)], width)]
+
+    def _about_red(self, outlook: Outlook, width: int) -> Line:
+        """Say what the planner makes of red, unless the run is blind, and how many actions have no price yet."""
         if outlook.mended:
             doubt = f"No known attacker fits {outlook.mended} of the steps, so these are rough."
-            lines.append([(first_that_fits(width, doubt), WARNING)])
-        elif outlook.attackers:
-            likely = (f"{name} {share:.0%}" for name, share in outlook.attackers.items() if share >= 0.005)
-            lines.append([(f"Red is {', '.join(likely)}.", FAINT)])
-        return [*lines, spread(self._verdicts(), [("cost   95%  vs best", FAINT)], width)]
+            return [(first_that_fits(width, doubt), WARNING)]
+        likely = ", ".join(f"{name} {share:.0%}" for name, share in outlook.attackers.items() if share >= 0.005)
+        left = len(self._game.actions) - len(self._forecasts)
+        unpriced: Line = [(f"{left:,} not priced yet", FAINT)] if left else []
+        return spread([(f"Red is {likely}." if likely else "", FAINT)], unpriced, width)
 
     def _verdicts(self) -> Line:
         """Say how the two picks fare, since their own rows may be far down the list."""
         line: Line = []
         for who, action, style in self._choosers():
             if action in self._forecasts:
-                line += [(f"{who} ", style), (f"{self._verdict(action)[0]}   ", FAINT)]
-        if (left := len(self._game.actions) - len(self._forecasts)) > 0:
-            line.append((f"{left:,} not priced yet", FAINT))
+                line += [(f"{who}'s pick ", style), (f"{self._verdict(action)[0]}  ", FAINT)]
         return line
 
     def _choosers(self) -> list[tuple[str, int | None, Style]]:
