@@ -1,5 +1,6 @@
 """The commands that list, open, stop and compare existing runs."""
 
+import os
 import time
 from pathlib import Path
 
@@ -90,12 +91,28 @@ def stop(run: str, as_json: bool) -> None:
 
 @click.command()
 @click.argument("names", nargs=-1, required=True, metavar="RUN|EXPERIMENT...")
+@click.option(
+    "--out",
+    "files",
+    type=Path,
+    multiple=True,
+    metavar="FILE",
+    help="Write the figure as .png, .svg or .pdf, or its points as .csv. Repeat it for several. None is overwritten.",
+)
+@click.option(
+    "--smoothing",
+    type=click.IntRange(1, 10**9),
+    metavar="N",
+    help="Draw running means of N episodes. By default N is from 10 to 48, as suits the runs' length.",
+)
 @json_option
-def compare(names: tuple[str, ...], as_json: bool) -> None:
-    """Show runs, or an experiment's variants, on one plot, and how their specs differ."""
+def compare(names: tuple[str, ...], files: tuple[Path, ...], smoothing: int | None, as_json: bool) -> None:
+    """Show runs, or an experiment's variants, on one plot, and how their specs differ. Or write that plot to files."""
     from ...engine import paths
     from ...engine.store import comparison
     from ...engine.store.catalogue import find_run
+    from ...engine.store.overview import Sampling
+    from ..text import inert
 
     def locate(name: str) -> Path:
         """Return an experiment's folder, or else a run's file."""
@@ -104,8 +121,18 @@ def compare(names: tuple[str, ...], as_json: bool) -> None:
                 return folder
         return find_run(name).path
 
+    _check_figure_files(files)
+    if smoothing and as_json and not files:
+        raise InputError("--smoothing changes only the plot, which --json leaves out. Add --out to write the plot.")
     found = list(map(locate, names))
     compared = comparison.compare(found)  # what cannot be compared is refused before the console opens
+    if files:
+        from ..reports.figures import write_comparison
+
+        write_comparison(dict(enumerate(compared.groups)), Sampling(smoothing=smoothing), files)
+        click.echo(inert(f"Wrote {', '.join(map(str, files))}."), err=as_json)
+        if compared.left_out:
+            click.echo(f"Runs that are unfinished or unreadable were left out: {compared.left_out}.", err=True)
     if as_json:
         groups = [
             {
@@ -119,9 +146,23 @@ def compare(names: tuple[str, ...], as_json: bool) -> None:
             for group in compared.groups
         ]
         print_json({"measure": compared.groups[0].measure, "groups": groups, "differences": compared.differences()})
+    if as_json or files:
         return
-    require_terminal("Or add --json.")
+    require_terminal("Or add --json, or --out FILE.png.")
     prepare_console()
     from ..screens.compare import CompareScreen
 
-    open_console(lambda: CompareScreen(found, compared))
+    open_console(lambda: CompareScreen(found, compared, smoothing))
+
+
+def _check_figure_files(files: tuple[Path, ...]) -> None:
+    """Refuse a bad name before any file has been written."""
+    from ...engine.store.comparison import FIGURE_FORMATS
+
+    for place, file in enumerate(files):
+        if file.suffix.lower().removeprefix(".") not in FIGURE_FORMATS:
+            raise InputError(f"{file}: a figure's name must end in .png, .svg, .pdf or .csv.")
+        if os.path.lexists(file):
+            raise InputError(f"{file} cannot be written: it exists, and was left as it is.")
+        if file in files[:place]:
+            raise InputError(f"{file} is named twice.")

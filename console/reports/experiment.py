@@ -3,12 +3,13 @@
 import numpy as np
 
 from ...engine.experiments.report import Panel, Report
-from ..text import FAINT, STRONG, Line, series_style, spread
-from ..widgets.plot import MARGIN, plot, points_in
+from ..text import FAINT, STRONG, Line, series_style
+from ..widgets.plot import Curve, plot
+from ..widgets.signs import HANDOVER
 from .printing import print_lines, print_table, terminal
 from .tables import HEADINGS, KEY, cells
 
-HEIGHT = 10
+HEIGHT = 12
 
 
 def print_report(report: Report) -> None:
@@ -29,17 +30,12 @@ def _plot(panel: Panel, width: int, timed: bool) -> list[Line]:
     """Return the lines of one plot, against wall time if it is `timed` and otherwise against episodes."""
     axes = [trace.seconds if timed else np.arange(1.0, len(trace.mean) + 1) for trace in panel.traces]
     end = max(axis[-1] for axis in axes)
-    points = np.linspace(0, end, points_in(width))
     bands, means, marks = [], [], []
     for place, (axis, trace) in enumerate(zip(axes, panel.traces, strict=True)):
-        low, mean, high = (
-            np.interp(points, axis, trace.mean + side * trace.error, right=np.nan) for side in (-1, 0, 1)
-        )
-        bands += [(low, series_style(place) + FAINT), (high, series_style(place) + FAINT)]
-        means.append((mean, series_style(place)))
+        style = series_style(place)
+        bands += [Curve(axis, trace.mean + side * trace.error, style + FAINT) for side in (-1, 1)]
+        means.append(Curve(axis, trace.mean, style))
         if trace.handover:
-            marks.append((axis[trace.handover] / end, series_style(place)))
-    last_label = f"{end:.1f} s" if timed else f"{end:,.0f} episodes"
-    scale = spread([(" " * MARGIN + "0", FAINT)], [(last_label, FAINT)], width)
+            marks.append((axis[trace.handover], HANDOVER._replace(style=style + FAINT)))
     levels = [(level, series_style(place)) for place, level in panel.teacher_levels.items()]
-    return [*plot(bands + means, levels, marks, HEIGHT), scale]
+    return plot(bands + means, (0, end), (width, HEIGHT), levels, marks, unit="s" if timed else "ep")

@@ -1,56 +1,112 @@
 """The learning curve, and any other series of a run."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from rich.style import Style
+from textual import events
+from textual.message import Message
 
-from ...engine.store.overview import Learning, Series
-from ..text import AGENT, FAINT, TEACHER, first_that_fits, plural
+from ...engine.store.overview import Learning
+from ..text import AGENT, FAINT, first_that_fits
 from .panel import Contents, Panel, paragraph
-from .plot import MARGIN, figure, plot, resample
+from .plot import MARGIN, Curve, Span, figure, place_at, plot
+from .signs import CURSOR, HANDOVER, ON_SCREEN, TEACHER_LEVEL, Sign
+
+
+class TimeAxis(NamedTuple):
+    """The episodes that a plot runs over, and those that are marked. Plots that share one line up."""
+
+    span: Span
+    cursor: int | None = None
+    on_screen: int | None = None
+    handover: int | None = None
+
+    @property
+    def marks(self) -> list[tuple[float, Sign]]:
+        places = (self.handover, HANDOVER), (self.on_screen, ON_SCREEN), (self.cursor, CURSOR)
+        return [(place, sign) for place, sign in places if place and self.span[0] <= place <= self.span[1]]
 
 
 class CurvePanel(Panel):
     """A panel that holds one plot."""
 
-    def update(self, learning: Learning, column: str | None = None) -> None:
-        """Plot the return per episode. By default it is the return, raw or normalised, that the game is measured by."""
-        self.fill(partial(_learning_curve, learning, column or learning.column))
+    class Clicked(Message):
+        """Says that the operator clicked on an episode."""
 
-    def plot(self, title: str, series: Series, styles: dict[str, Style], if_empty: str, footnote: str = "") -> None:
-        """Plot the columns that `styles` names, with the latest value of the first in the title."""
+        def __init__(self, episode: int) -> None:
+            super().__init__()
+            self.episode = episode
 
-        def contents(width: int, height: int) -> Contents:
-            names = [name for name in styles if np.isfinite(series.means[name]).any()]
-            if not names or width <= MARGIN:
-                return Contents(title, paragraph(if_empty, width, FAINT))
-            curves = [(resample(series.places, series.means[name], width), styles[name]) for name in reversed(names)]
-            first = series.means[names[0]]
-            latest = figure(first[np.isfinite(first)][-1])
-            return Contents(title, plot(curves, [], [], height), latest, first_that_fits(width - 2, footnote, ""))
+    def __init__(self, id: str) -> None:
+        super().__init__(id)
+        self._axis = TimeAxis((1, 1))
+        self._contents: Callable[[TimeAxis, int, int], Contents] | None = None
+        self._width = 0  # inside the border
 
-        self.fill(contents)
+    def on_click(self, event: events.Click) -> None:
+        if self._contents and self._width > MARGIN:
+            column = event.x - (self.size.width - self._width) // 2
+            self.post_message(self.Clicked(round(place_at(column, self._axis.span, self._width))))
+
+    def draw(self, axis: TimeAxis, contents: Callable[[TimeAxis, int, int], Contents]) -> None:
+        """Show what `contents` returns for the axis, a width and a height."""
+        self._axis = axis
+        self._contents = contents
+
+        def sized(width: int, height: int) -> Contents:
+            self._width = width
+            return contents(axis, width, height)
+
+        self.fill(sized)
+
+    def update(self, learning: Learning) -> None:
+        """Plot the whole run's return per episode: the one, raw or normalised, that the game is measured by."""
+        axis = self._axis._replace(span=(1, max(1, learning.episodes.last)), handover=learning.handover)
+        self.draw(axis, partial(learning_curve, learning, learning.column))
+
+    def mark(self, episode: int | None) -> None:
+        """Point at the episode that is on screen."""
+        if episode != self._axis.on_screen:
+            self._axis = self._axis._replace(on_screen=episode)
+            if self._contents:
+                self.draw(self._axis, self._contents)
 
 
-def _learning_curve(learning: Learning, column: str, width: int, height: int) -> Contents:
-    series = learning.episodes
-    final = f"final {learning.final[column]:.1f}" if column in learning.final else ""
+def series_plot(
+    title: str, curves: Sequence[Curve], if_empty: str, footnote: str, axis: TimeAxis, width: int, height: int
+) -> Contents:
+    """Plot some curves. The title has their values at the cursor, or else their latest."""
+    drawn = [curve for curve in curves if np.isfinite(curve.values).any()]
+    if not drawn or width <= MARGIN:
+        return Contents(title, paragraph(if_empty, width, FAINT))
+    values = [(curve.label, value) for curve in drawn if (value := curve.at(axis.cursor)) is not None]
+    named = ", ".join(f"{label} {figure(value)}".strip() for label, value in values)
+    subtitle = first_that_fits(width - len(title) - 5, named, ", ".join(figure(value) for _, value in values))
+    lines = plot(drawn[::-1], axis.span, (width, height), marks=axis.marks)
+    return Contents(title, lines, subtitle, first_that_fits(width - 2, footnote, ""))
+
+
+def learning_curve(learning: Learning, column: str, axis: TimeAxis, width: int, height: int) -> Contents:
+    """Plot a return per episode, with the teacher's level. The title has the final return, or that at the cursor."""
+    curve = Curve(learning.episodes.places, learning.episodes.means[column], AGENT)
+    value = f"final {learning.final[column]:.1f}" if column in learning.final else ""
+    if axis.cursor and (at_cursor := curve.at(axis.cursor)) is not None:
+        value = f"{at_cursor:.1f}"
     kind = column.removesuffix("_return").title()
     short = "Norm." if kind == "Normalised" else kind
-    title = first_that_fits(max(5, width - len(final) - 5), f"{kind} return per episode", f"{kind} return", kind, short)
-    returns = series.means[column]
-    if not np.isfinite(returns).any() or width <= MARGIN:
+    title = first_that_fits(max(5, width - len(value) - 5), f"{kind} return per episode", f"{kind} return", kind, short)
+    if not np.isfinite(curve.values).any() or width <= MARGIN:
         return Contents(title, paragraph("The curve starts when the first episode ends.", width, FAINT))
-    notes = [plural(series.last, "episode")]
-    levels: list[tuple[float, Style]] = []
-    marks: list[tuple[float, Style]] = []
-    if (level := learning.levels.get(column)) is not None:
-        levels.append((level, TEACHER))
-        notes.append(f"┄ teacher {level:.1f}")
-    if learning.handover is not None:
-        marks.append((learning.handover / series.last, TEACHER))
-        notes.append("┊ handover")
-    footnote = first_that_fits(width - 2, *("  ".join(notes[:count]) for count in (3, 2, 1)))
-    lines = plot([(resample(series.places, returns, width), AGENT)], levels, marks, height)
-    return Contents(title, lines, final, footnote)
+    level = learning.levels.get(column)
+    levels = [] if level is None else [(level, TEACHER_LEVEL.style)]
+    lines = plot([curve], axis.span, (width, height), levels, axis.marks)
+    short_key = [f"{sign.glyph} {sign.meaning}" for _, sign in axis.marks if sign is not CURSOR]
+    key = list(short_key)
+    if level is not None:
+        short_key.insert(0, f"{TEACHER_LEVEL.glyph} {TEACHER_LEVEL.meaning}")
+        key.insert(0, f"{short_key[0]} {level:.1f}")
+    means = f"means of {learning.episodes.window}"
+    footnote = first_that_fits(width - 2, "  ".join([*key, means]), "  ".join(key), " ".join(key), " ".join(short_key))
+    return Contents(title, lines, value, footnote)

@@ -1,92 +1,236 @@
-"""Curves in braille dots."""
+"""Curves in braille dots, between two axes with ticks."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from itertools import count, pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from rich.style import Style
 
-from ..text import FAINT, Line
-from .canvas import Canvas
+from ..text import FAINT, PLAIN, Line
+from .signs import ON_SCREEN, TEACHER_LEVEL, Sign
 
 BRAILLE = 0x2800
 # The bit for each dot of a Braille character, which has four rows of two.
 DOTS = np.array([[1, 8], [2, 16], [4, 32], [64, 128]])
-# The axis and its labels take this many columns.
+# The upright axis and its labels take this many columns.
 MARGIN = 7
+# From this height on, the time axis has its labels on a row of their own.
+TALL = 9
+# The range that is drawn is at least this share of the values' size, so that short labels can tell its ticks apart.
+LEAST_RANGE = 0.02
+
+Array = NDArray[np.float64]
+Span = tuple[float, float]
 
 
-def points_in(width: int) -> int:
-    """Return how many points a plot of this width has."""
-    return 2 * (width - MARGIN)
+class Curve(NamedTuple):
+    """Values at places along the time axis, with NaN for a gap. The label is written at the curve's end."""
 
+    places: Array
+    values: Array
+    style: Style
+    label: str = ""
 
-def resample(
-    places: NDArray[np.float64], values: NDArray[np.float64], width: int, end: float | None = None
-) -> NDArray[np.float64]:
-    """Return a value for each point of a plot that runs from 1 to `end`, which by default is the last place."""
-    return np.asarray(np.interp(np.linspace(1, end or places[-1], points_in(width)), places, values, right=np.nan))
+    def at(self, place: float | None) -> float | None:
+        """Return the value at the point that is nearest to a place, or else the last value. Past the end is None."""
+        known = np.flatnonzero(np.isfinite(self.values))
+        if not len(known):
+            return None
+        if place is None:
+            return float(self.values[known[-1]])
+        nearest = np.abs(self.places - place).argmin()
+        return float(self.values[nearest]) if nearest in known and place <= self.places[-1] else None
 
 
 def figure(value: float) -> str:
-    """Write a number in at most five characters."""
+    """Write a number in a few characters."""
     for size, unit in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if abs(value) >= size:
             decimals = 1 if abs(value) < 9.95 * size else 0
-            return f"{value / size:.{decimals}f}{unit}"[:5]
+            return f"{value / size:.{decimals}f}{unit}"
     if 0 < abs(value) < 0.01:
-        return f"{value:.0e}".replace("e-0", "e-")
-    if abs(value) < 1:
-        return f"{value:.2f}"
-    return f"{value:.1f}" if abs(value) < 9.95 else f"{value:.0f}"
+        return f"{value:.1e}".replace("e-0", "e-")
+    return f"{value:.2f}" if abs(value) < 9.995 else f"{value:.1f}"
+
+
+def place_at(column: int, span: Span, width: int) -> float:
+    """Return the place along the time axis that a column of a plot stands for."""
+    share = (column - MARGIN) / max(1, width - MARGIN - 1)
+    return span[0] + min(1, max(0, share)) * (span[1] - span[0])
 
 
 def plot(
-    curves: Sequence[tuple[NDArray[np.float64], Style]],
-    levels: Sequence[tuple[float, Style]],
-    marks: Sequence[tuple[float, Style]],
-    height: int,
-    labels: Sequence[str] = (),
+    curves: Sequence[Curve],
+    span: Span,
+    size: tuple[int, int],
+    levels: Sequence[tuple[float, Style]] = (),
+    marks: Sequence[tuple[float, Sign]] = (),
+    unit: str = "ep",
 ) -> list[Line]:
-    """Draw curves, horizontal `levels` and vertical `marks`, beside an axis that shows their range.
+    """Draw curves over a `span` of time, with horizontal `levels`, and upright `marks` at places in time.
 
-    A curve has a value or NaN for each point. It is drawn over those before it, with its label at its end. A mark's
-    place is a share of the width.
+    Each curve is drawn over those before it. The time axis has ticks at whole numbers, unless its `unit` is `s`.
     """
-    shown = np.concatenate([*(values for values, _ in curves), [level for level, _ in levels]])
-    shown = shown[np.isfinite(shown)]
-    low, high = (shown.min(), shown.max()) if len(shown) else (0, 0)
-    high = high if high > low else low + 1
-    width = len(curves[0][0]) // 2
+    width = max(1, size[0] - MARGIN)
+    axis_rows = 2 if size[1] >= TALL else 1
+    height = max(1, size[1] - axis_rows)
+    points = [_resample(curve, span, 2 * width) for curve in curves]
+    low, high = _range(np.concatenate([*points, [level for level, _ in levels]]))
     scale = (4 * height - 1) / (high - low)
 
-    canvas = Canvas(MARGIN + width, height)
-    ticks = {height - 1: _tick(low, high), 0: _tick(high, low)}
-    for y in range(height):
-        label = f"{ticks[y]} ┤" if y in ticks else "│"
-        canvas.write(0, y, label.rjust(MARGIN), FAINT)
-        for share, style in marks:
-            canvas.write(MARGIN + int(share * width), y, "┊", style + FAINT)
+    def row_of(value: float) -> int:
+        return round((high - value) * scale) // 4
+
+    grid = _Grid(width, height + axis_rows)
+    columns = [(_column(place, span, width), sign) for place, sign in marks if span[0] <= place <= span[1]]
     for level, style in levels:
-        canvas.write(MARGIN, round((high - level) * scale) // 4, "┄" * width, style)
-    for values, style in curves:
+        grid.paint((row_of(level), slice(None)), ord(TEACHER_LEVEL.glyph), style)
+    for x, sign in columns:
+        if sign is not ON_SCREEN:
+            grid.paint((slice(height), x), ord(sign.glyph), sign.style)
+    for curve, values in zip(curves, points, strict=True):
         cells = _dots(np.rint((high - values) * scale), height)
-        for y, x in np.argwhere(cells).tolist():
-            canvas.write(MARGIN + x, y, chr(BRAILLE + cells[y, x]), style)
-    for label, (values, style) in zip(labels, curves, strict=False):
-        if label and len(known := np.flatnonzero(np.isfinite(values))):
-            canvas.write(MARGIN + known[-1] // 2, round((high - values[known[-1]]) * scale) // 4, label, style)
-    return canvas.lines()
+        lit = np.nonzero(cells)
+        grid.paint(lit, BRAILLE + cells[lit], curve.style)
+    for curve, values in zip(curves, points, strict=True):
+        if curve.label and len(known := np.flatnonzero(np.isfinite(values))):
+            grid.label(known[-1] // 2, row_of(values[known[-1]]), curve.label, curve.style, height)
+    pointers = [x for x, sign in columns if sign is ON_SCREEN]
+    _draw_time_axis(grid, height, span, pointers, whole_numbers=unit != "s")
+
+    ticks = {row_of(value): label for value, label in _value_ticks(low, high, height)}
+    margins = [f"{ticks[y]:>5} "[:6] + "┤" if y in ticks else "│" for y in range(height)]
+    margins += ["╰", f"{unit}  "] if axis_rows == 2 else [f"{unit} ╰"]
+    return [[(margin.rjust(MARGIN), FAINT), *line] for margin, line in zip(margins, grid.lines(), strict=True)]
 
 
-def _tick(value: float, other: float) -> str:
-    """Label one end of the axis. It gets a digit more if it would otherwise read the same as the other end."""
-    if figure(value) == figure(other) and 1 <= abs(value) < 1000:
-        return f"{value:.4g}"[:5]
-    return figure(value)
+class _Grid:
+    """Characters and their styles as arrays, so that a whole curve is painted at once."""
+
+    def __init__(self, width: int, height: int) -> None:
+        self.codes = np.full((height, width), ord(" "), np.uint32)
+        self._styles = [PLAIN]
+        self._style_of = np.zeros((height, width), np.intp)
+        self._labelled = np.zeros((height, width), bool)
+
+    def paint(
+        self, cells: tuple[int | slice | NDArray[np.intp], ...], codes: int | NDArray[np.int64], style: Style
+    ) -> None:
+        if style not in self._styles:
+            self._styles.append(style)
+        self.codes[cells] = codes
+        self._style_of[cells] = self._styles.index(style)
+
+    def write(self, x: int, y: int, text: str, style: Style) -> None:
+        fitting = text[: self.codes.shape[1] - x]
+        self.paint((y, slice(x, x + len(fitting))), np.array([ord(letter) for letter in fitting]), style)
+
+    def label(self, end: int, y: int, text: str, style: Style, rows: int) -> None:
+        """Write a label that ends at this column, on the nearest row that has no other label there."""
+        x = max(0, end + 1 - len(text))
+        free = (row for row in range(rows) if not self._labelled[row, x : end + 1].any())
+        row = min(free, key=lambda row: abs(row - y), default=y)
+        self._labelled[row, x : end + 1] = True
+        self.write(x, row, text, style)
+
+    def lines(self) -> Iterator[Line]:
+        for codes, styles in zip(self.codes, self._style_of, strict=True):
+            text = "".join(map(chr, codes.tolist()))
+            edges = [0, *(np.flatnonzero(np.diff(styles)) + 1).tolist(), len(text)]
+            yield [(text[start:end], self._styles[styles[start]]) for start, end in pairwise(edges)]
 
 
-def _dots(rows: NDArray[np.float64], height: int) -> NDArray[np.int64]:
+def _resample(curve: Curve, span: Span, points: int) -> Array:
+    """Return a curve's value at each of so many points across the span. It is NaN where the curve does not reach."""
+    if not len(curve.places):
+        return np.full(points, np.nan)
+    across = np.linspace(*span, points)
+    slack = (span[1] - span[0]) / points  # This keeps a curve of one point from falling between two dots.
+    reached = (across >= curve.places[0] - slack) & (across <= curve.places[-1] + slack)
+    return np.where(reached, np.interp(across, curve.places, curve.values), np.nan)
+
+
+def _range(values: Array) -> Span:
+    values = values[np.isfinite(values)]
+    low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
+    least = LEAST_RANGE * max(abs(low), abs(high))
+    if least < 1e-30:
+        return 0, 1
+    lacking = max(0, least - (high - low))
+    return low - lacking / 2, high + lacking / 2
+
+
+def _column(place: float, span: Span, width: int) -> int:
+    return round((place - span[0]) / ((span[1] - span[0]) or 1) * (2 * width - 1)) // 2
+
+
+def _round_numbers(low: float, high: float, least_step: float) -> Iterator[list[float]]:
+    """Yield the multiples of a round step that lie in a range, for ever larger steps."""
+    for power in count(math.floor(math.log10(least_step))):
+        for step in (digit * 10.0**power for digit in (1, 2, 5)):
+            if step >= least_step:
+                first, last = math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9)
+                yield [multiple * step for multiple in range(first, last + 1)]
+
+
+def _value_ticks(low: float, high: float, rows: int) -> list[tuple[float, str]]:
+    """Return round values with their labels. Where there is no room for two, the ends of the range are labelled."""
+    rows_apart = 1 if rows < 8 else 2 if rows < 20 else 3
+    values = next(_round_numbers(low, high, (high - low) * rows_apart / (rows - 0.25)))
+    if len(values) < 2:
+        finer = next(_round_numbers(low, high, (high - low) / 10))
+        values = [finer[0], finer[-1]]
+    labels = _labels(values)
+    return [(value, label) for value, label in zip(values, labels, strict=True) if len(label) < MARGIN]
+
+
+def _labels(values: Sequence[float]) -> list[str]:
+    """Write round numbers exactly and alike, with as few decimals as they need."""
+    greatest = max(map(abs, values), default=0)
+    if 0 < greatest < 0.002 or greatest >= 1e12:
+        written = (np.format_float_scientific(value, precision=3, trim="-", exp_digits=1) for value in values)
+        return [text.replace("+", "").replace(".e", "e") if value else "0" for value, text in zip(values, written, strict=True)]
+    size, unit = next((pair for pair in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if greatest >= 10 * pair[0] - 1e-6), (1, ""))
+    scaled = [value / size for value in values]
+    decimals = next((digits for digits in range(6) if all(abs(round(x, digits) - x) < 1e-9 for x in scaled)), 6)
+    return [f"{x:.{decimals}f}{unit}" if x else "0" for x in scaled]
+
+
+def _draw_time_axis(grid: _Grid, y: int, span: Span, pointers: list[int], whole_numbers: bool) -> None:
+    """Draw the axis on this row, with the `pointers` on it. Its labels go underneath if there is a row for them."""
+    rows, width = grid.codes.shape
+    inline = y == rows - 1
+    grid.write(0, y, "─" * width, FAINT)
+    least_step = max((span[1] - span[0]) * 4 / width, 1 if whole_numbers else 1e-3)
+    for places in _round_numbers(*span, least_step):
+        labels = _labels(places)
+        room = max(map(len, labels), default=0) + (3 if width < 60 else 7)
+        if len(places) < 2 or _column(places[1], span, width) - _column(places[0], span, width) >= room:
+            break
+    ticks = list(zip(places, labels, strict=True))
+    if len(ticks) < 3:
+        ticks += [(end, f"{end:.0f}" if whole_numbers else f"{end:.2g}") for end in span]
+    taken = set(pointers) if inline else set()
+    for place, label in ticks:
+        x = _column(place, span, width)
+        if inline:
+            choices = (x, f"┴{label}"), (x - len(label), f"{label}┴")
+        else:
+            choices = ((max(0, min(x - len(label) // 2, width - len(label))), label),) * 2
+        for start, text in choices:
+            if 0 <= start <= width - len(text) and taken.isdisjoint(range(start, start + len(text))):
+                taken.update(range(start - 1, start + len(text) + 1))
+                grid.write(x, y, "┬", FAINT)
+                grid.write(start, rows - 1, text, FAINT)
+                break
+    for x in pointers:
+        grid.write(x, y, ON_SCREEN.glyph, ON_SCREEN.style)
+
+
+def _dots(rows: Array, height: int) -> NDArray[np.int64]:
     """Return each cell's Braille bits, given the row of dots of each point. Each point is joined to the one before."""
     previous = np.append(rows[0], rows[:-1])
     every_row = np.arange(4 * height)[:, None]

@@ -46,7 +46,7 @@ STEERED = Sign("*", "steered", OPERATOR, "you steered this episode")
 
 TEACHER_LEVEL = Sign("┄", "teacher", TEACHER, "the teacher's own return")
 HANDOVER = Sign("┊", "handover", TEACHER, "the teacher left here")
-ON_SCREEN = Sign("▴", "on screen", AGENT + STRONG, "the episode on the run screen")
+ON_SCREEN = Sign("▴", "shown", AGENT + STRONG, "the episode on the run screen")
 CURSOR = Sign("│", "cursor", OPERATOR, "the cursor")
 
 HOST_SIGNS = (CLEAN, UNKNOWN, USER, ROOT, DOWN, CRITICAL, FOOTHOLD, SCAN, EXPLOIT, GREEN, ISOLATED, BLOCKED, ADVISED)
@@ -54,6 +54,11 @@ MAP_SIGNS = (*HOST_SIGNS, LINK, HOT_LINK, LINK_LABEL)
 # The letters for blue's moves depend on the game. `EpisodeStrip.signs` has these and those.
 POST_MORTEM_SIGNS = (QUIET, UNKNOWN, USER, ROOT, DOWN, SCAN, EXPLOIT, GREEN, ISOLATED, COST, LOST, STEERED)
 PLOT_SIGNS = (TEACHER_LEVEL, HANDOVER, ON_SCREEN, CURSOR)
+
+
+def explained(signs: Iterable[Sign]) -> list[tuple[str, Style, str]]:
+    """Return signs as the help lists them."""
+    return [(sign.glyph, sign.style, sign.explanation) for sign in signs]
 
 
 def key_lines(signs: Iterable[Sign], width: int) -> list[Line]:

@@ -14,23 +14,38 @@ from ...models.intervals import margin_of_mean, standard_error
 from ..errors import InputError
 from ..new_file import new_file
 from . import overview
-from .overview import Array
+from .curve import running_mean
+from .overview import Array, Sampling
 from .reader import RunReader
 from .records import RunHeader
 
 # An experiment's folder keeps the runs of its earlier definitions too. This file says which belong to the latest.
 VARIANTS_FILE = "variants.json"
+FIGURE_FORMATS = ("png", "svg", "pdf", "csv")
+
+
+class Band(NamedTuple):
+    """A group's curve: at some episodes, the mean over its runs of their running means, and its standard error."""
+
+    places: Array
+    mean: Array
+    error: Array
+
+    @classmethod
+    def of(cls, places: Array, curves: Array) -> "Band":
+        error = curves.std(axis=0, ddof=1) / len(curves) ** 0.5 if len(curves) > 1 else np.zeros(len(places))
+        return cls(places, curves.mean(axis=0), error)
 
 
 class Group(NamedTuple):
-    """One run, or one variant's seeds: the mean curve with its standard error, and each run's final return."""
+    """One run, or one variant's seeds, with each run's final return. All of them have played as many `episodes`."""
 
     label: str
     game: str
     measure: str
-    places: Array
-    mean: Array
-    error: Array
+    members: list[RunReader]
+    episodes: int
+    handover: int | None
     finals: Array
     settings: dict[str, str]
 
@@ -49,6 +64,23 @@ class Group(NamedTuple):
     @property
     def final_margin(self) -> float | None:
         return margin_of_mean(self.finals)
+
+    def sampled(self, sampling: Sampling) -> Band:
+        """Return the curve at enough points for a screen. A run that has gone on since is cut where it then stood."""
+        sampled = [overview.returns(run, sampling=sampling._replace(span=self._within(sampling))) for run in self.members]
+        curves = np.array([series.means[f"{self.measure}_return"] for series in sampled])
+        return Band.of(sampled[0].places, curves)
+
+    def whole(self, sampling: Sampling) -> Band:
+        """Return the curve at every episode of the span."""
+        first, last = self._within(sampling)
+        returns = np.array([run.curve(limit=last).returns(self.measure) for run in self.members])
+        curves = running_mean(returns, sampling.window(self.episodes))
+        return Band.of(np.arange(first, last + 1.0), curves[:, first - 1 :])
+
+    def _within(self, sampling: Sampling) -> tuple[int, int]:
+        first, last = sampling.span or (1, self.episodes)
+        return min(first, self.episodes), min(last, self.episodes)
 
 
 class Comparison(NamedTuple):
@@ -95,6 +127,12 @@ def compare(paths: Sequence[Path]) -> Comparison:
             "games cannot be compared. To set two agents side by side, `evaluate` both on one game."
         )
     return Comparison(groups, expected - sum(group.runs for group in groups))
+
+
+def common_sampling(groups: Sequence[Group], sampling: Sampling) -> Sampling:
+    """Settle the span and the smoothing, so that groups of different lengths are smoothed in the same way."""
+    episodes = max(group.episodes for group in groups)
+    return sampling._replace(span=sampling.span or (1, episodes), smoothing=sampling.window(episodes))
 
 
 Members = list[tuple[str, list[RunReader]]]
@@ -148,21 +186,15 @@ def _without_folders(setting: str) -> str:
 
 def _group(label: str, runs: list[RunReader]) -> Group | None:
     measure = runs[0].header.game.measure
-    sampled = [overview.returns(run, overview.POINTS // 2) for run in runs]
-    longest = max(sampled, key=lambda series: series.last)
-    whole = [
-        (run, series.means[f"{measure}_return"])
-        for run, series in zip(runs, sampled, strict=True)
-        if np.array_equal(series.places, longest.places)
-    ]
-    curves = np.array([curve for _, curve in whole])
-    if not longest.last or not np.isfinite(curves).all():
+    lengths = [overview.returns(run, points=1).last for run in runs]
+    whole = [run for run, length in zip(runs, lengths, strict=True) if length == max(lengths)]
+    finals = np.array([run.recent()[1 if measure == "raw" else 2] for run in whole], float)
+    if not max(lengths) or not np.isfinite(finals).all():
         return None
-    error = curves.std(axis=0, ddof=1) / len(curves) ** 0.5 if len(curves) > 1 else np.zeros(curves.shape[1])
-    finals = np.array([run.recent()[1 if measure == "raw" else 2] for run, _ in whole], float)
+    handover = whole[0].handover() if whole[0].header.spec.techniques else None
     settings: dict[str, set[str]] = defaultdict(set)
-    for run, _ in whole:
+    for run in whole:
         for key, value in flatten(msgspec.to_builtins(run.header.spec)):
             settings[key].add(_without_folders(str(value)))
     shown = {key: min(values) if len(values) == 1 else f"{len(values)} values" for key, values in settings.items()}
-    return Group(label, _game_of(runs[0].header), measure, longest.places, curves.mean(axis=0), error, finals, shown)
+    return Group(label, _game_of(runs[0].header), measure, whole, max(lengths), handover, finals, shown)

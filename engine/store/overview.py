@@ -1,6 +1,9 @@
 """A run's curves and tallies, sampled, so that neither time nor memory grows with the run."""
 
 import json
+import math
+import sqlite3
+from bisect import bisect_left
 from collections import Counter
 from typing import NamedTuple
 
@@ -8,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .curve import SMOOTHING
-from .reader import RunReader
+from .reader import BULK_SECONDS, QUERY_SECONDS, RunReader
 
 POINTS = 160
-# A point is the mean of at most this many rows, which end at its place.
+# Unless the smoothing is set, a point is the mean of at most this many episodes, which end at its place.
 WINDOW = 48
 # The teacher's level is taken from the run's first episodes, and the tally of actions from its last steps.
 LEVEL_EPISODES, RECENT_STEPS = 2000, 1500
@@ -19,7 +22,6 @@ LEVEL_EPISODES, RECENT_STEPS = 2000, 1500
 EPISODE_SERIES = ("raw_return", "normalised_return", "teacher_weight", "agreed")
 PHASES = ("play", "teacher", "learn", "log")
 UPDATE_SERIES = (
-    "episodes",
     "actor_loss",
     "critic_loss",
     "entropy",
@@ -33,15 +35,29 @@ UPDATE_SERIES = (
 Array = NDArray[np.float64]
 
 
+class Sampling(NamedTuple):
+    """Which episodes a curve covers, and over how many each point is a mean. Either may be left to suit the run."""
+
+    span: tuple[int, int] | None = None
+    smoothing: int | None = None
+    cursor: int | None = None  # this episode gets a point of its own
+
+    def window(self, episodes: int, points: int = POINTS) -> int:
+        """Return how many episodes a point is the mean of, in a run of so many."""
+        first, last = self.span or (1, episodes)
+        return self.smoothing or min(WINDOW, max(SMOOTHING, math.ceil((last - first + 1) / points)))
+
+
+WHOLE_RUN = Sampling()
+
+
 class Series(NamedTuple):
-    """Means at evenly spaced `places`, of which the last is the table's last row. NaN where there is no value."""
+    """Means at some episodes of a run, its `places`. They are NaN where there is no value."""
 
     places: Array
     means: dict[str, Array]
-
-    @property
-    def last(self) -> int:
-        return int(self.places[-1]) if len(self.places) else 0
+    last: int  # the table's last row, which may lie beyond the places
+    window: int  # how many rows each mean is of, once there have been so many
 
 
 class Learning(NamedTuple):
@@ -58,31 +74,56 @@ class Learning(NamedTuple):
         return f"{self.measure}_return"
 
 
-def _sample(run: RunReader, table: str, key: str, columns: tuple[str, ...], points: int, least: int) -> Series:
-    """Average the columns at about so many points of a table, each over a window of at least `least` rows."""
-    with run.open() as db:
-        last = int(db.execute(f"SELECT coalesce(max({key}), 0) FROM {table}").fetchone()[0])
-        places = np.unique(np.linspace(1, last, points).round()) if last > 0 else np.zeros(0)
-        window = min(WINDOW, max(least, -(-last // points)))
-        sql = f"""SELECT place.value, {", ".join(f"avg({column})" for column in columns)} FROM json_each(?) AS place
-                  CROSS JOIN {table} ON {table}.{key} BETWEEN place.value - ? AND place.value GROUP BY place.key"""
-        db.row_factory = None
-        rows = db.execute(sql, (json.dumps(places.astype(int).tolist()), window - 1)).fetchall()
-        found, *means = np.array(rows, float).reshape(-1, 1 + len(columns)).T
+def _means(
+    db: sqlite3.Connection, table: str, key: str, columns: tuple[str, ...], rows: Array, window: int
+) -> tuple[Array, dict[str, Array]]:
+    """Average the columns over the window that ends at each of these rows. Return those rows' episodes too."""
+    episode = "max(episodes)" if table == "updates" else "place.value"
+    sql = f"""SELECT {episode}, {", ".join(f"avg({column})" for column in columns)} FROM json_each(?) AS place
+              CROSS JOIN {table} ON {table}.{key} BETWEEN place.value - ? AND place.value GROUP BY place.key"""
+    db.row_factory = None
+    found = db.execute(sql, (json.dumps(np.unique(rows.round()).astype(int).tolist()), window - 1)).fetchall()
+    table_of_means = np.array(found, float).reshape(-1, 1 + len(columns))
+    places, *means = table_of_means[np.isfinite(table_of_means[:, 0])].T
     usable = (np.where(abs(values) < 1e15, values, np.nan) for values in means)
-    return Series(found, dict(zip(columns, usable, strict=True)))
+    return places, dict(zip(columns, usable, strict=True))
 
 
-def returns(run: RunReader, points: int = POINTS) -> Series:
-    return _sample(run, "episodes", "episode", EPISODE_SERIES, points, SMOOTHING)
+def _last(db: sqlite3.Connection, table: str, key: str) -> int:
+    return max(0, int(db.execute(f"SELECT coalesce(max({key}), 0) FROM {table}").fetchone()[0]))
 
 
-def updates(run: RunReader) -> Series:
-    return _sample(run, "updates", "id", UPDATE_SERIES, POINTS // 2, 1)
+def returns(run: RunReader, points: int = POINTS, sampling: Sampling = WHOLE_RUN) -> Series:
+    with run.open(BULK_SECONDS if sampling.smoothing else QUERY_SECONDS) as db:
+        last = _last(db, "episodes", "episode")
+        first, end = sampling.span or (1, last)
+        wanted = np.append(np.linspace(first, end, points), [last, sampling.cursor or last])
+        wanted = wanted[(wanted >= max(1, first)) & (wanted <= min(last, end))]
+        window = sampling.window(last, points)
+        return Series(*_means(db, "episodes", "episode", EPISODE_SERIES, wanted, window), last, window)
 
 
-def learning(run: RunReader) -> Learning:
-    series, levels, handover = returns(run), {}, None
+def updates(run: RunReader, sampling: Sampling = WHOLE_RUN) -> Series:
+    """Return the learner's figures, each placed at the episode after which it learned, and smoothed as far back."""
+    with run.open(BULK_SECONDS if sampling.smoothing else QUERY_SECONDS) as db:
+        last = _last(db, "updates", "id")
+
+        def episodes_at(update: int) -> int:
+            return int(db.execute("SELECT episodes FROM updates WHERE id >= ? ORDER BY id", [update]).fetchone()[0])
+
+        def update_after(episode: int) -> int:
+            return min(last, 1 + bisect_left(range(1, last + 1), episode, key=episodes_at))
+
+        episodes = max(1, episodes_at(last)) if last else 1
+        first, end = sampling.span or (1, episodes)
+        spread = np.linspace(max(1, update_after(first) - 1), update_after(end), POINTS // 2)
+        wanted = np.append(spread, update_after(sampling.cursor or end)) if last else np.zeros(0)
+        window = max(1, round(sampling.window(episodes) * last / episodes))
+        return Series(*_means(db, "updates", "id", UPDATE_SERIES, wanted, window), last, window)
+
+
+def learning(run: RunReader, sampling: Sampling = WHOLE_RUN) -> Learning:
+    series, levels, handover = returns(run, sampling=sampling), {}, None
     if run.header.spec.techniques and series.last:
         with run.open() as db:
             # Under a hard mask the teacher plays every move, which gives its level at no extra cost.
