@@ -13,27 +13,60 @@ from ...engine.protocols import NOTHING
 from ...engine.store import review
 from ...engine.store.records import Position
 from ..playhead import Playhead
-from ..text import DANGER, FAINT, OPERATOR, PLAIN, Line, bar, first_that_fits
-from ..widgets.panel import Contents, Panel
-from ..widgets.rows import PAGE_ROW_KEYS, Rows, aligned
+from ..reports.post_mortem import blues_step, true_step, where_it_was_lost
+from ..text import AGENT, DANGER, FAINT, PLAIN, STRONG, Line, bar, first_that_fits, short_names, spread
+from ..widgets.panel import Contents, Lines, Panel, paragraph
+from ..widgets.rows import PAGE_ROW_KEYS, Rows, cell
+from ..widgets.signs import POST_MORTEM_SIGNS, STEERED, explained
 from ..widgets.strip import EpisodeStrip
-from .page import BACK_KEYS, PAINT_SECONDS, Page, key, read_in_background
+from .help import Legend
+from .page import COMMON_KEYS, PAINT_SECONDS, Page, group, key, read_in_background
 from .run.keys import AGENT_HINT, AGENT_KEYS
 
-HINTS = (("enter", "replay it"), ("w", "where it was lost"), ("s", "sort"), ("?", "help"), ("esc", "back"))
+HINTS = (
+    ("←→", "step"),
+    ("enter", "replay from here", "replay"),
+    ("w", "replay where it was lost", "where lost"),
+    ("s", "sort"),
+    ("+-", "zoom"),
+    ("?", "help"),
+    ("esc", "back"),
+)
 
 
 class PostMortemScreen(Page):
     """Lists a run's episodes by return. It draws the chosen one as hosts by time, and says what it cost and why."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("enter", "open", helps="replay the episode from its start"),
-        key("w", "open_at_loss", helps="replay it from the decision before the breach that cost most"),
-        key("s", "sort", helps="sort with the best first, or the worst"),
-        *AGENT_KEYS,
-        *PAGE_ROW_KEYS,
-        *BACK_KEYS,
+        *group(
+            "Episodes",
+            *PAGE_ROW_KEYS,
+            key("s", "sort", helps="sort with the best first, or the worst"),
+            *AGENT_KEYS,
+        ),
+        *group(
+            "Steps",
+            key("right", "step(1)", "← →", "move the cursor a step; a click places it too"),
+            key("left", "step(-1)"),
+            key("home", "step(-1000000000)", "home end", "go to the first step, or the last"),
+            key("end", "step(1000000000)"),
+            key(
+                "plus,equals_sign", "zoom(True)", "+ -", "give each step a column of its own, or fit the whole episode"
+            ),
+            key("minus", "zoom(False)"),
+        ),
+        *group(
+            "Replay",
+            key("enter", "open", helps="replay the episode from the cursor"),
+            key("r", "open_at_start", helps="replay it from its start"),
+            key("w", "open_at_loss", helps="replay it from the decision before the breach that cost most"),
+        ),
+        *COMMON_KEYS,
     ]
+    LEGEND = """
+A column shows the hosts as they stood after its step. Where several steps share a column, the gravest is drawn.
+
+Red's and green's moves, the costs and the returns are the simulator's truth, which blue did not see."""
 
     def __init__(
         self, playhead: Playhead, go_to: Callable[[Position], None], change_agent: Callable[[int], None]
@@ -51,14 +84,22 @@ class PostMortemScreen(Page):
         self._rows = Rows(self._row, self._heading)
         self._strip = EpisodeStrip(playhead.game)
         self._costs = Panel("costs")
-        self.LEGEND = f"{self._strip.legend}\nList         * you steered this episode"
+        self._loss: review.Loss | None = None
+        self._cursor = 1
+        self._verdict = Lines("where-lost")
+        self._at_cursor = Lines("at-cursor")
 
     def compose(self) -> ComposeResult:
         self.show_title(f"Post-mortem of {self._reader.header.name}", "sorting…")
         self.hint((AGENT_HINT, *HINTS) if self._playhead.has_several_agents else HINTS)
         yield self.top
-        yield Horizontal(self._rows, Vertical(self._strip, self._costs), id="post-mortem")
+        yield self._verdict
+        yield Horizontal(Vertical(self._rows, self._costs), self._strip, id="post-mortem")
+        yield self._at_cursor
         yield self.foot
+
+    def glyphs(self) -> Legend:
+        return {"Hosts and steps": explained(POST_MORTEM_SIGNS), "Blue's moves": explained(self._strip.move_signs)}
 
     def on_screen_resume(self) -> None:
         if self._playhead.has_several_agents:  # The run screen may have changed the agent meanwhile.
@@ -82,20 +123,58 @@ class PostMortemScreen(Page):
         self._rows.fill(len(listed), next((row for row, each in enumerate(listed) if each.episode == shown), 0))
         self._show_chosen()
 
-    def _heading(self, _: int) -> list[Line]:
-        return [[(f"{self._playhead.game.measure:>20}", FAINT)], [("  episode     return", FAINT)]]
+    def _heading(self, width: int) -> list[Line]:
+        measure = first_that_fits(width - 13, f"{self._playhead.game.measure} return", self._playhead.game.measure)
+        lines = [spread([("  episode", FAINT)], [(f"{measure}  ", FAINT)], width)]
+        if any(listed.steered_steps for listed in self._listed):
+            lines.insert(0, [(f"  {STEERED.glyph}", STEERED.style), (f" {STEERED.explanation}", FAINT)])
+        return lines
 
-    def _row(self, row: int, _: int) -> Line:
+    def _row(self, row: int, width: int) -> Line:
         listed = self._listed[row]
         score = listed.normalised_return if self._playhead.game.measure == "normalised" else listed.raw_return
-        return [(f"{listed.episode:>7} {score:>10.1f}", PLAIN), ("*" if listed.steered_steps else "", OPERATOR)]
+        number = [(f"{listed.episode:>7}", PLAIN), (STEERED.glyph if listed.steered_steps else "", STEERED.style)]
+        return spread(number, [(f"{score:.1f}  ", PLAIN)], width)
 
     def _show_chosen(self) -> None:
-        if self._listed:
-            listed = self._listed[self._rows.cursor]
-            self._episode = review.episode(self._reader, listed.episode)
-            self._strip.update(self._episode, listed.red, self._playhead.agent)
-            self._costs.fill(partial(_costs, self._episode))
+        """Draw the chosen episode. The cursor goes to where it was lost, unless it was the one on screen already."""
+        if not self._listed:
+            return
+        game, listed, before = self._playhead.game, self._listed[self._rows.cursor], self._episode
+        self._episode = episode = review.episode(self._reader, listed.episode)
+        self._loss = review.greatest_loss(game, episode)
+        if before is None or before.number != episode.number:
+            self._cursor = self._loss.step if self._loss else 1
+        verdict = where_it_was_lost(game, episode, self._loss)
+        self._verdict.show(lambda width, _: paragraph(verdict, width))
+        self._strip.update(episode, listed.red, self._playhead.agent, self._loss)
+        self._costs.fill(partial(_costs, episode, game.host_names))
+        self.action_step(0)
+
+    def action_step(self, steps: int) -> None:
+        if self._episode:
+            self._cursor = max(1, min(self._cursor + steps, len(self._episode.access)))
+            self._strip.point_at(self._cursor)
+            self._at_cursor.show(partial(self._describe_step, self._episode))
+
+    def _describe_step(self, episode: review.Episode, width: int, _: int) -> list[Line]:
+        if not len(episode.access):
+            return []
+        game, step = self._playhead.game, f"Step {self._cursor} "
+        room = width - len(step) - len("truth ")
+        blue = blues_step(game, episode, self._playhead.agent, self._cursor, room)
+        truth = true_step(game, episode, self._cursor, room)
+        return [
+            [(step, STRONG), ("blue  ", AGENT), (blue, PLAIN)],
+            [(" " * len(step), PLAIN), ("truth ", DANGER), (truth, PLAIN)],
+        ]
+
+    def on_episode_strip_clicked(self, event: EpisodeStrip.Clicked) -> None:
+        self.action_step(event.step - self._cursor)
+
+    def action_zoom(self, zoomed: bool) -> None:
+        if self._episode:
+            self._strip.zoom(zoomed)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "agent" or self._playhead.has_several_agents
@@ -116,12 +195,16 @@ class PostMortemScreen(Page):
 
     def action_open(self) -> None:
         if self._episode:
+            self._replay(Position(self._episode.number, self._cursor))
+
+    def action_open_at_start(self) -> None:
+        if self._episode:
             self._replay(Position(self._episode.number, 1))
 
     def action_open_at_loss(self) -> None:
         if (episode := self._episode) is None:
             return
-        if (loss := review.greatest_loss(self._playhead.game, episode)) is None:
+        if (loss := self._loss) is None:
             self.say("No decision in this episode cost anything.")
             return
         position, game = Position(episode.number, loss.step), self._playhead.game
@@ -149,18 +232,25 @@ class PostMortemScreen(Page):
             self._go_to(position)
 
 
-def _costs(episode: review.Episode, width: int, height: int) -> Contents:
+def _costs(episode: review.Episode, names: tuple[str, ...], width: int, height: int) -> Contents:
     """Draw a bar for each host and cause, with the costliest first."""
     ranked = episode.costs.most_common()
     shown, hidden = ranked[:height], ranked[height:]
-    greatest = max(episode.costs.values(), default=0) or 1
-    texts = aligned([(host, cause, f"{cost:7.1f}") for (host, cause), cost in shown])
-    lines: list[Line] = [
-        [(text, PLAIN), (" " + bar(cost / greatest, max(0, width - len(text) - 1)), DANGER)]
-        for text, (_, cost) in zip(texts, shown, strict=True)
-    ]
-    subtitle = f"raw return {0 - episode.costs.total():.1f}"  # Subtracting from 0 avoids "-0.0".
-    footnote = f"{len(hidden)} more, costing {sum(cost for _, cost in hidden):.1f}" if hidden else ""
-    return Contents(
-        "Cost by host and cause", lines or [[("Nothing was lost.", FAINT)]], subtitle, first_that_fits(width, footnote)
-    )
+    if not shown:
+        return Contents("Cost by host and cause", [[("Nothing was lost.", FAINT)]])
+    greatest = shown[0][1] or 1
+    figure_width = len(f"{greatest:.1f}")
+    cause_width = max(len(cause) for (_, cause), _ in shown)
+    hosts = [host for (host, _), _ in shown]
+    room = max(4, width - cause_width - figure_width - 2)
+    if max(map(len, hosts)) > room:
+        short = dict(zip(names, short_names(names), strict=True))
+        hosts = [short.get(host, host) for host in hosts]
+    host_width = min(room, max(map(len, hosts)))
+    lines: list[Line] = []
+    for host, ((_, cause), cost) in zip(hosts, shown, strict=True):
+        text = f"{cell(host, host_width)} {cause:<{cause_width}} {cost:{figure_width}.1f} "
+        lines.append([(text, PLAIN), (bar(cost / greatest, max(0, width - len(text))), DANGER)])
+    total = f"true raw return {0 - episode.costs.total():.1f}"  # Subtracting from 0 avoids "-0.0".
+    more = f"{len(hidden)} more · {total}" if hidden else total
+    return Contents("Cost by host and cause", lines, footnote=first_that_fits(width - 2, more, total))

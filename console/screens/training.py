@@ -149,6 +149,7 @@ The actions are those of the last {overview.RECENT_STEPS:,} logged steps."""
             shown, grid = self._panels[half:] if self._second_half else self._panels[:half], (2, 3)
             hints.insert(0, ("tab", "more panels", "more"))
         self._grid.styles.grid_size_columns, self._grid.styles.grid_size_rows = grid
+        self._grid.set_class(shown is self._panels, "whole")
         for panel in self._panels:
             panel.display = panel in shown
         live = self._progress is not None and self._progress.status.live

@@ -61,6 +61,7 @@ class Block(NamedTuple):
     y: int
     width: int
     foot: int
+    ruled: bool  # whether there is a free row under the title
 
 
 class Wire(NamedTuple):
@@ -276,7 +277,9 @@ class _Draft:
                 room = width - indent - BEFORE_NAME + gap // 2 if pitch > 1 else 0
                 layout.spots[host] = Spot(x + indent, top + row * pitch, column.names[host], letter, label, room)
             if not (layout.blocks and layout.blocks[-1].subnet == column.subnet):
-                layout.blocks.append(Block(column.subnet, x, y, 0, top + (max(column.rows.values()) + 1) * pitch))
+                layout.blocks.append(
+                    Block(column.subnet, x, y, 0, top + (max(column.rows.values()) + 1) * pitch, top > y + 1)
+                )
             layout.blocks[-1] = layout.blocks[-1]._replace(width=x + width - layout.blocks[-1].x)
             ends.append(x + width)
             x += width + column.gutter + gap

@@ -255,7 +255,10 @@ class NetworkMap(Panel):
             x = min(block.x, max(title_end - len(subnet), block.x - OVERHANG, earliest))
             title = f"{subnet}, gated" if subnet in self._game.topology.gated else subnet
             room = title_end - x
-            canvas.write(x, block.y, first_that_fits(room, title, subnet).ljust(min(room, block.width)), TITLE)
+            title = first_that_fits(room, title, subnet).ljust(min(room, block.width))
+            canvas.write(x, block.y, title, STRONG if block.ruled else TITLE)
+            if block.ruled:
+                canvas.write(x, block.y + 1, "▔" * len(title), FAINT)
             if hidden := [host for host in self._network.subnets[subnet] if host not in self._drawn.spots]:
                 count, room = f"+{len(hidden):,}", column_end - block.x
                 if alerts := sum(self._hosts[host].is_alert for host in hidden):

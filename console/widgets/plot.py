@@ -53,6 +53,8 @@ def figure(value: float) -> str:
             return f"{value / size:.{decimals}f}{unit}"
     if 0 < abs(value) < 0.01:
         return f"{value:.1e}".replace("e-0", "e-")
+    if 0 < abs(value) < 0.1:
+        return f"{value:.3f}"
     return f"{value:.2f}" if abs(value) < 9.995 else f"{value:.1f}"
 
 
@@ -78,8 +80,7 @@ def plot(
     axis_rows = 2 if size[1] >= TALL else 1
     height = max(1, size[1] - axis_rows)
     points = [_resample(curve, span, 2 * width) for curve in curves]
-    low, high = _range(np.concatenate([*points, [level for level, _ in levels]]))
-    scale = (4 * height - 1) / (high - low)
+    high, scale, ticks = _value_axis(np.concatenate([*points, [level for level, _ in levels]]), height)
 
     def row_of(value: float) -> int:
         return round((high - value) * scale) // 4
@@ -101,7 +102,6 @@ def plot(
     pointers = [x for x, sign in columns if sign is ON_SCREEN]
     _draw_time_axis(grid, height, span, pointers, whole_numbers=unit != "s")
 
-    ticks = {row_of(value): label for value, label in _value_ticks(low, high, height)}
     margins = [f"{ticks[y]:>5} "[:6] + "┤" if y in ticks else "│" for y in range(height)]
     margins += ["╰", f"{unit}  "] if axis_rows == 2 else [f"{unit} ╰"]
     return [[(margin.rjust(MARGIN), FAINT), *line] for margin, line in zip(margins, grid.lines(), strict=True)]
@@ -176,15 +176,30 @@ def _round_numbers(low: float, high: float, least_step: float) -> Iterator[list[
                 yield [multiple * step for multiple in range(first, last + 1)]
 
 
-def _value_ticks(low: float, high: float, rows: int) -> list[tuple[float, str]]:
-    """Return round values with their labels. Where there is no room for two, the ends of the range are labelled."""
-    rows_apart = 1 if rows < 8 else 2 if rows < 20 else 3
-    values = next(_round_numbers(low, high, (high - low) * rows_apart / (rows - 0.25)))
-    if len(values) < 2:
-        finer = next(_round_numbers(low, high, (high - low) / 10))
-        values = [finer[0], finer[-1]]
-    labels = _labels(values)
-    return [(value, label) for value, label in zip(values, labels, strict=True) if len(label) < MARGIN]
+def _value_axis(values: Array, rows: int) -> tuple[float, float, dict[int, str]]:
+    """Return the value at the top dot, the dots to a unit, and the label of each row that has a tick.
+
+    Ticks are round numbers, a whole number of rows apart, and each is exactly at the middle of its row. Of the scales
+    that allow this and hold the values, the one that draws them largest is taken.
+    """
+    low, high = _range(values)
+    if rows < 2:
+        return high, 3 / (high - low), {0: figure((low + high) / 2)[: MARGIN - 1]}
+    closest = 1 if rows < 6 else 2 if rows < 16 else 3
+    power = math.floor(math.log10((high - low) / rows))
+    steps = [digit * 10.0**exponent for exponent in range(power, power + 4) for digit in (1, 2, 5)]
+    spacings = range(closest, min(rows, 2 * closest + 3))
+    for per_row, step, apart in sorted((step / apart, step, apart) for step in steps for apart in spacings):
+        # Rows are counted upwards from the one that holds 0. A row's dots reach 3/8 of a row from its middle.
+        lowest, highest = math.floor(low / per_row + 0.375), math.ceil(high / per_row - 0.375)
+        if (spare := rows - 1 - (highest - lowest)) < 0:
+            continue
+        top = highest + (spare if lowest == 0 else 0 if highest == 0 else spare // 2)
+        ticked = [row for row in range(rows) if (top - row) % apart == 0]
+        labels = _labels([(top - row) // apart * step for row in ticked])
+        if len(ticked) >= 2 and max(map(len, labels)) < MARGIN:
+            return (top + 0.375) * per_row, 4 / per_row, dict(zip(ticked, labels, strict=True))
+    return high, (4 * rows - 1) / (high - low), {0: f"{high:.0e}"[: MARGIN - 1], rows - 1: f"{low:.0e}"[: MARGIN - 1]}
 
 
 def _labels(values: Sequence[float]) -> list[str]:
@@ -192,8 +207,13 @@ def _labels(values: Sequence[float]) -> list[str]:
     greatest = max(map(abs, values), default=0)
     if 0 < greatest < 0.002 or greatest >= 1e12:
         written = (np.format_float_scientific(value, precision=3, trim="-", exp_digits=1) for value in values)
-        return [text.replace("+", "").replace(".e", "e") if value else "0" for value, text in zip(values, written, strict=True)]
-    size, unit = next((pair for pair in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if greatest >= 10 * pair[0] - 1e-6), (1, ""))
+        return [
+            text.replace("+", "").replace(".e", "e") if value else "0"
+            for value, text in zip(values, written, strict=True)
+        ]
+    size, unit = next(
+        (pair for pair in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if greatest >= 10 * pair[0] - 1e-6), (1, "")
+    )
     scaled = [value / size for value in values]
     decimals = next((digits for digits in range(6) if all(abs(round(x, digits) - x) < 1e-9 for x in scaled)), 6)
     return [f"{x:.{decimals}f}{unit}" if x else "0" for x in scaled]

@@ -1,106 +1,288 @@
 """An episode as hosts by time: what was true, and what blue saw and did."""
 
 import math
-from functools import partial
+from collections.abc import Sequence
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from rich.style import Style
+from textual import events
+from textual.message import Message
 
 from ...engine.protocols import NOTHING, Game
-from ...engine.store.records import Outcome
-from ...engine.store.review import Episode
-from ..text import AGENT, FAINT, PLAIN, Line, short_names, width_of
+from ...engine.store.review import Episode, Loss
+from ..text import AGENT, FAINT, PLAIN, STRONG, first_that_fits, plural, short_names
 from .action_codes import LETTERS, NO_MOVE, move_letters
 from .canvas import Canvas
-from .panel import Contents, Panel
-from .signs import DOWN, EXPLOIT, ISOLATED, ROOT, SCAN, UNKNOWN, USER, Sign
+from .panel import Contents, Panel, padded
+from .signs import COST, DOWN, EXPLOIT, GREEN, ISOLATED, LOST, QUIET, ROOT, SCAN, UNKNOWN, USER, Sign, key_lines
 
-HEADING_WIDTH = 20
-QUIET = Sign("·", "", FAINT)
-BUSY = "-"
+MOVE = AGENT + STRONG
+AT_CURSOR = Style(reverse=True)
+BUSY = Sign("-", "busy", MOVE, "blue is still at its last action")
+IDLE = Sign(NO_MOVE, "", FAINT)
+GONE = Sign(" ", "", PLAIN)
 # These run from the mildest to the gravest. Where several steps share a column, the gravest is drawn.
-TRUE_SIGNS = (QUIET, USER, ROOT, DOWN)
+TRUE_SIGNS = (QUIET, GREEN, USER, ROOT, DOWN)
 SEEN_SIGNS = (QUIET, SCAN, UNKNOWN, USER, ROOT, ISOLATED, EXPLOIT)
-# The index in `SEEN_SIGNS` for each value of blue's three columns.
+COST_SIGNS = (QUIET, *(COST._replace(glyph=block) for block in "▁▂▃▄▅▆▇█"))
+# The index of the sign for each value of the log's columns.
+ACCESSES = np.array([TRUE_SIGNS.index(sign) for sign in (QUIET, USER, ROOT)])
 ACTIVITIES = np.array([SEEN_SIGNS.index(sign) for sign in (QUIET, SCAN, EXPLOIT)])
 BELIEFS = np.array([SEEN_SIGNS.index(sign) for sign in (QUIET, UNKNOWN, USER, ROOT)])
 ISOLATION = np.array([SEEN_SIGNS.index(sign) for sign in (QUIET, ISOLATED)])
+# Besides its hosts, each grid has a heading, a ruler, and a row of costs or of moves.
+GRID_ROWS = 3
+GAP = 2
+WIDEST_STEP = 6
 
-SIGNS_LEGEND = """
-Truth        ◐ user  ● root  ✖ service down
-Blue's view  ? scan  ! exploit  ◌ unsure  ◐ user  ● root  ⊘ isolated"""
-USUAL_MOVES_LEGEND = """R restore  I isolate  r remove  a analyse  d decoy  p patch
-             u unisolate or unblock  b block"""
+Levels = NDArray[np.int64]
+
+
+class _Marks(NamedTuple):
+    """An episode as indices of signs: `[steps, hosts]` for the first three, and `[steps]` for the next two."""
+
+    truth: Levels
+    seen: Levels
+    acted: Levels
+    moves: Levels
+    costs: Levels
+    hosts: list[int]  # those that are present, with the most telling first
+    eventful: int  # on how many of them red had access or blue acted
+
+
+class _Plan(NamedTuple):
+    """How the two grids share the panel."""
+
+    stacked: bool
+    hosts: list[int]
+    names: tuple[str, ...]
+    left: int  # where the first grid starts
+    room: int  # the width that each grid may take
+    steps_each: int  # how many steps share a column
 
 
 class EpisodeStrip(Panel):
-    """Draws the truth beside blue's view, with a row for each host, and one agent's moves as letters underneath."""
+    """Draws the truth and blue's view, with a row for each host. Blue's moves are letters on the hosts they were for."""
+
+    class Clicked(Message):
+        """Says that the operator clicked on a step."""
+
+        def __init__(self, step: int) -> None:
+            super().__init__()
+            self.step = step
 
     def __init__(self, game: Game) -> None:
         super().__init__("strip")
         self._game = game
-        self._letters = move_letters(action.family for action in game.actions)
+        letters = move_letters(action.family for action in game.actions)
         if (idle := game.actions[game.idle_action]).host == NOTHING:
-            self._letters[idle.family] = NO_MOVE
-        # Where several steps share a column, the move that comes last in this order is drawn.
-        self._precedence = list(dict.fromkeys([" ", NO_MOVE, BUSY, *LETTERS.values(), *self._letters.values()]))
-        self.legend = f"{SIGNS_LEGEND}\nBlue's move  {self._moves_legend()}"
+            letters[idle.family] = NO_MOVE
+        order = list(dict.fromkeys([*LETTERS.values(), *letters.values()]))
+        self.move_signs = [
+            Sign(letter, meaning, MOVE, f"blue played {meaning}")
+            for letter in order
+            if letter != NO_MOVE
+            and (meaning := " or ".join(name.lower() for name in letters if letters[name] == letter))
+        ]
+        if any(action.duration > 1 for action in game.actions):
+            self.move_signs.insert(0, BUSY)
+        self._moves = (GONE, IDLE, *self.move_signs)
+        level_of = {sign.glyph: level for level, sign in enumerate(self._moves)}
+        self._move_levels = {family: level_of[letter] for family, letter in letters.items()}
+        self._marks: _Marks | None = None
+        self._title = self._subtitle = self._whose = ""
+        self._loss: Loss | None = None
+        self._cursor = 1
+        self._zoomed = False
+        self._steps_at: dict[int, int] = {}  # the step at each column, as last drawn
+        self._width = 0
 
-    def _moves_legend(self) -> str:
-        takes_time = any(action.duration > 1 for action in self._game.actions)
-        if self._letters.items() <= LETTERS.items() and not takes_time:
-            return USUAL_MOVES_LEGEND
-        entries = [f"{letter} {family.lower()}" for family, letter in self._letters.items() if letter != NO_MOVE]
-        if takes_time:
-            entries.append(f"{BUSY} busy")
-        return "  ".join(entries)
+    def on_click(self, event: events.Click) -> None:
+        if step := self._steps_at.get(event.x - (self.size.width - self._width) // 2):
+            self.post_message(self.Clicked(step))
 
-    def update(self, episode: Episode, red: str, agent: int) -> None:
-        """Show an episode against this attacker, with one agent's moves. Hosts that were absent are left out."""
-        self.fill(partial(self._contents, episode, red, agent))
-
-    def _contents(self, episode: Episode, red: str, agent: int, width: int, height: int) -> Contents:
+    def update(self, episode: Episode, red: str, agent: int, loss: Loss | None) -> None:
+        """Take an episode against this attacker, with one agent's moves. It is drawn when its cursor is set."""
         agents = self._game.agents
-        footnote = f"the moves are those of {agents[agent]}" if len(agents) > 1 else ""
-        lines = self._lines(episode, agent, width, height)
-        return Contents(f"Episode {episode.number}", lines, f"against {red}", footnote)
+        self._title = f"Episode {episode.number}"
+        self._subtitle = f"against {red}"
+        self._whose = f"the moves are those of {agents[agent]}" if len(agents) > 1 else ""
+        self._loss = loss
+        self._marks = self._mark(episode, agent) if len(episode.access) else None
 
-    def _lines(self, episode: Episode, agent: int, width: int, height: int) -> list[Line]:
-        if not (steps := len(episode.access)):
-            return [[("No step of this episode was played.", FAINT)]]
-        truth = np.where(episode.down, TRUE_SIGNS.index(DOWN), episode.access).astype(int)
+    def point_at(self, step: int) -> None:
+        self._cursor = step
+        self.fill(self._contents)
+
+    def zoom(self, zoomed: bool) -> None:
+        """Give each step a column of its own and scroll with the cursor, or else fit the whole episode."""
+        self._zoomed = zoomed
+        self.fill(self._contents)
+
+    def _mark(self, episode: Episode, agent: int) -> _Marks:
+        game, steps = self._game, len(episode.access)
+        number_of = {name: host for host, name in enumerate(game.host_names)}
+        truth = np.where(episode.down, TRUE_SIGNS.index(DOWN), ACCESSES[episode.access])
+        for outcome in max(episode.outcomes, key=len):
+            if (host := number_of.get(outcome.green_target or "")) is not None:
+                truth[outcome.step - 1, host] = max(truth[outcome.step - 1, host], TRUE_SIGNS.index(GREEN))
         seen = np.maximum.reduce([ACTIVITIES[episode.activity], BELIEFS[episode.belief], ISOLATION[episode.isolated]])
-        # If not all hosts fit, those whose true state changed most are kept, and then those on which most happened.
-        interest = np.ptp(truth, axis=0) * steps + (truth + (seen > 0)).sum(axis=0)
-        present = [host for host in np.argsort(-interest, kind="stable").tolist() if not episode.absent[0, host]]
-        hosts = sorted(present[: max(1, height - 2)])
-        names = self._game.host_names
-        if max(map(len, names)) + 2 * max(steps, HEADING_WIDTH) + 3 > width:
-            names = short_names(names)
+        acted, moves = np.zeros_like(seen), np.zeros(steps, np.int64)
+        for outcome in episode.outcomes[agent]:
+            action = game.actions[outcome.action]
+            level = self._move_levels[action.family]
+            moves[outcome.step - 1] = self._moves.index(BUSY) if BUSY in self._moves and not outcome.acting else level
+            if action.host != NOTHING and self._moves[level] is not IDLE:
+                acted[outcome.step - 1, action.host] = moves[outcome.step - 1]
+        spent = np.array([sum(sum(causes.values()) for causes in costs.values()) for costs in episode.step_costs])
+        costs = np.ceil(np.maximum(spent, 0) / max(spent.max(), 1e-9) * (len(COST_SIGNS) - 1)).astype(np.int64)
 
-        truth_x = max([5, *(len(names[host]) + 1 for host in hosts)])
-        steps_per_column = math.ceil(steps / max(1, (width - truth_x - 2) // 2))
-        starts = np.arange(0, steps, steps_per_column)
-        seen_x = truth_x + max(len(starts), HEADING_WIDTH) + 2
-        canvas = Canvas(width, len(hosts) + 2)
-        canvas.write(truth_x, 0, f"truth, {steps_per_column} steps each" if steps_per_column > 1 else "truth", PLAIN)
-        canvas.write(seen_x, 0, "blue's view", PLAIN)
-        for y, host in enumerate(hosts, 1):
-            canvas.write(0, y, names[host], FAINT)
-            for left, levels, signs in ((truth_x, truth, TRUE_SIGNS), (seen_x, seen, SEEN_SIGNS)):
-                for x, level in enumerate(np.maximum.reduceat(levels[:, host], starts).tolist()):
-                    canvas.write(left + x, y, signs[level].glyph, signs[level].style)
-        moves = self._moves(episode.outcomes[agent]).ljust(steps)
-        gravest = (max(moves[start : start + steps_per_column], key=self._precedence.index) for start in starts)
-        canvas.write(0, len(hosts) + 1, "blue", FAINT)
-        canvas.write(seen_x, len(hosts) + 1, "".join(gravest), AGENT)
+        # If not all hosts fit, those on which red came or went are kept, and then those on which most happened.
+        fought_over = np.ptp(episode.access, axis=0) > 0
+        interest = fought_over * 8 * steps + (2 * (acted > 0) + (episode.access > 0) + (seen > 0)).sum(axis=0)
+        hosts = [host for host in np.argsort(-interest, kind="stable").tolist() if not episode.absent[0, host]]
+        if self._loss and (lost := number_of.get(self._loss.host)) in hosts:
+            hosts.insert(0, hosts.pop(hosts.index(lost)))
+        eventful = int((fought_over | acted.any(axis=0)).sum())
+        return _Marks(truth, seen, acted, moves, costs, hosts, eventful)
 
-        lines = canvas.lines()
-        legend: list[Line] = [[(line, FAINT)] for line in self.legend.splitlines()]
-        if len(lines) + len(legend) <= height and max(map(width_of, legend)) <= width:
-            lines += legend
-        return lines
+    def _plan(self, marks: _Marks, width: int, height: int) -> _Plan:
+        """Put the grids side by side or one above the other: whichever shows more of what happened, in finer steps."""
+        plans = []
+        # The host that blue acted on at the cursor is in sight, whatever else is left out.
+        ranked = list(dict.fromkeys([*marks.hosts[:1], *np.flatnonzero(marks.acted[self._cursor - 1]), *marks.hosts]))
+        for stacked in (True, False):
+            rows = (height - 1) // 2 - GRID_ROWS if stacked else height - GRID_ROWS - 1
+            hosts = sorted(map(int, ranked[: max(1, rows)]))
+            for names in (self._game.host_names, short_names(self._game.host_names)):
+                left = 1 + max([4, *(len(names[host]) for host in marks.hosts)])
+                room = max(1, width - left if stacked else (width - left - GAP) // 2)
+                plans.append(_Plan(stacked, hosts, names, left, room, math.ceil(len(marks.moves) / room)))
 
-    def _moves(self, moves: list[Outcome]) -> str:
-        """Return a letter for each step, up to the one at which the agent left the game."""
-        actions = self._game.actions
-        return "".join(self._letters[actions[move.action].family] if move.acting else BUSY for move in moves)
+        def merit(plan: _Plan) -> tuple[int, ...]:
+            return min(len(plan.hosts), marks.eventful), -plan.steps_each, len(plan.hosts)
+
+        return max(plans, key=merit)
+
+    def _contents(self, width: int, height: int) -> Contents:
+        self._width = width
+        self._steps_at = {}
+        if (marks := self._marks) is None:
+            return Contents(self._title, [[("No step of this episode was played.", FAINT)]], self._subtitle)
+        key = key_lines(self._signs_in(marks), width)[: max(0, height - 2 * GRID_ROWS)]
+        plan = self._plan(marks, width, height - len(key))
+        steps = len(marks.moves)
+        first, end, each = 0, steps, plan.steps_each
+        if self._zoomed and each > 1:
+            first = max(0, min(self._cursor - 1 - plan.room // 2, steps - plan.room))
+            end, each = first + plan.room, 1
+        columns = [range(start, min(start + each, end)) for start in range(first, end, each)]
+        cell = max(1, min(WIDEST_STEP, plan.room // len(columns)))
+
+        canvas = Canvas(width, height - len(key))
+        foot = 2 + len(plan.hosts)
+        truth = _Grid(canvas, (plan.left, 0), columns, cell, self._cursor)
+        corner = (plan.left, foot + 2) if plan.stacked else (plan.left + plan.room + GAP, 0)
+        view = _Grid(canvas, corner, columns, cell, self._cursor)
+        for grid, heading in ((truth, "the truth"), (view, "blue's view")):
+            canvas.write(grid.x, grid.y, heading, STRONG)
+            canvas.write(0, grid.y + 1, "step", FAINT)
+            grid.ruler(self._loss.step if self._loss else None)
+            for row, host in enumerate(plan.hosts, 2):
+                lost = self._loss is not None and self._game.host_names[host] == self._loss.host
+                canvas.write(0, grid.y + row, plan.names[host], LOST.style if lost else PLAIN)
+            self._steps_at |= grid.steps_at()
+        for row, host in enumerate(plan.hosts, 2):
+            truth.row(row, marks.truth[:, host], TRUE_SIGNS)
+            view.row(row, marks.seen[:, host], SEEN_SIGNS)
+            view.overlay(row, marks.acted[:, host], self._moves)
+        moves_row = foot if plan.stacked else foot + 1
+        canvas.write(0, foot, "cost", FAINT)
+        truth.row(foot, marks.costs, COST_SIGNS, solid=True)
+        canvas.write(0, view.y + moves_row, "blue", FAINT)
+        view.row(moves_row, marks.moves, self._moves)
+
+        notes = [self._whose]
+        if each > 1:
+            notes.append(f"{each} steps a column")
+        if hidden := len(marks.hosts) - len(plan.hosts):
+            notes.append(f"{plural(hidden, 'quieter host')} not shown")
+        footnote = first_that_fits(width - 2, *(" · ".join(filter(None, notes[:some])) for some in (3, 2, 1)))
+        return Contents(self._title, padded(canvas.lines(), height - len(key)) + key, self._subtitle, footnote)
+
+    def _signs_in(self, marks: _Marks) -> list[Sign]:
+        """Return the signs that this episode uses."""
+        used = [
+            signs[level]
+            for levels, signs in ((marks.truth, TRUE_SIGNS), (marks.seen, SEEN_SIGNS), (marks.moves, self._moves))
+            for level in np.unique(levels).tolist()
+        ]
+        if self._loss:
+            used.append(LOST)
+        return [sign for sign in dict.fromkeys(used) if sign.meaning]
+
+
+class _Grid(NamedTuple):
+    """One of the two grids. Each of its `columns` holds some steps, counted from 0, and is `cell` characters wide."""
+
+    canvas: Canvas
+    corner: tuple[int, int]
+    columns: Sequence[range]
+    cell: int
+    cursor: int
+
+    @property
+    def x(self) -> int:
+        return self.corner[0]
+
+    @property
+    def y(self) -> int:
+        return self.corner[1]
+
+    def steps_at(self) -> dict[int, int]:
+        cells = range(len(self.columns) * self.cell)
+        return {self.x + offset: self.columns[offset // self.cell].start + 1 for offset in cells}
+
+    def _column_of(self, step: int) -> int | None:
+        return next((column for column, steps in enumerate(self.columns) if step - 1 in steps), None)
+
+    def _gravest(self, levels: Levels) -> list[int]:
+        starts = [steps.start for steps in self.columns]
+        return list(np.maximum.reduceat(levels[: self.columns[-1].stop], starts).tolist())
+
+    def _write(self, column: int, offset: int, row: int, text: str, style: Style) -> None:
+        if self.cursor - 1 in self.columns[column]:
+            style = style + AT_CURSOR
+        self.canvas.write(self.x + column * self.cell + offset, self.y + row, text, style)
+
+    def row(self, row: int, levels: Levels, signs: Sequence[Sign], solid: bool = False) -> None:
+        for column, level in enumerate(self._gravest(levels)):
+            sign = signs[level]
+            if solid and level:  # A bar in reverse would read as its opposite, so the cursor passes it by.
+                self.canvas.write(self.x + column * self.cell, self.y + row, sign.glyph * self.cell, sign.style)
+            else:
+                self._write(column, 0, row, sign.glyph.ljust(min(2, self.cell)), sign.style)
+
+    def overlay(self, row: int, levels: Levels, signs: Sequence[Sign]) -> None:
+        """Write these signs beside those in the row or, if a column has room for only one, over them."""
+        for column, level in enumerate(self._gravest(levels)):
+            if level:
+                self._write(column, min(1, self.cell - 1), row, signs[level].glyph, signs[level].style)
+
+    def ruler(self, lost_at: int | None) -> None:
+        """Number some steps, each from its own column on, and point at the one at which the episode was lost."""
+        first, last, width = self.columns[0].start + 1, self.columns[-1].stop, len(self.columns) * self.cell
+        least = (len(str(last)) + 2) * len(self.columns[0]) / self.cell
+        every = next(step for power in count() for digit in (1, 2, 5) if (step := digit * 10**power) >= least)
+        taken = set()
+        if lost_at and (column := self._column_of(lost_at)) is not None:
+            self.canvas.write(self.x + column * self.cell, self.y + 1, LOST.glyph, LOST.style)
+            taken.add(column * self.cell)
+        for step in [*range(math.ceil(first / every) * every, last + 1, every), first]:
+            start, label = (step - first) // len(self.columns[0]) * self.cell, str(step)
+            if start + len(label) <= width + 1 and taken.isdisjoint(range(start, start + len(label))):
+                taken.update(range(start - 1, start + len(label) + 1))
+                self.canvas.write(self.x + start, self.y + 1, label, FAINT)

@@ -67,7 +67,9 @@ class Group(NamedTuple):
 
     def sampled(self, sampling: Sampling) -> Band:
         """Return the curve at enough points for a screen. A run that has gone on since is cut where it then stood."""
-        sampled = [overview.returns(run, sampling=sampling._replace(span=self._within(sampling))) for run in self.members]
+        sampled = [
+            overview.returns(run, sampling=sampling._replace(span=self._within(sampling))) for run in self.members
+        ]
         curves = np.array([series.means[f"{self.measure}_return"] for series in sampled])
         return Band.of(sampled[0].places, curves)
 

@@ -16,6 +16,8 @@ from .reader import BULK_SECONDS, QUERY_SECONDS, RunReader
 POINTS = 160
 # Unless the smoothing is set, a point is the mean of at most this many episodes, which end at its place.
 WINDOW = 48
+# Up to that limit, a point is the mean of one of so many equal stretches of the plot.
+STRETCHES = 40
 # The teacher's level is taken from the run's first episodes, and the tally of actions from its last steps.
 LEVEL_EPISODES, RECENT_STEPS = 2000, 1500
 
@@ -45,7 +47,7 @@ class Sampling(NamedTuple):
     def window(self, episodes: int, points: int = POINTS) -> int:
         """Return how many episodes a point is the mean of, in a run of so many."""
         first, last = self.span or (1, episodes)
-        return self.smoothing or min(WINDOW, max(SMOOTHING, math.ceil((last - first + 1) / points)))
+        return self.smoothing or min(WINDOW, max(SMOOTHING, math.ceil((last - first + 1) / min(points, STRETCHES))))
 
 
 WHOLE_RUN = Sampling()

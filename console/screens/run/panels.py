@@ -57,6 +57,8 @@ class Panels:
         self._agent.update(self._playhead)
         self._teacher.update()
         self._timeline.update(self._playhead)
+        frame = self._playhead.frame
+        self._curve.mark(frame.position.episode if frame else None)
 
     def _share_out(self) -> None:
         """Give the room to the panels that have most to show. So that they keep still, this goes by the episode."""

@@ -253,7 +253,7 @@ class RunScreen(Page):
 
         self.reader.require_revealed("The training view")
         if "training" not in self._subpages:
-            self._install("training", TrainingScreen(self.reader, self.remote, self.send))
+            self._install("training", TrainingScreen(self.playhead, self.remote, self.send, self._navigator.go_to))
         await self._open("training")
 
     async def action_episodes(self) -> None:
