@@ -15,7 +15,7 @@ def where_it_was_lost(game: Game, episode: Episode, loss: Loss | None) -> str:
     if loss is None:
         return "No decision in this episode cost anything."
     start = f"In truth it was lost at step {loss.step}, when"
-    price = f"That cost {loss.cost:.1f} of the raw {episode.costs.total():.1f}."
+    price = f"That cost {loss.cost:.1f} of a raw total of {episode.costs.total():.1f}."
     host = game.host_names.index(loss.host) if loss.host in game.host_names else NOTHING
     moves = [move for move in chain(*episode.outcomes) if move.acting and game.actions[move.action].host == host]
     if loss.breach:

@@ -23,6 +23,8 @@ from .help import Legend
 from .page import COMMON_KEYS, PAINT_SECONDS, Page, group, key, read_in_background
 from .run.keys import AGENT_HINT, AGENT_KEYS
 
+# From this width on, the list has a bar for each episode's cost.
+WIDE_LIST = 34
 HINTS = (
     ("←→", "step"),
     ("enter", "replay from here", "replay"),
@@ -125,7 +127,8 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
 
     def _heading(self, width: int) -> list[Line]:
         measure = first_that_fits(width - 13, f"{self._playhead.game.measure} return", self._playhead.game.measure)
-        lines = [spread([("  episode", FAINT)], [(f"{measure}  ", FAINT)], width)]
+        left = "  episode  cost" if width - 2 >= WIDE_LIST else "  episode"
+        lines = [spread([(left, FAINT)], [(f"{measure}  ", FAINT)], width)]
         if any(listed.steered_steps for listed in self._listed):
             lines.insert(0, [(f"  {STEERED.glyph}", STEERED.style), (f" {STEERED.explanation}", FAINT)])
         return lines
@@ -134,6 +137,10 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
         listed = self._listed[row]
         score = listed.normalised_return if self._playhead.game.measure == "normalised" else listed.raw_return
         number = [(f"{listed.episode:>7}", PLAIN), (STEERED.glyph if listed.steered_steps else "", STEERED.style)]
+        if width >= WIDE_LIST:
+            worst = min(self._listed[0].raw_return, self._listed[-1].raw_return, -1e-9)
+            indent = " " if listed.steered_steps else "  "
+            number.append((indent + "━" * round(listed.raw_return / worst * (width - 21)), DANGER))
         return spread(number, [(f"{score:.1f}  ", PLAIN)], width)
 
     def _show_chosen(self) -> None:

@@ -129,11 +129,11 @@ class _Grid:
         self.paint((y, slice(x, x + len(fitting))), np.array([ord(letter) for letter in fitting]), style)
 
     def label(self, end: int, y: int, text: str, style: Style, rows: int) -> None:
-        """Write a label that ends at this column, on the nearest row that has no other label there."""
-        x = max(0, end + 1 - len(text))
-        free = (row for row in range(rows) if not self._labelled[row, x : end + 1].any())
+        """Write a label after this column, or else as far right as it fits, on the nearest row that has no other."""
+        x = max(0, min(end + 1, self.codes.shape[1] - len(text)))
+        free = (row for row in range(rows) if not self._labelled[row, x : x + len(text)].any())
         row = min(free, key=lambda row: abs(row - y), default=y)
-        self._labelled[row, x : end + 1] = True
+        self._labelled[row, x : x + len(text)] = True
         self.write(x, row, text, style)
 
     def lines(self) -> Iterator[Line]:

@@ -65,7 +65,7 @@ class _Plan(NamedTuple):
 
 
 class EpisodeStrip(Panel):
-    """Draws the truth and blue's view, with a row for each host. Blue's moves are letters on the hosts they were for."""
+    """Draws the truth and blue's view, with a row for each host. Blue's moves are letters in their hosts' rows."""
 
     class Clicked(Message):
         """Says that the operator clicked on a step."""

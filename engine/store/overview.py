@@ -22,6 +22,8 @@ STRETCHES = 40
 LEVEL_EPISODES, RECENT_STEPS = 2000, 1500
 
 EPISODE_SERIES = ("raw_return", "normalised_return", "teacher_weight", "agreed")
+# The weight follows a schedule, so a running mean would only make it lag behind the handover.
+_UNSMOOTHED = {"teacher_weight": "avg(CASE episode WHEN place.value THEN teacher_weight END)"}
 PHASES = ("play", "teacher", "learn", "log")
 UPDATE_SERIES = (
     "actor_loss",
@@ -81,7 +83,8 @@ def _means(
 ) -> tuple[Array, dict[str, Array]]:
     """Average the columns over the window that ends at each of these rows. Return those rows' episodes too."""
     episode = "max(episodes)" if table == "updates" else "place.value"
-    sql = f"""SELECT {episode}, {", ".join(f"avg({column})" for column in columns)} FROM json_each(?) AS place
+    averages = ", ".join(_UNSMOOTHED.get(column, f"avg({column})") for column in columns)
+    sql = f"""SELECT {episode}, {averages} FROM json_each(?) AS place
               CROSS JOIN {table} ON {table}.{key} BETWEEN place.value - ? AND place.value GROUP BY place.key"""
     db.row_factory = None
     found = db.execute(sql, (json.dumps(np.unique(rows.round()).astype(int).tolist()), window - 1)).fetchall()

@@ -87,7 +87,7 @@ async def test_tab_moves_the_timeline_the_probabilities_and_the_post_mortem_to_t
             shown = await drive(app, pilot, (keys, f"the moves are those of {name}"))
             sql = "SELECT CASE WHEN NOT acting THEN '-' WHEN action = 0 THEN '·' WHEN action < 5 THEN 'r' ELSE 'R' END"
             letters = query(run, f"{sql} FROM frames WHERE agent = ? AND action NOT NULL ORDER BY step", agent)
-            assert re.search(rf"blue +{''.join(letter for (letter,) in letters)} ", shown)
+            assert re.search(rf"blue +{' +'.join(letter for (letter,) in letters)} ", shown)
         await drive(app, pilot, ("escape", "north  ep 1/1"))
 
 
@@ -117,7 +117,7 @@ async def test_an_agent_that_is_out_says_so_and_an_episode_can_end_early():
         await drive(app, pilot, (jump(1, max(lasted)), f"{name} is out of the game"))
         assert "ep 1/1  end" in await drive(app, pilot, ("right", "The episode is over"))
         [(raw_return,)] = query(run, "SELECT raw_return FROM episodes")
-        await drive(app, pilot, ("e", f"Cost by host and cause · raw return {raw_return:.1f}"))
+        await drive(app, pilot, ("e", f"true raw return {raw_return:.1f}"))
 
 
 async def test_an_absent_host_is_not_drawn():

@@ -32,7 +32,7 @@ RELEASED = Path(__file__).parents[1] / "data" / "released" / "format-2.db"
     [
         ("run", "right right right", "step 4/8"),
         ("post-mortem", "e", "Cost by host"),
-        ("training", "t", "Time by phase"),
+        ("training", "t", "Critic loss ·"),
     ],
 )
 @pytest.mark.parametrize("size", [(80, 24), (160, 48)])
@@ -59,7 +59,7 @@ async def test_from_the_worst_episode_to_a_branch_that_leaves_the_original_alone
             app, pilot,
             (f"slash {typed('impact')} enter", "ep {}/16  step {}/32".format(*impact)),
             ("e", f"Episode {worst} "),
-            ("enter right right", f"ep {worst}/16  step 3/32"),
+            ("home right enter right", f"ep {worst}/16  step 3/32"),
             ("c", "% chance of red"),
             (f"h {typed('user1')} enter", "21  ftp  root"),
             ("escape p", "This run has no LLM"),
@@ -123,6 +123,24 @@ async def test_w_lands_on_the_decision_before_the_costliest_breach_and_not_where
     assert [run.frame(Position(1, step)).truths[server].access > 0 for step in (breach, breach + 1)] == [False, True]
 
 
+async def test_the_post_mortem_says_where_it_was_lost_and_its_cursor_stands_on_the_host_that_blue_acted_on():
+    run = scripted({4: "Patch Enterprise0", 28: "Restore Op_Server0"})
+    breach = breaches(run, "Op_Server0")[0]
+    app = Console(run, replay=True)
+    async with app.run_test(size=(160, 48)) as pilot:
+        shown = await drive(app, pilot, ("e", f"lost at step {breach}, when red broke into Op_Server0"))
+        assert "Blue restored it at step 28." in shown
+        assert re.search(rf"Step {breach} blue.*\n +truth red: exploit Op_Server0", shown)
+        lines = shown.splitlines()
+        [*_, y] = (y for y, line in enumerate(lines) if "│ step " in line)
+        view = {found[1]: line for line in lines[y:] if (found := re.search(r"│ (\w+) +[·?!◐●]", line[38:]))}
+        assert view["Enterprise0"][lines[y].index(" 4 ") + 2] == "p"
+        assert view["Op_Server0"][lines[y].index(" 28 ") + 2] == "R"
+        await pilot.click(offset=(lines[y].index(" 28 ") + 1, y + 2))
+        await see(app, "Step 28 blue  Restore Op_Server0")
+        await drive(app, pilot, ("left", "Step 27 "), ("enter", "step 27/32"))
+
+
 def test_a_breach_that_blue_undid_is_not_charged_with_what_a_later_one_cost():
     [first] = breaches(scripted({}), "Op_Server0")
     run = scripted({first + 1: "Restore Op_Server0", 20: "Restore Enterprise1", 21: "Restore Enterprise2"})
@@ -148,10 +166,10 @@ async def test_a_runs_final_return_is_the_same_named_figure_everywhere(rules, me
         await pilot.resize_terminal(160, 48)
         await see(app, f"{final:.1f} {measure}")
         curve = f"{measure.title()} return per episode · final {final:.1f}"
-        await drive(app, pilot, ("enter", curve), ("t", "Time by phase"), ("", curve))
-        heading, _, first = (await drive(app, pilot, ("escape e", "Cost by host"))).splitlines()[1:4]
-    assert measure in heading[:21]
-    assert f"{worst:.1f}" in first[:21]
+        await drive(app, pilot, ("enter", curve), ("t", "Critic loss"), ("", curve))
+        heading, first = (await drive(app, pilot, ("escape e", "Cost by host"))).splitlines()[3:5]
+    assert measure in heading[:40]
+    assert f"{worst:.1f}" in first[:40]
 
 
 def test_a_branchs_action_is_taught_to_a_later_agent_that_never_plays_into_that_state():
