@@ -82,7 +82,7 @@ class CompareScreen(PlotPage[_Curves]):
         plot_glyphs = [
             ("a b", PLAIN, "a curve's letter, at its end and in the list"),
             ("⠤⠤", FAINT, "one standard error over a variant's seeds"),
-            *explained((HANDOVER, CURSOR)),
+            *explained(HANDOVER, CURSOR),
             ("ep", FAINT, "the episode"),
         ]
         columns = [

@@ -14,7 +14,9 @@ from ...engine.store.reader import RunReader
 from ..text import first_that_fits, player_name
 from ..widgets.panel import Contents, Panel
 from ..widgets.rows import PAGE_ROW_KEYS
-from ..widgets.timeline import Moves
+from ..widgets.signs import explained
+from ..widgets.timeline import CURRENT, FAILED, STARRED, WORKED, Moves
+from .help import Legend
 from .page import BACK_KEYS, Page
 
 HINTS = (("↑↓", "scroll"), ("?", "help"), ("esc", "replay the branch"))
@@ -83,6 +85,10 @@ unless the teacher led that step. Then the teacher plays on."""
         for side in sides:
             side.panel.fill(partial(self._contents, side))
 
+    def glyphs(self) -> Legend:
+        parting = CURRENT._replace(explanation="the step at which the two part")
+        return {"Steps": explained(parting, WORKED, FAILED, STARRED)}
+
     def on_mouse_scroll_down(self) -> None:
         self.action_move(1)
 
@@ -90,8 +96,9 @@ unless the teacher led that step. Then the teacher plays on."""
         self.action_move(-1)
 
     def _contents(self, side: _Side, width: int, height: int) -> Contents:
-        shown = side.episode.outcomes[self._agent][self._first : self._first + height]
-        lines = [self._moves.line(outcome, outcome.step == self._origin.step, width) for outcome in shown]
-        subtitle = f"raw return {sum(side.episode.rewards):.1f}"
+        shown = side.episode.outcomes[self._agent][self._first : self._first + height - 1]
+        lines = [self._moves.heading(width)]
+        lines += [self._moves.line(outcome, outcome.step == self._origin.step, width) for outcome in shown]
+        subtitle = f"true raw return {sum(side.episode.rewards):.1f}"
         title = first_that_fits(max(6, width - len(subtitle) - 5), f"{side.role} {side.name}", side.role)
         return Contents(title, lines, subtitle, side.footnote)

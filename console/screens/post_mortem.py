@@ -101,7 +101,7 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
         yield self.foot
 
     def glyphs(self) -> Legend:
-        return {"Hosts and steps": explained(POST_MORTEM_SIGNS), "Blue's moves": explained(self._strip.move_signs)}
+        return {"Hosts and steps": explained(*POST_MORTEM_SIGNS), "Blue's moves": explained(*self._strip.move_signs)}
 
     def on_screen_resume(self) -> None:
         if self._playhead.has_several_agents:  # The run screen may have changed the agent meanwhile.

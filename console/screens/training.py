@@ -20,7 +20,7 @@ from ..playhead import Playhead
 from ..remote import Remote, Send
 from ..text import AGENT, FAINT, PLAIN, TEACHER, Line, bar, duration, percent
 from ..widgets.curve import CurvePanel, TimeAxis, learning_curve, series_plot
-from ..widgets.panel import Contents, Panel
+from ..widgets.panel import SHORTCUTS, Contents, Panel
 from ..widgets.plot import Curve
 from ..widgets.rows import cell
 from ..widgets.signs import PLOT_SIGNS, explained
@@ -30,7 +30,6 @@ from .page import COMMON_KEYS, PAINT_SECONDS, group, key
 from .plot_page import PLOT_HINTS, PLOT_KEYS, PlotPage
 
 REFRESH_SECONDS = 2.0
-SHORTCUTS = "¹²³⁴⁵⁶⁷⁸⁹"
 # A terminal smaller than this shows half of the panels at a time.
 ROOMY = (110, 34)
 LIVE_HINTS = (("w", "teacher's weight", "weight"), ("c", "checkpoint"), ("space", "run/pause", "pause"))
@@ -64,7 +63,7 @@ class TrainingScreen(PlotPage[_Progress]):
         *group(
             "Panels",
             key("enter", "replay", helps="replay the episode at the cursor"),
-            key("1", "enlarge(1)", "1-9", "show this plot alone; the same key, or z, shows all again"),
+            key("1", "enlarge(1)", "1-9", "show this plot alone; the same key, z or esc shows all again"),
             *(key(str(number), f"enlarge({number})") for number in range(2, 10)),
             key("z", "enlarge(0)"),
             key("tab,shift+tab,down,up", "turn", "tab", "show the other panels, in a small terminal"),
@@ -121,7 +120,7 @@ The actions are those of the last {overview.RECENT_STEPS:,} logged steps."""
             ("agrees", AGENT, "how often the agent's own pick was the teacher's"),
             *((title, PLAIN, meaning) for title, meaning in UPDATE_PLOTS.values()),
         ]
-        return {"Plots": [*explained(PLOT_SIGNS), ("ep", FAINT, "the episode")], "What is plotted": columns}
+        return {"Plots": [*explained(*PLOT_SIGNS), ("ep", FAINT, "the episode")], "What is plotted": columns}
 
     def on_mount(self) -> None:
         self.set_interval(REFRESH_SECONDS, self._catch_up)
@@ -161,6 +160,11 @@ The actions are those of the last {overview.RECENT_STEPS:,} logged steps."""
         panel = self._panels[number - 1] if number else self._enlarged or self._panels[0]
         self._enlarged = None if panel is self._enlarged else panel
         self._arrange()
+
+    def close_inner(self) -> bool:
+        if was_enlarged := self._enlarged is not None:
+            self.action_enlarge(0)
+        return was_enlarged
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "turn" or not self._is_roomy

@@ -16,6 +16,7 @@ from ..text import FAINT, KEY, PLAIN, STRONG, Line, inert
 # In a terminal of at least this width, panels have a space inside their borders.
 ROOMY_COLUMNS = 100
 LONGEST_PARAGRAPH = 4000
+SHORTCUTS = "¹²³⁴⁵⁶⁷⁸⁹"
 
 
 class Lines(Widget):

@@ -56,7 +56,7 @@ POST_MORTEM_SIGNS = (QUIET, UNKNOWN, USER, ROOT, DOWN, SCAN, EXPLOIT, GREEN, ISO
 PLOT_SIGNS = (TEACHER_LEVEL, HANDOVER, ON_SCREEN, CURSOR)
 
 
-def explained(signs: Iterable[Sign]) -> list[tuple[str, Style, str]]:
+def explained(*signs: Sign) -> list[tuple[str, Style, str]]:
     """Return signs as the help lists them."""
     return [(sign.glyph, sign.style, sign.explanation) for sign in signs]
 

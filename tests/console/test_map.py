@@ -11,6 +11,7 @@ from support import finished_run
 from watchfloor.console import ascii
 from watchfloor.console.app import Console
 from watchfloor.console.widgets import signs
+from watchfloor.console.widgets.action_codes import LETTERS, NO_MOVE
 from watchfloor.console.widgets.canvas import Canvas
 from watchfloor.console.widgets.map_layout import Network, lay_out
 from watchfloor.console.widgets.network import NetworkMap
@@ -90,8 +91,9 @@ def test_panning_reaches_every_host_and_keeps_the_pinned_ones():
     assert seen == set(hosts)
 
 
-def test_no_two_signs_of_the_map_look_alike_even_in_ascii():
-    glyphs = [ascii.plain(sign.glyph) for sign in signs.MAP_SIGNS]
+@pytest.mark.parametrize("together", [signs.MAP_SIGNS, signs.POST_MORTEM_SIGNS])
+def test_no_two_signs_or_moves_look_alike_even_in_ascii(together):
+    glyphs = [ascii.plain(sign.glyph) for sign in together] + list(set(LETTERS.values()) - {NO_MOVE})
     assert len(set(glyphs)) == len(glyphs)
 
 

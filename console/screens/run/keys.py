@@ -5,8 +5,8 @@ from textual.binding import BindingType
 from ....engine.store.curve import FINAL
 from ...text import AGENT, FAINT, GOOD, PLAIN, TEACHER
 from ...widgets import agent, timeline
-from ...widgets.signs import HANDOVER, MAP_SIGNS, ON_SCREEN, TEACHER_LEVEL, Sign
-from ..help import Glyph, Legend
+from ...widgets.signs import HANDOVER, MAP_SIGNS, ON_SCREEN, TEACHER_LEVEL, explained
+from ..help import Legend
 from ..page import COMMON_KEYS, group, key
 
 # These, and their hint, apply only to a game with several agents.
@@ -83,14 +83,10 @@ BINDINGS: list[BindingType] = [
 ]
 
 
-def _entries(*signs: Sign) -> list[Glyph]:
-    return [(sign.glyph, sign.style, sign.explanation) for sign in signs]
-
-
 GLYPHS: Legend = {
-    "Network": _entries(*MAP_SIGNS),
+    "Network": explained(*MAP_SIGNS),
     "Agent and teacher": [
-        *_entries(agent.PLAYED, agent.PICK, agent.ADVICE, agent.BOTH),
+        *explained(agent.PLAYED, agent.PICK, agent.ADVICE, agent.BOTH),
         ("odds", FAINT, "the agent's own probabilities"),
         ("guided", FAINT, "the same, after the teacher's mask"),
         ("·░▒▓█", AGENT, "under 1%; from 1, 5, 20 and 50%"),
@@ -98,9 +94,9 @@ GLYPHS: Legend = {
         ("weight", TEACHER, "how strongly the teacher guides"),
         ("✓ ✗", GOOD, "a tree's node succeeded, or failed"),
     ],
-    "Timeline": _entries(timeline.CURRENT, timeline.WORKED, timeline.FAILED, timeline.STARRED, timeline.UNFAMILIAR),
+    "Timeline": explained(timeline.CURRENT, timeline.WORKED, timeline.FAILED, timeline.STARRED, timeline.UNFAMILIAR),
     "Curve": [
-        *_entries(TEACHER_LEVEL, HANDOVER, ON_SCREEN),
+        *explained(TEACHER_LEVEL, HANDOVER, ON_SCREEN),
         ("final", PLAIN, f"the mean return of the last {FINAL} episodes"),
     ],
 }

@@ -5,9 +5,7 @@ from collections.abc import Mapping, Sequence
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from ...widgets.panel import Panel
-
-SHORTCUTS = "¹²³⁴⁵"
+from ...widgets.panel import SHORTCUTS, Panel
 
 
 class Layout:
@@ -19,7 +17,7 @@ class Layout:
     def __init__(self, upper: Sequence[Panel], lower: Sequence[Panel]) -> None:
         self._rows = {Horizontal(*upper, id="panels"): upper, Horizontal(*lower, id="history"): lower}
         self._panels = [*upper, *lower]
-        for panel, shortcut in zip(self._panels, SHORTCUTS, strict=True):
+        for panel, shortcut in zip(self._panels, SHORTCUTS, strict=False):
             panel.shortcut = shortcut
         self._shares: Mapping[Panel, int] = dict.fromkeys(self._panels, 1)
         self._wanted: dict[Panel, bool] = {}  # the panels that the operator has hidden or shown
