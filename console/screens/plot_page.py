@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from ...engine.store.overview import Array, Sampling
-from ..widgets.curve import CurvePanel
+from ..widgets.curve import CurvePanel, describe_smoothing
 from .page import Page, group, key, read_in_background
 
 PLOT_KEYS = group(
@@ -91,7 +91,7 @@ class PlotPage(Page, Generic[Curves]):
 
     def describe_plots(self, window: int) -> str:
         """Say where the cursor is, and how the curves are smoothed."""
-        smoothing = f"means of {window:,}" if window > 1 else "unsmoothed"
+        smoothing = describe_smoothing(window)
         return f"cursor at ep {self.cursor:,} · {smoothing}" if self.cursor else smoothing
 
     def on_curve_panel_clicked(self, event: CurvePanel.Clicked) -> None:

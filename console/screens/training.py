@@ -14,11 +14,11 @@ from textual.containers import Grid
 from ...engine.errors import InputError
 from ...engine.store import commands, overview
 from ...engine.store.curve import FINAL
-from ...engine.store.overview import Learning, Sampling, Series
+from ...engine.store.overview import WHOLE_RUN, Learning, Sampling, Series
 from ...engine.store.records import Position, Status
 from ..playhead import Playhead
 from ..remote import Remote, Send
-from ..text import AGENT, FAINT, PLAIN, TEACHER, Line, bar, duration, percent
+from ..text import AGENT, FAINT, PLAIN, TEACHER, Line, bar, duration, first_that_fits, percent
 from ..widgets.curve import CurvePanel, TimeAxis, learning_curve, series_plot
 from ..widgets.panel import SHORTCUTS, Contents, Panel
 from ..widgets.plot import Curve
@@ -131,6 +131,8 @@ The actions are those of the last {overview.RECENT_STEPS:,} logged steps."""
 
     def on_resize(self) -> None:
         self._arrange()
+        if self._progress:
+            self._draw_title(self._progress)
 
     @property
     def _is_roomy(self) -> bool:
@@ -182,7 +184,8 @@ The actions are those of the last {overview.RECENT_STEPS:,} logged steps."""
             self._go_to(self._reader.nearest(Position(self.cursor, 1), forward=True) or Position(self.cursor, 1))
 
     def starting_episode(self) -> int:
-        return self._playhead.frame.position.episode if self._playhead.frame else self.episodes
+        frame = self._playhead.frame
+        return min(frame.position.episode, self.episodes) if frame else self.episodes
 
     def _catch_up(self) -> None:
         if self.is_active:
@@ -207,7 +210,7 @@ The actions are those of the last {overview.RECENT_STEPS:,} logged steps."""
     def draw_plots(self) -> None:
         if (progress := self._progress) is None:
             return
-        status, learning, updates = progress.status, progress.learning, progress.updates
+        learning, updates = progress.learning, progress.updates
         spec, episodes = self._reader.header.spec, learning.episodes
         axis = TimeAxis(self.span, self.cursor, self.starting_episode(), learning.handover)
 
@@ -231,15 +234,21 @@ The actions are those of the last {overview.RECENT_STEPS:,} logged steps."""
         speed = Curve(updates.places, updates.means["steps_per_second"], AGENT)
         draw("pace", "Steps a second", [speed], "No update yet.")
 
-        about = [status.state, f"ep {status.episodes_done:,}/{spec.episodes:,}"]
-        if status.held_weight is not None:
-            about.append(f"weight {status.held_weight:.0%}")
-        if self.cursor is None:
-            about.append(self._time_left(progress))
-        elif not self._is_roomy:
-            about = []
-        about.append(self.describe_plots(episodes.window))
-        self.show_title(f"Training of {self._reader.header.name}", " · ".join(filter(None, about)))
+        self._draw_title(progress)
+
+    def _draw_title(self, progress: _Progress) -> None:
+        """Say how the run stands and how it is plotted. If not all fits, what the operator has changed is kept."""
+        status, title = progress.status, f"Training of {self._reader.header.name}"
+        count = f"ep {status.episodes_done:,}/{self._reader.header.spec.episodes:,}"
+        weight = "" if status.held_weight is None else f"weight {status.held_weight:.0%}"
+        left, plots = self._time_left(progress), self.describe_plots(progress.learning.episodes.window)
+        wordings: list[tuple[str, ...]] = [(status.state, count, weight, left, plots)]
+        if progress.sampling == WHOLE_RUN and self.cursor is None:
+            wordings += [(status.state, count, weight, left), (status.state, weight, left), (weight, left)]
+        else:
+            wordings += [(status.state, weight, plots), (plots,)]
+        room = self.size.width - len(f" watchfloor  {title}  ")
+        self.show_title(title, first_that_fits(room, *(" · ".join(filter(None, parts)) for parts in wordings)))
 
     def _time_left(self, progress: _Progress) -> str:
         spec, status, updates = self._reader.header.spec, progress.status, progress.latest_updates

@@ -43,6 +43,7 @@ class CurvePanel(Panel):
         super().__init__(id)
         self._axis = TimeAxis((1, 1))
         self._contents: Callable[[TimeAxis, int, int], Contents] | None = None
+        self._on_screen = 0
         self._width = 0  # inside the border
 
     def on_click(self, event: events.Click) -> None:
@@ -63,15 +64,20 @@ class CurvePanel(Panel):
 
     def update(self, learning: Learning) -> None:
         """Plot the whole run's return per episode: the one, raw or normalised, that the game is measured by."""
-        axis = self._axis._replace(span=(1, max(1, learning.episodes.last)), handover=learning.handover)
+        last = max(1, learning.episodes.last)
+        axis = TimeAxis((1, last), on_screen=min(self._on_screen, last), handover=learning.handover)
         self.draw(axis, partial(learning_curve, learning, learning.column))
 
-    def mark(self, episode: int | None) -> None:
-        """Point at the episode that is on screen."""
-        if episode != self._axis.on_screen:
-            self._axis = self._axis._replace(on_screen=episode)
-            if self._contents:
-                self.draw(self._axis, self._contents)
+    def mark(self, episode: int) -> None:
+        """Point at the episode that is on screen, or at none for 0. One that is still being played is at the end."""
+        self._on_screen = episode
+        axis = self._axis._replace(on_screen=min(episode, int(self._axis.span[1])))
+        if self._contents and axis != self._axis:
+            self.draw(axis, self._contents)
+
+
+def describe_smoothing(window: int) -> str:
+    return f"means of {window:,}" if window > 1 else "unsmoothed"
 
 
 def series_plot(
@@ -107,6 +113,6 @@ def learning_curve(learning: Learning, column: str, axis: TimeAxis, width: int, 
     if level is not None:
         short_key.insert(0, f"{TEACHER_LEVEL.glyph} {TEACHER_LEVEL.meaning}")
         key.insert(0, f"{short_key[0]} {level:.1f}")
-    means = f"means of {learning.episodes.window}"
+    means = describe_smoothing(learning.episodes.window)
     footnote = first_that_fits(width - 2, "  ".join([*key, means]), "  ".join(key), " ".join(key), " ".join(short_key))
     return Contents(title, lines, value, footnote)

@@ -83,7 +83,7 @@ async def test_the_training_views_cursor_reads_zooms_smooths_and_replays():
         await drive(app, pilot, ("t", "means of 10"), ("right right", "cursor at ep 31"))
         await see(app, f"· {mean_return(run, 22, 31):.1f} ")
         await drive(app, pilot, ("s", "unsmoothed"), ("", f"· {mean_return(run, 31, 31):.1f} "))
-        shown = await drive(app, pilot, ("plus plus plus 1", "z all plots"), ("", "  36"))
+        shown = await drive(app, pilot, ("plus plus plus 1", "z all plots"), ("", "  34"))
         episodes = next(line for line in shown.splitlines() if " ep " in line[:9]).strip("│ ep").split()
         assert 25 < int(episodes[0]) < 31 < int(episodes[-1]) < 37
         await drive(app, pilot, ("tab", "Time by phase"), ("enter", "ep 31/48  step 1/8"))

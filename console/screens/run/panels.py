@@ -58,7 +58,7 @@ class Panels:
         self._teacher.update()
         self._timeline.update(self._playhead)
         frame = self._playhead.frame
-        self._curve.mark(frame.position.episode if frame else None)
+        self._curve.mark(frame.position.episode if frame else 0)
 
     def _share_out(self) -> None:
         """Give the room to the panels that have most to show. So that they keep still, this goes by the episode."""
