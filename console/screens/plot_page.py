@@ -69,7 +69,7 @@ class PlotPage(Page, Generic[Curves]):
         self._read_again = True
         if not self._reading:
             self._reading = True
-            self.run_worker(self._keep_reading)
+            self.run_worker(self._keep_reading())
 
     async def _keep_reading(self) -> None:
         try:

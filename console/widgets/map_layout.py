@@ -93,7 +93,7 @@ class _Column:
 
 def lay_out(network: Network, viewport: Viewport, width: int, height: int) -> Layout:
     """Return the layout that shows most subnets, then most hosts, and then most names whole."""
-    drafts = []
+    drafts: list[_Draft] = []
     for across in range(min(len(network.subnets), max(1, width // NARROWEST_COLUMN)), 0, -1):
         draft = _Draft(network, viewport, width, height, across, Counter())
         if draft.fits or (across == 1 and not drafts):

@@ -236,7 +236,7 @@ class NetworkMap(Panel):
         around = BEFORE_NAME + self._network.spare + 2
         if x + sum(len(names[host]) + around for host in hosts) > width:
             names = short_names(names)
-        spots = {}
+        spots: dict[int, Spot] = {}
         for host in hosts:
             spots[host] = Spot(x, y, names[host], letter="" if spots else "also ", label="", room=0)
             x += len(names[host]) + around

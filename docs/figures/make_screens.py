@@ -201,7 +201,7 @@ async def follow_tutorial(folder: Path) -> None:
     async with console(None, folder) as operator:
         # The list has the newest run first: the second run, the branch, and the first run.
         await operator.press(until=r"(?s)(finished.*){3}")
-        await operator.press("down", "down", "space", "up", "up", "space", "c", until="to episode")
+        await operator.press("down", "down", "space", "up", "up", "space", "c", until="means of")
         await operator.photograph("tutorial-compare")
 
     for run in ("first.db", "second.db"):

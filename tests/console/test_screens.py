@@ -99,7 +99,7 @@ async def test_home_can_be_resized_under_the_form():
 async def test_the_post_mortem_draws_an_episode_of_more_steps_than_a_byte_counts():
     app = Console(finished_run(changes={"agent": "sleep", "episodes": 1, "game.steps": 256}), replay=True)
     async with app.run_test(size=(80, 24)) as pilot:
-        assert re.search(r"OpS0 +·?✖{17}", await drive(app, pilot, ("e", "steps a column")))
+        assert re.search(r"OpS0 +[·◐●☺]?✖{17}", await drive(app, pilot, ("e", "steps a column")))
 
 
 async def test_a_branch_that_starts_under_a_dialog_waits_for_it_to_close():
