@@ -179,9 +179,42 @@ def large(folder: Path) -> None:
     terminal.process.close(force=True)
 
 
+def plots(folder: Path) -> None:
+    """Time the keys of the training view, the post-mortem and a map of 200 hosts, and weigh a live training view."""
+    command = "-m", "watchfloor", "train", "thesis-llm", "--teacher", "rules", "--headless", "--json"
+    timed(*command, "--episodes", 2000, "--set", "ppo.hidden=[8]", "--out", folder / "long.db")
+    network = "--scenario", "generated-200-1", "--set", "agent=random", "--set", "game.steps=100"
+    timed(*command, *network, "--episodes", 1, "--out", folder / "wide.db")
+    right, left = "\x1b[C", "\x1b[D"
+    for columns, rows in ((80, 24), (160, 48)):
+        print(f"{columns}x{rows}")
+        terminal = Terminal(columns, rows, "replay", folder / "long.db")
+        terminal.process.expect("Timeline")
+        terminal.press("t", "Critic loss")
+        times = {"the plots' cursor": [terminal.press(right, "Entropy") for _ in range(PRESSES // 2)]}
+        times["the plots' zoom"] = [terminal.press(key, "Entropy|┤") for key in "+-" * (PRESSES // 2)]
+        terminal.press(ESCAPE, "Timeline")
+        terminal.press("e", "Cost by host")
+        terminal.press("\x1b[H", "blue")
+        times["the post-mortem's cursor"] = [terminal.press(key, r"Step \d") for key in (right, left) * (PRESSES // 2)]
+        terminal.process.close(force=True)
+        terminal = Terminal(columns, rows, "replay", folder / "wide.db")
+        terminal.process.expect("Timeline")
+        times["a step on 200 hosts"] = [terminal.press(right, r"step \d") for _ in range(PRESSES)]
+        times["panning 200 hosts"] = [terminal.press(key, r"User\d") for key in "JK" * (PRESSES // 2)]
+        terminal.process.close(force=True)
+        report(times)
+        live = folder / f"live{columns}.db"
+        terminal = Terminal(columns, rows, "train", "champion", "--episodes", 10**7, "--out", live)
+        terminal.process.expect(r"FLAT OUT \d", timeout=300)
+        terminal.press("t", "Critic loss")
+        print(f"  the training view, flat out: {terminal.received(8) / 1000:.1f} kB/s")
+        terminal.close(live)
+
+
 def main() -> None:
     use_cores(2)
-    for part in (keys, watching, large):
+    for part in (keys, watching, large, plots):
         with tempfile.TemporaryDirectory() as home:
             os.environ["WATCHFLOOR_HOME"] = home
             part(Path(home))
