@@ -33,6 +33,7 @@ def explain(
     from ...engine.analysis.explanation import Explainer
     from ...models.llm.protocol import ModelError
     from ..reports.explanation import print_checkpoints, print_features
+    from ..text import player_name
 
     explainer = Explainer(run, teacher, action, for_agent)
     try:
@@ -45,4 +46,4 @@ def explain(
         return
     if not place:
         print_checkpoints(explanations)
-    print_features(explanations[-1], top or 10)
+    print_features(explanations[-1], f"the agent of {player_name(run)}", top or 10)

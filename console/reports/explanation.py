@@ -58,10 +58,17 @@ def print_checkpoints(explanations: Sequence[Explanation]) -> None:
     print_table(["Episode", *_middle_headings(teacher_features), "Max weight", "Reco in top 4"], rows)
 
 
-def print_features(explanation: Explanation, top: int) -> None:
-    """Print the `top` features of one explanation, and the teacher's features wherever they rank."""
-    title = f"Episode {explanation.episode}: why {explanation.action}, at {explanation.probability:.1%}"
-    print_lines([[], [(title, STRONG), (f" (from {explanation.policy})", PLAIN)]])
+def print_features(explanation: Explanation, whose: str, top: int) -> None:
+    """Print the `top` features of one explanation, and the teacher's features wherever they rank.
+
+    `whose` names the run whose agent is explained.
+    """
+    if explanation.step is None:
+        place = f"The critical state, after episode {explanation.episode}"
+    else:
+        place = f"Episode {explanation.episode}, step {explanation.step}"
+    title = f"{place}: why {explanation.agent} gives {explanation.action} {explanation.probability:.1%}"
+    print_lines([[], [(title, STRONG), (f" ({whose}, from {explanation.policy})", PLAIN)]])
     if explanation.note:
         print_lines([[(explanation.note, PLAIN)]])
     rows = [

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ...models.dqn import QNetwork
 from ...models.lime import lime
@@ -54,6 +54,8 @@ class Explanation(Struct, frozen=True):
     recommendation: str | None
     recommendation_rank: int | None  # among the agent's actions
     note: str  # what the reader must know to read the weights rightly, if anything
+    agent: str = ""  # which of the game's agents decided
+    step: int | None = None  # the critical state is no step of the run
 
 
 class Explainer:
@@ -159,7 +161,7 @@ class Explainer:
                     f"{self._run.path}: no checkpoint holds this step's policy, and the run does not repeat exactly on "
                     f"this machine. Name a checkpoint to explain the step under, as in RUN@{trained.saved.episodes}."
                 )
-        return self._explain(trained, episode, policy, view, advised, decision)
+        return structs.replace(self._explain(trained, episode, policy, view, advised, decision), step=position.step)
 
     def _explain(
         self,
@@ -202,6 +204,7 @@ class Explainer:
             None if advised is None else game.action_names[advised],
             None if advised is None else 1 + int((probabilities > probabilities[advised]).sum()),
             note,
+            game.agents[self._agent],
         )
 
 
