@@ -1,5 +1,7 @@
 """DAgger (Ross et al., arXiv 1011.0686): training an agent on the operator's overrides."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -16,6 +18,8 @@ from .settings import DAggerSettings
 MAX_NORM = 1.0
 # About this many of the states that were played serve as anchors.
 ANCHORS = 256
+# A thorough fit goes on until the agent's pick has changed in no more than this share of the anchors.
+MOST_CHANGED = 0.002
 
 
 class DAgger:
@@ -25,7 +29,12 @@ class DAgger:
     in place. In each loss, the overrides together count as much as the anchors together.
     """
 
-    def __init__(self, model: ActorCritic | QNetwork, settings: DAggerSettings) -> None:
+    def __init__(self, model: ActorCritic | QNetwork, settings: DAggerSettings, thorough: bool = False) -> None:
+        """A `thorough` fit is for an agent that will train no further, and so could not mend any side effect.
+
+        It takes every state that it is given as an anchor, and ends only when those have their old picks back.
+        """
+        self._thorough = thorough
         self._model = model
         self._settings = settings
         self._network = model.q if isinstance(model, QNetwork) else model.actor
@@ -43,37 +52,42 @@ class DAgger:
         inputs = np.frombuffer(bytearray().join(self._labels), np.float32).reshape(-1, width)
         return inputs, np.array(list(self._labels.values()), np.int64)
 
-    def fit(self, played: Floats) -> None:
+    def fit(self, played: Floats, on_step: Callable[[], None] = lambda: None) -> None:
         """Train until the agent takes the operator's action in each overridden state. Anchors come from `played`."""
         if not self._labels:
             return
         tensor = self._network.tensor
         overridden, actions = self._examples()
-        candidates = played[:: max(1, len(played) // ANCHORS)].astype(np.float32)
+        stride = 1 if self._thorough else max(1, len(played) // ANCHORS)
+        candidates = played[::stride].astype(np.float32)
         anchors = candidates[[row.tobytes() not in self._labels for row in candidates]]
         inputs = tensor(np.vstack([overridden, anchors]))
         labels = tensor(actions, np.int64)
         if isinstance(self._model, QNetwork):
-            self._fit_values(self._model, inputs, labels)
+            self._fit_values(self._model, inputs, labels, on_step)
         else:
-            self._fit_policy(self._model, inputs, labels)
+            self._fit_policy(self._model, inputs, labels, on_step)
 
-    def _fit_policy(self, model: ActorCritic, inputs: Tensor, labels: Tensor) -> None:
+    def _fit_policy(self, model: ActorCritic, inputs: Tensor, labels: Tensor, on_step: Callable[[], None]) -> None:
         """Lower the cross-entropy until each label is likely enough. The inputs after the labelled ones are anchors."""
         count = len(labels)
         targets = model.logits(inputs).softmax(dim=1)
         targets[:count] = one_hot(labels, targets.shape[1])
         for _ in range(self._settings.steps):
             probabilities = model.logits(inputs[:count]).softmax(dim=1).gather(1, labels[:, None])
-            if probabilities.min() >= self._settings.confidence:
+            learned = probabilities.min() >= self._settings.confidence
+            if learned and not self._thorough:
                 return
             outputs = model.actor.forward(model.action_space.features(inputs))
             logits, _ = model.heads(outputs, inputs)
+            if learned and _same_picks(logits[count:], targets[count:]):
+                return
             losses = cross_entropy(logits, targets)
-            loss = _mean(losses[:count]) + _mean(losses[count:])
+            loss = _mean(losses[count:]) if learned else _mean(losses[:count]) + _mean(losses[count:])
             self._optimiser.step(gradient_of(loss, outputs), self._settings.learning_rate)
+            on_step()
 
-    def _fit_values(self, model: QNetwork, inputs: Tensor, labels: Tensor) -> None:
+    def _fit_values(self, model: QNetwork, inputs: Tensor, labels: Tensor, on_step: Callable[[], None]) -> None:
         """Lower the large-margin loss (Hester et al., arXiv 1704.03732) until each label leads by the margin."""
         count = len(labels)
         anchored = model.action_values(inputs)[count:]
@@ -82,12 +96,13 @@ class DAgger:
             outputs = model.q.forward(model.action_space.features(inputs))
             values = model.head(outputs, inputs)
             rival_values, rivals = (values[:count] + margins).max(dim=1)
-            if torch.equal(rivals, labels):
+            if torch.equal(rivals, labels) and (not self._thorough or _same_picks(values[count:], anchored)):
                 return
             label_values = values[:count].gather(1, labels[:, None])[:, 0]
             drift = (values[count:] - anchored).square().sum(dim=1)
             loss = _mean(rival_values - label_values) + _mean(drift) / 2
             self._optimiser.step(gradient_of(loss, outputs), self._settings.learning_rate)
+            on_step()
 
     def state(self) -> dict[str, Tensor]:
         inputs, actions = self._examples()
@@ -100,6 +115,10 @@ class DAgger:
     def restored(self, state: dict[str, Tensor]) -> None:
         rows = (row.tobytes() for row in state["examples.inputs"].numpy())
         self._labels = dict(zip(rows, state["examples.actions"].tolist(), strict=True))
+
+
+def _same_picks(now: Tensor, before: Tensor) -> bool:
+    return bool(_mean((now.argmax(dim=1) != before.argmax(dim=1)).float()) <= MOST_CHANGED)
 
 
 def _mean(losses: Tensor) -> Tensor:

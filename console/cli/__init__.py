@@ -11,7 +11,21 @@ try:
 
     from ...engine.errors import OUT_OF_MEMORY, InputError, is_out_of_memory
     from ...models.llm.protocol import ModelError
-    from . import doctor, evaluate, evolve, experiment, explain, export, fit, runs, scenario, start, teacher, tune
+    from . import (
+        doctor,
+        evaluate,
+        evolve,
+        experiment,
+        explain,
+        export,
+        fit,
+        runs,
+        scenario,
+        start,
+        teach,
+        teacher,
+        tune,
+    )
     from .options import INTERRUPTED
     from .streams import prepare_streams
 except KeyboardInterrupt:  # these imports are most of the time that a quick command takes
@@ -112,6 +126,7 @@ for _command in (
     tune.tune,
     export.export,
     start.branch,
+    teach.teach,
     fit.fit,
     evolve.evolve,
     doctor.doctor,

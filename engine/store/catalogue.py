@@ -35,6 +35,10 @@ def agent_file(name: str) -> Path:
     return paths.home() / "agents" / f"{name}{SUFFIX}"
 
 
+def is_kept_agent(path: Path) -> bool:
+    return path.suffix == SUFFIX and path == agent_file(path.stem)
+
+
 def agent_files() -> list[Path]:
     return sorted((paths.home() / "agents").glob(f"*{SUFFIX}"))
 
