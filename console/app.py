@@ -20,9 +20,9 @@ from . import ascii
 from .driver import TerminalDriver, exit_status
 from .screens.chooser import Chooser
 from .screens.dialogs import Help, Reading
+from .screens.home.screen import HomeScreen
 from .screens.page import Page, top_page
 from .screens.run.screen import RunScreen
-from .screens.runs import RunsScreen
 from .text import describe_os_error, inert_lines
 
 
@@ -65,7 +65,7 @@ class Console(App[None]):
             self.reader = first
             self._make_first_page = lambda: RunScreen(first, replay, trusted=trusted)
         else:
-            self._make_first_page = first or RunsScreen
+            self._make_first_page = first or HomeScreen
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._ascii]
@@ -88,7 +88,7 @@ class Console(App[None]):
         if len(self.screen_stack) > 2:  # Textual's own blank screen is at the bottom.
             await self.pop_screen()
         else:
-            await self.switch_screen(RunsScreen())
+            await self.switch_screen(HomeScreen())
 
     def _shown_run(self) -> RunReader | None:
         return next((page.reader for page in self.screen_stack[::-1] if isinstance(page, RunScreen)), None)

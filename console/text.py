@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -90,14 +90,6 @@ def plural(count: int, noun: str) -> str:
 
 def series_style(index: int) -> Style:
     return SERIES[index % len(SERIES)]
-
-
-def sparkline(values: Sequence[float]) -> str:
-    """Return a block for each value, whose height runs from the lowest value to the highest."""
-    low, high = min(values, default=0), max(values, default=0)
-    if high <= low:
-        return "▄" * len(values)
-    return "".join("▁▂▃▄▅▆▇█"[round(7 * (value - low) / (high - low))] for value in values)
 
 
 def duration(seconds: float, suffix: str = "") -> str:

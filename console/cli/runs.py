@@ -41,20 +41,20 @@ def _open(run: str, replay: bool, trusted: tuple[str, ...]) -> None:
 @click.command()
 @json_option
 def runs(as_json: bool) -> None:
-    """List the runs, the newest first."""
-    from ...engine.store.catalogue import run_files
+    """List the runs, the newest first, with each branch and each kept agent under the run that it came from."""
+    from ...engine.store.catalogue import agent_files, run_files
     from ...engine.store.summary import summarise
-    from ..reports.listing import HEADINGS, row
+    from .. import ascii
+    from ..reports.listing import table
 
-    found = [summarise(file) for file in run_files()]
+    found = [summarise(file) for file in run_files() + agent_files()]
     if as_json:
         print_json(found)
     elif not found:
         click.echo("There are no runs yet. Start one with `watchfloor train`.")
     else:
-        rows = [HEADINGS, *map(row, found)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        click.echo("\n".join("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in rows))
+        text = "\n".join(table(found))
+        click.echo(ascii.plain(text) if ascii.wanted() else text)
 
 
 @click.command()

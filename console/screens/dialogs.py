@@ -10,12 +10,12 @@ from rich.segment import Segment
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Vertical, VerticalScroll
+from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
 from textual.geometry import Region
 from textual.screen import ModalScreen
 from textual.strip import Strip
-from textual.widgets import Input, Static
+from textual.widgets import Input, Label, Static
 
 from ...engine.errors import InputError
 from ..text import FAINT, Line, inert, inert_lines, width_of
@@ -180,28 +180,49 @@ class Question(Dialog[str | None]):
             self.dismiss(event.key)
 
 
-class Entry(Dialog[None]):
-    """A dialog with one line to type, which enter hands to `submit`.
+class Fields(Dialog[None]):
+    """A dialog with some lines to type, which enter hands to `submit` by their labels.
 
     If `submit` raises an `InputError`, the dialog shows it and stays open.
     """
 
-    def __init__(self, title: str, hint: str, submit: Callable[[str], None], value: str = "") -> None:
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("down", "app.focus_next"), Binding("up", "app.focus_previous")]
+
+    def __init__(
+        self, title: str, fields: dict[str, tuple[str, str]], submit: Callable[[dict[str, str]], None]
+    ) -> None:
+        """Each of the `fields` has a label, what it holds at first, and a hint that shows while it is empty."""
         super().__init__()
         self._submit = submit
+        self._inputs = {
+            label: Input(inert(value), hint, compact=True, max_length=500) for label, (value, hint) in fields.items()
+        }
+        rows = (labelled(label, field) if label else field for label, field in self._inputs.items())
         self._problem = Static(classes="problem")
-        self._box = Vertical(Input(inert(value), hint, compact=True, max_length=500), self._problem, classes="dialog")
-        set_titles(self._box, title, "enter confirms · esc cancels")
+        self._box = Vertical(*rows, self._problem, classes="dialog")
+        moves = "tab moves · " if len(fields) > 1 else ""
+        set_titles(self._box, title, f"{moves}enter confirms · esc cancels")
 
     def compose(self) -> ComposeResult:
         yield self._box
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
+    def on_input_submitted(self) -> None:
         if not self.is_active:
             return
         try:
-            self._submit(event.value.strip())
+            self._submit({label: field.value.strip() for label, field in self._inputs.items()})
         except InputError as error:
             self._problem.update(Content(inert(str(error))))
         else:
             self.dismiss()
+
+
+class Entry(Fields):
+    """A dialog with just one line to type."""
+
+    def __init__(self, title: str, hint: str, submit: Callable[[str], None], value: str = "") -> None:
+        super().__init__(title, {"": (value, hint)}, lambda typed: submit(typed[""]))
+
+
+def labelled(label: str, field: Input) -> Horizontal:
+    return Horizontal(Label(label), field, classes="field")

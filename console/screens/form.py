@@ -12,9 +12,9 @@ import msgspec
 from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, Vertical
+from textual.containers import Vertical
 from textual.suggester import SuggestFromList
-from textual.widgets import Input, Label
+from textual.widgets import Input
 
 from ...engine.config.loading import PRESETS, load_spec, parse_change, parse_value
 from ...engine.config.players import TEACHERS
@@ -24,12 +24,14 @@ from ...engine.games import GAMES
 from ...engine.runs import launch, preflight
 from ...engine.runs.specs import spec_for_training
 from ...engine.store.comparison import flatten
+from ...engine.store.labels import make_labels, require_free
 from ...engine.store.reader import RunReader
-from ...engine.store.records import Status
+from ...engine.store.records import NO_LABELS, Labels, Status
 from ..text import DANGER, FAINT, GOOD, PLAIN, Line, describe_os_error
 from ..widgets.panel import Contents, Panel, paragraph
 from ..widgets.rows import aligned
 from .chooser import search
+from .dialogs import labelled
 from .page import Page, read_in_background
 from .run.screen import RunScreen
 
@@ -45,6 +47,9 @@ FIELDS = {
     "seed": ("", "0"),
     "speed": ("1", "steps a second; empty is flat out"),
     "settings": ("", "any others, as in ppo.epochs=10 game.red=meander"),
+    "name": ("", "one is made up"),
+    "tags": ("", "words to find it by"),
+    "note": ("", "a line on what it is for"),
 }
 
 
@@ -55,6 +60,7 @@ class Verdict(NamedTuple):
     spec: RunSpec | None  # as far as it could be read, to list its settings
     plan: preflight.Checked | None
     speed: float | None
+    labels: Labels
     command: str  # the command line that would start the same run
     problem: str
 
@@ -63,10 +69,13 @@ def check_form(typed: dict[str, str]) -> Verdict:
     """Check the fields as `watchfloor train` would check its options. This reads files, so it can be slow."""
     preset = typed["preset"] or DEFAULT_PRESET
     command = ["watchfloor", "train", preset]
-    for name in ("game", "teacher", "episodes", "seed", "speed"):
+    for name in ("game", "teacher", "episodes", "seed", "speed", "name", "note"):
         if typed[name]:
             command += [f"--{name}", typed[name]]
+    if typed["tags"]:
+        command += ["--tag", ",".join(typed["tags"].replace(",", " ").split())]
     spec = plan = speed = None
+    labels = NO_LABELS
     problem = ""
     try:
         settings = shlex.split(typed["settings"])
@@ -81,11 +90,14 @@ def check_form(typed: dict[str, str]) -> Verdict:
         spec = load_spec(preset, changes)
         plan = spec_for_training(preset, changes)
         speed = _parse_speed(typed["speed"])
+        labels = make_labels(typed["name"], [typed["tags"]], typed["note"])
+        if labels.name:
+            require_free(labels.name)
     except ValueError as error:
         problem = str(error).removeprefix("The command line: ")
     except OSError as error:
         problem = describe_os_error(error)
-    return Verdict(typed, spec, plan, speed, shlex.join(command), problem)
+    return Verdict(typed, spec, plan, speed, labels, shlex.join(command), problem)
 
 
 def _parse_speed(text: str) -> float | None:
@@ -101,7 +113,8 @@ def _start_run(typed: dict[str, str]) -> RunReader:
     verdict = check_form(typed)
     if verdict.problem or verdict.plan is None:
         raise InputError("That cannot start yet; see why above.")
-    run = launch.create_run(verdict.plan, Path(typed["preset"] or DEFAULT_PRESET).stem, Status(speed=verdict.speed))
+    preset = Path(typed["preset"] or DEFAULT_PRESET).stem
+    run = launch.create_run(verdict.plan, preset, Status(speed=verdict.speed), labels=verdict.labels)
     launch.detach(run)
     return RunReader(run.path)
 
@@ -114,8 +127,12 @@ class FormScreen(Page):
         Binding("down", "app.focus_next", key_display="↑ ↓ tab", tooltip="move between fields"),
         Binding("up", "app.focus_previous"),
         Binding("escape", "app.back", key_display="esc", tooltip="go back"),
-        Binding("f1", "help"),
+        Binding("f1", "help", tooltip="this help"),
     ]
+    LEGEND = """
+Letters are typed here, so Ctrl+C quits in place of q. The right arrow completes a name.
+
+A field that is left empty takes what its hint says. The box under the fields gives the same run as a command line."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -136,7 +153,7 @@ class FormScreen(Page):
         yield self.top
         with Vertical(id="fields"):
             for name, field in self._inputs.items():
-                yield Horizontal(Label(name), field, classes="field")
+                yield labelled(name, field)
         yield self._verdict
         yield self._settings
         yield self.foot

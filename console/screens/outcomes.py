@@ -17,9 +17,9 @@ from ..widgets.rows import PAGE_ROW_KEYS
 from ..widgets.signs import explained
 from ..widgets.timeline import CURRENT, FAILED, STARRED, WORKED, Moves
 from .help import Legend
-from .page import BACK_KEYS, Page
+from .page import COMMON_KEYS, Page, key
 
-HINTS = (("↑↓", "scroll"), ("?", "help"), ("esc", "replay the branch"))
+HINTS = (("T", "teach this fix"), ("↑↓", "scroll"), ("?", "help"), ("esc", "replay the branch"))
 
 
 class _Side(NamedTuple):
@@ -33,7 +33,11 @@ class _Side(NamedTuple):
 class OutcomesScreen(Page):
     """Lists one agent's steps in a branch beside its steps in the episode that the branch came from."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [*PAGE_ROW_KEYS, *BACK_KEYS]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("T", "teach", helps="teach the agent this branch's action, and see its score before and after"),
+        *PAGE_ROW_KEYS,
+        *COMMON_KEYS,
+    ]
     LEGEND = """
 Both start from one seed and make the same moves up to the branch. After it, red's
 luck can differ too, so one pair is only an example. On a step, w gives the expected
@@ -47,6 +51,7 @@ unless the teacher led that step. Then the teacher plays on."""
         assert origin
         if not parent.header.game.plays_like(game):
             raise InputError("The parent plays another game, so the two cannot be compared.")
+        self._branch = branch
         self._origin = origin
         self._agent = agent
         self._whose = f", with the moves of {game.agents[agent]}" if len(game.agents) > 1 else ""
@@ -77,6 +82,11 @@ unless the teacher led that step. Then the teacher plays on."""
         yield self.top
         yield Horizontal(parent.panel, branch.panel, classes="even")
         yield self.foot
+
+    async def action_teach(self) -> None:
+        from .teach import teach_branch
+
+        await teach_branch(self, self._branch)
 
     def action_move(self, rows: int) -> None:
         sides = self._parent_side, self._branch_side

@@ -51,7 +51,6 @@ COMMON_KEYS = group(
     key("S", "app.save_screen", helps="save the screen as SVG, in the current folder"),
     key("question_mark", "help", "?", "this help"),
 )
-BACK_KEYS = COMMON_KEYS
 
 
 class Page(Screen[None]):

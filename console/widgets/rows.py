@@ -39,12 +39,17 @@ class Rows(Lines):
             self.chosen = chosen
 
     def __init__(
-        self, draw_row: Callable[[int, int], Line], heading: Callable[[int], list[Line]] = lambda _: []
+        self, draw_row: Callable[[int, int], Line], heading: Callable[[int], list[Line]] = lambda _: [], unlit: str = ""
     ) -> None:
-        """`draw_row` draws a row from its index and the width, and `heading` draws the lines above the rows."""
+        """`draw_row` draws a row from its index and the width, and `heading` draws the lines above the rows.
+
+        The cursor leaves alone any part of its row that starts with one of the `unlit` characters. It would turn a
+        sparkline upside down.
+        """
         super().__init__("rows")
         self._draw_row = draw_row
         self._heading = heading
+        self._unlit = tuple(unlit)
         self.count = 0
         self.cursor = 0
         self.in_sight = range(0)
@@ -71,8 +76,8 @@ class Rows(Lines):
         for index in self.in_sight:
             row = self._draw_row(index, width - 2)
             if index == self.cursor:
-                text = "".join(text for text, _ in row)
-                lines.append([(f"▸ {text}" + " " * (width - 2 - width_of(row)), CURSOR)])
+                lit = [(text, style if text.startswith(self._unlit) else CURSOR) for text, style in row]
+                lines.append([("▸ ", CURSOR), *lit, (" " * (width - 2 - width_of(row)), CURSOR)])
             else:
                 lines.append([("  ", PLAIN), *row])
         return lines

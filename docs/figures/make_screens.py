@@ -199,9 +199,9 @@ async def follow_tutorial(folder: Path) -> None:
 
     watchfloor("train", "--teacher", "operator", "--seed", "1", "--episodes", "500", "--headless", "--out", "second.db")
     async with console(None, folder) as operator:
-        # The list has the newest run first: the second run, the branch, and the first run.
+        # The list has the newest run first: the second run, the first run, and under that its branch.
         await operator.press(until=r"(?s)(finished.*){3}")
-        await operator.press("down", "down", "space", "up", "up", "space", "c", until="means of")
+        await operator.press("down", "space", "up", "up", "space", "c", until="means of")
         await operator.photograph("tutorial-compare")
 
     for run in ("first.db", "second.db"):

@@ -8,11 +8,10 @@ from msgspec import Struct, structs
 
 from ..errors import InputError
 from . import overview
-from .catalogue import agent_file
+from .catalogue import is_kept_agent
 from .reader import RunReader
-from .records import Parent, RunHeader
+from .records import WITHHELD, Parent, RunHeader
 from .saved import find_saved
-from .tensor_file import SUFFIX
 
 TREND_POINTS = 24
 
@@ -45,6 +44,11 @@ class Summary(Struct, frozen=True):
     note: str = ""
 
     @property
+    def withheld(self) -> bool:
+        """Whether this is a blind run that has not ended."""
+        return self.red == WITHHELD
+
+    @property
     def score(self) -> float | None:
         """The final return, in that measure."""
         measured: float | None = getattr(self, f"{self.measure}_return")
@@ -56,7 +60,7 @@ def summarise(path: Path, trend: bool = False) -> Summary:
     if path.is_dir():
         return Summary(path.name, str(path), "experiment", "")
     try:
-        if path.suffix == SUFFIX and path.parent == agent_file("").parent:
+        if is_kept_agent(path):
             return _of_header(path.stem, path, find_saved(str(path)).header, "agent")
         reader = RunReader(path)
         status, recent = reader.status(), reader.recent()

@@ -77,6 +77,7 @@ async def test_no_reader_command_or_screen_gives_the_truth_away_until_the_run_en
         ("export", run.name, "--out", tmp_path / "copy.db"),
         ("branch", run.name, "--step", "1:3", "--action", "Analyse User1", "--headless"),
         ("compare", run.name, "--json"),
+        ("teach", run.name, "--step", "1:3", "--action", "Analyse User1", "--agent", "champion"),
         ("train", "--teacher", f"operator@{run.name}", "--headless"),
     ):
         result = cli(*command)
@@ -86,11 +87,14 @@ async def test_no_reader_command_or_screen_gives_the_truth_away_until_the_run_en
     async with app.run_test(size=(160, 48)) as pilot:
         shown = await see(app, "step 10/12")
         assert "blind" in shown.splitlines()[0]
-        for key in "vtebd":
+        for key in "vtebdT":
             app.screen.say("")
             shown += await drive(app, pilot, (key, "played blind"))
         shown += await drive(app, pilot, ("up up end up", "ep 1/2  step 1/"), ("down left", "ep 1/2  end"))
         assert not TRUTH.search(shown)
+        async with (home := Console()).run_test(size=(160, 48)) as other:
+            assert not TRUTH.search(await drive(home, other, ("o o", "withheld until it ends")))
+            await drive(home, other, ("slash m e a n d e r", "Nothing matches"))
         shown = await drive(app, pilot, ("left s y", "meander"), ("v", "the truth"))
         assert re.search(r"-\d+\.\d", shown)
     assert "red's access" in repr(analyst.answer(Inspect(position, 8)))

@@ -12,8 +12,8 @@ from watchfloor.console import screens
 from watchfloor.console.app import Console
 from watchfloor.console.screens.form import FormScreen
 from watchfloor.console.screens.help import help_lines
+from watchfloor.console.screens.home.screen import HomeScreen
 from watchfloor.console.screens.page import COMMON_KEYS, Page, group, key
-from watchfloor.console.screens.runs import RunsScreen
 from watchfloor.console.text import PLAIN, width_of
 from watchfloor.engine.store.reader import RunReader
 
@@ -42,7 +42,7 @@ def test_no_page_gives_q_or_esc_a_meaning_of_its_own():
     for page in pages():
         meant = {each.key: each.action for each in Binding.make_bindings(page.BINDINGS) if each.key in ("q", "escape")}
         assert meant.get("q") == (None if page is FormScreen else "app.quit"), page  # the form is all typing
-        assert meant["escape"] == "app.back" or page is RunsScreen, page  # home has no screen to go back to
+        assert meant["escape"] == "app.back" or page is HomeScreen, page  # home has no screen to go back to
 
 
 @pytest.mark.parametrize(("keys", "text"), [("t", "Training of"), ("question_mark", "esc closes")])

@@ -20,8 +20,8 @@ from textual.keys import key_to_character
 from watchfloor.console.app import Console
 from watchfloor.console.screens.chooser import Chooser
 from watchfloor.console.screens.form import FormScreen
+from watchfloor.console.screens.home.screen import HomeScreen
 from watchfloor.console.screens.page import PAINT_SECONDS, Page
-from watchfloor.console.screens.runs import RunsScreen
 from watchfloor.engine.store.catalogue import run_files
 from watchfloor.engine.store.commands import Stop
 from watchfloor.engine.store.reader import RunReader
@@ -149,7 +149,7 @@ class Operator:
         key = self.random.choice(keys if keys and self.random.random() < 0.6 else ANY_KEYS)
         if key == "enter" and self.starts_an_engine():
             return "down"
-        if key == "u" and isinstance(screen, RunsScreen) and not STARTS_ENGINES:
+        if key == "u" and isinstance(screen, HomeScreen) and not STARTS_ENGINES:
             return "down"
         return key
 

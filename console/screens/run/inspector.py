@@ -107,6 +107,12 @@ class Inspector:
             choices = action_choices(title, "branches", self._playhead.reader.header, frame)
             await self._page.choose(choices, partial(self._branch, frame.position))
 
+    async def offer_teaching(self) -> None:
+        from ..teach import teach_step
+
+        if frame := await self._deciding_frame():
+            await teach_step(self._page, self._playhead.reader, frame)
+
     async def show_prompt(self) -> None:
         if (frame := await self._deciding_frame()) is None:
             return

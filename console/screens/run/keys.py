@@ -70,6 +70,7 @@ BINDINGS: list[BindingType] = [
         "Try a fix",
         key("b", "branch", helps="branch: take another action here, and play on in a new run"),
         key("u", "outcomes", helps="a branch's outcome beside its parent's"),
+        key("T", "teach", helps="teach the agent an action here, and see its score before and after"),
     ),
     *group(
         "The whole run",
@@ -106,7 +107,7 @@ You are blue, the defender. Red attacks, and green stands for the ordinary users
 Blue cannot know red's moves, the rewards or the returns. They are the truth, which play --blind withholds."""
 
 CURVE_PANEL = 4
-NEED_THE_TRUTH = ("v", "e", "t", "b")
+NEED_THE_TRUTH = ("v", "e", "t", "b", "T")
 ZOOMED_HINTS = (("z", "all panels", "back"), ("1-5", "another panel", "other"))
 ONLY_IN_CAGE_2 = ("w", "p")
 _HELP = "?", "help"
@@ -153,6 +154,7 @@ _SEEK = (
     ("e", "episodes"),
     ("w", "what if"),
     ("b", "branch"),
+    ("T", "teach"),
 )
 SCRUB_HINTS = (("l", "back to live", "live"), *_SEEK, _HELP, ("q", "detach"))
 REPLAY_HINTS = (*_SEEK, ("/", "find"), ("v", "truth"), ("z", "zoom"), (":", "more"), _HELP, ("q", "quit"))

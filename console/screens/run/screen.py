@@ -406,6 +406,9 @@ class RunScreen(Page):
         self.reader.require_revealed("A branch")
         await self._inspector.offer_branch()
 
+    async def action_teach(self) -> None:
+        await self._inspector.offer_teaching()
+
     async def action_prompt(self) -> None:
         await self._inspector.show_prompt()
 
