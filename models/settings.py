@@ -109,19 +109,21 @@ class DQNSettings(Struct, frozen=True):
 class LLMSettings(Struct, frozen=True):
     """The `[llm]` table of a spec: which language model is asked, with which prompt, and how its answer is read."""
 
-    model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
-    prompt: str = "per-host"
+    model: str = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+    prompt: str = "analyst"
     rationale: str = "rationale"
     state: Literal["json", "sentences"] | None = None  # None leaves the choice to a whole-network prompt
     reader: Literal["logits", "constrained", "text"] = "logits"
     meaning: Literal["embedding", "bertscore"] = "embedding"
     max_tokens: Annotated[int, Meta(ge=1, le=8192)] = 24
+    reading_tokens: Annotated[int, Meta(ge=1, le=32_768)] | None = None  # None leaves the limit to the prompt
+    batch: Annotated[int, Meta(ge=1, le=64)] = 8  # how many new questions are asked at once
     temperature: Annotated[float, Meta(ge=0.001)] = 0.5
     cache: bool = True
     timeout: Annotated[float, Meta(gt=0, le=86_400)] = 300  # seconds
     retries: Annotated[int, Meta(ge=0, le=100)] = 3
     threads: Annotated[int, Meta(ge=0, le=512)] = 0
-    context: Annotated[int, Meta(ge=64, le=1 << 20)] = 2048
+    context: Annotated[int, Meta(ge=64, le=1 << 20)] = 4096
     gpu_layers: Annotated[int, Meta(ge=-1, le=10_000)] = 0
     reuse_prefix: bool = True
 

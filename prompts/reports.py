@@ -14,6 +14,16 @@ class HostReport(NamedTuple):
     role: str = ""  # how a worked example describes the host, in place of its tier
 
 
+class HostLog(NamedTuple):
+    """What a prompt about one host's log knows. It has no name, so hosts of one role can share a question."""
+
+    lines: tuple[str, ...] = ()  # what has been recorded, with no verdict on it
+    value: float = 0.0  # what blue loses at each step while red has root there
+    tier: str = "user"
+    isolated: bool = False
+    takes_decoy: bool = False
+
+
 class NamedHost(NamedTuple):
     """What a whole-network prompt knows of one host."""
 
@@ -29,6 +39,8 @@ class NamedHost(NamedTuple):
     ports: tuple[int, ...]  # the ports of its real listeners
     decoys: tuple[int, ...]  # the ports of its decoys
     last_analysed: int  # a step, or 0 for never
+    value: float  # what blue loses at each step while red has root there
+    log: tuple[str, ...]  # its raw records of the latest steps, oldest first
 
 
 class NetworkReport(NamedTuple):
@@ -39,6 +51,7 @@ class NetworkReport(NamedTuple):
     source: str  # the address from which alerts come
     offered: tuple[str, ...]  # the kinds of action that the model may choose
     state: str | None  # how to write the state, json or sentences, if the run chooses
+    moves: tuple[tuple[int, str, str], ...] = ()  # blue's latest moves, each as a step, a kind and a host's label
 
     @property
     def by_hops(self) -> list[NamedHost]:

@@ -25,6 +25,9 @@ from watchfloor.engine.training.rollout import Rollout
 
 SMALL = Path(__file__).parent / "data" / "small.yaml"
 SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMALLER = "HuggingFaceTB/SmolLM2-360M-Instruct"
+# The default model is too slow for tests. This teacher plays well, and answers in a tenth of a second.
+PER_HOST = {"llm.model": SMALLER, "llm.prompt": "per-host"}
 QUICK = {"ppo.epochs": 2, "ppo.hidden": [16], "episodes": 16}
 
 

@@ -1,6 +1,7 @@
 """`watchfloor export`."""
 
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
@@ -26,13 +27,22 @@ ENDINGS = {"safetensors": "agent", "db": "run"}
     type=click.Choice(FORMATS, case_sensitive=False),
     help="By default, the one that --out's ending names.",
 )
-def export(run: str, what: str | None, out: Path | None, form: str | None) -> None:
+@click.option("--chat", is_flag=True, help="Write the LLM's questions with their best known answers, for fine-tuning.")
+@click.option("--prompt", metavar="NAME|FILE.jinja", help="The prompt for --chat. By default it is the run's.")
+def export(run: str, what: str | None, out: Path | None, form: str | None, chat: bool, prompt: str | None) -> None:
     """Write RUN's agent, the whole run, or one of its tables, to a file. It is safe while the run is live.
 
     With nothing named, it writes the agent, or what the ending of --out implies. RUN@EPISODES names a checkpoint.
     """
     from ...engine.store.saved import split_checkpoint
 
+    if chat:
+        if what or form not in (None, "jsonl") or _ending(out) in ("csv", "parquet", *ENDINGS):
+            raise InputError("--chat writes conversations as JSON Lines. Name no table, and no other format.")
+        _export_chat(run, prompt, out or _named_after(run, "chat.jsonl"))
+        return
+    if prompt:
+        raise InputError("--prompt would have no effect: only --chat uses a prompt. Add --chat, or leave it out.")
     ending = _ending(out)
     piped = str(out) == "-"
     if what is None:
@@ -84,6 +94,30 @@ def _export_run(run: str, out: Path) -> None:
         raise InputError(f"{out}: a whole run is an SQLite file. Let its name end in .db.")
     export_run(find_run(run), out)
     click.echo(inert(f"Wrote {out}."))
+
+
+def _export_chat(run: str, prompt: str | None, out: Path) -> None:
+    import msgspec
+
+    from ...engine.config.loading import change_spec
+    from ...engine.experiments.chat_export import ChatExport
+    from ...engine.new_file import new_file
+    from ...engine.store.catalogue import find_run
+    from ..text import inert
+    from .progress import Bar
+
+    reader = find_run(run)
+    spec = change_spec(reader.header.spec, {"llm.prompt": prompt} if prompt else {}, "--prompt", Path.cwd())
+    with ExitStack() as stack:
+        file = sys.stdout.buffer
+        if str(out) != "-":
+            file = stack.enter_context(stack.enter_context(new_file(out)).open("wb"))
+        with Bar() as bar:
+            chats = ChatExport(reader, spec.llm, bar.waiting)
+            conversations = chats.conversations()
+        file.write(msgspec.json.Encoder().encode_lines(conversations))
+    summary = f"{len(conversations):,} distinct questions, from {len(chats.positions):,} of the run's steps."
+    click.echo(summary if str(out) == "-" else inert(f"Wrote {out}: {summary}"), err=str(out) == "-")
 
 
 def _export_table(run: str, table: str, form: str, out: Path) -> None:

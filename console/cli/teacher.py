@@ -119,6 +119,8 @@ def bench(
         workbench = Bench(game, drawn, episodes, bar.waiting)
         for spec in specs:
             workbench.add_model(spec)
+        for spec in {spec.llm.prompt: spec for spec in specs}.values():
+            workbench.add_lookup(spec)
         workbench.add_baselines(first)
         rows = workbench.results(bertscore)
     if as_json:
@@ -137,7 +139,7 @@ def bench(
     show_default=True,
     help="How hard the seeded question is.",
 )
-@click.option("--why", is_flag=True, help="Ask for the rationale too.")
+@click.option("--why", is_flag=True, help="Give the rationale too. A reading is always shown.")
 @llm_options
 @_preset_option
 @game_option

@@ -36,7 +36,8 @@ def print_bench(rows: Sequence[Contender], questions: Sequence[Question], game: 
     terminal().print(
         f"\nRegret is the raw cost over {HORIZON} steps beyond the planner's best action, on {counts} questions. "
         f"Return is {game.measure}. Intervals are 95%. Answers without the "
-        "form asked for are read by meaning, or unread. Times are the model's own, cached or not."
+        "form asked for are read by meaning, or unread. Times are the model's own, cached or not. "
+        "`lookup` is the control: it copies the prompt's nearest worked example, so a prompt without any has none."
     )
 
 
@@ -93,7 +94,7 @@ class Asked(Struct):
         cls, view: View, call: LLMCall, advice: NDArray[np.float32], best: int, regret: float, rationale: str | None
     ) -> "Asked":
         names = view.game.action_names
-        state = {host: ", ".join(lines) for host, lines in view.log_lines(0).items()}
+        state = {host: "; ".join(lines) for host, lines in view.log_lines(0).items()}
         likeliest = [action for action in np.argsort(-advice, kind="stable")[:5] if advice[action]]
         shares = {names[action]: float(advice[action]) for action in likeliest}
         return cls(state, call, shares, names[best], regret, rationale)
@@ -116,7 +117,12 @@ def print_asked(asked: Asked) -> None:
         section("Advice", [f"{share:4.0%} {action}" for action, share in asked.advice.items()]),
     ]
     if asked.rationale:
-        sections.append(section("Rationale, written after the choice", [asked.rationale]))
+        sections.append(
+            section(
+                f"Rationale, written {'after' if asked.exchange.reading is None else 'before'} the choice",
+                [asked.rationale],
+            )
+        )
     sections.append(section("Planner", [f"Its best is {asked.planner}. The advice's regret is {asked.regret:.2f}."]))
     lines = sections[0]
     for later in sections[1:]:

@@ -30,6 +30,7 @@ class Assessment(NamedTuple):
     values: NDArray[np.float32] | None = None  # if it has a critic
     questions: NDArray[np.int64] | None = None  # if it is a language model: the call behind each row's answer
     paths: NDArray[np.uint8] | None = None  # if it is a tree: how each of its nodes fared
+    subjects: NDArray[np.int64] | None = None  # the host that each row's question was about, if it was about one
 
 
 class Agent(ABC):

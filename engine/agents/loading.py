@@ -67,9 +67,10 @@ def make_agent(
         case "code":
             agent = import_agent(name, game)
         case "llm":
-            from .llm.agent import LLMAgent
+            from .llm.agent import LLMAgent, LookupAgent
 
-            agent = LLMAgent(as_cage2(game, "The language model"), llm, progress, attachments)
+            kind = LookupAgent if name == "lookup" else LLMAgent
+            agent = kind(as_cage2(game, "The language model"), llm, progress, attachments)
         case "tree":
             from .trees.agent import load_tree
 

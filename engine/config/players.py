@@ -8,7 +8,7 @@ TREES = ("tree", "tree-guarded", "tree-no-switch")
 # The trained agents that ship with Watchfloor. Each is made by the preset of the same name.
 PRETRAINED = ("champion", "forensic")
 # These are built in, and can both play and advise.
-ADVISERS = (*PRETRAINED, "llm", "planner", "rules", *TREES, "operator")
+ADVISERS = (*PRETRAINED, "llm", "lookup", "planner", "rules", *TREES, "operator")
 AGENTS = ("sleep", "random", *ADVISERS)
 TEACHERS = (*ADVISERS, "none")
 # The name of the planner on top of an agent is this, and then the name of that agent.
@@ -24,6 +24,8 @@ def kind_of(name: str) -> Kind:
             return name
         case _ if name.lower().startswith(ON_TOP):
             return "planner"
+        case "lookup":  # it is made as the language model is, from the same prompt
+            return "llm"
         case _ if name in LEARNERS:
             return "learner"
         case _ if name.partition("@")[0] == "operator":

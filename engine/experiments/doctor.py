@@ -110,8 +110,6 @@ def _llama_build() -> Verdict:
 
 def _model(settings: LLMSettings) -> Verdict:
     """Check that the model is at hand, and that its answers can be read."""
-    import numpy as np
-
     from ..agents.llm.agent import LLMAgent
     from ..games.cage2 import BlueView, Cage2, load_scenario
 
@@ -121,7 +119,7 @@ def _model(settings: LLMSettings) -> Verdict:
         return Verdict("warning", f"{settings.model} is not fetched yet. {cure}")
     game = Cage2(load_scenario(), "thesis")
     with closing(LLMAgent(game, structs.replace(settings, cache=False), lambda *_: None)) as teacher:
-        teacher.advise(BlueView.of(game, np.zeros((1, game.observation_size))))
+        teacher.advise(BlueView.at_start(game))
     name = teacher.llm.backend.name
     calls = teacher.calls
     if strays := [call for call in calls if call.read_by in ("failed", "meaning")]:

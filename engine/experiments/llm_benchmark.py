@@ -12,7 +12,8 @@ from msgspec import Struct
 from ...models.intervals import margin_of_mean
 from ...models.llm.hub import Progress
 from ..agents.agent import Agent, Assessment
-from ..agents.llm.agent import LLMAgent
+from ..agents.llm.agent import LLMAgent, LookupAgent
+from ..agents.llm.briefing import Briefing
 from ..agents.scripted import BuiltInAgent, RandomAgent
 from ..config.spec import RunSpec
 from ..games.cage2 import Cage2
@@ -20,7 +21,7 @@ from .evaluation import play_cell
 from .questions import DIFFICULTIES, Examiner, Question
 
 # How many episodes each kind of prompt plays by default. A whole-network prompt asks the model at nearly every step.
-EPISODES = {"host": 200, "network": 2}
+EPISODES = {"log": 200, "host": 200, "network": 2}
 
 
 class Contender(Struct):
@@ -70,6 +71,12 @@ class Bench:
     def add_baselines(self, spec: RunSpec) -> None:
         self._examine(Contender("rules"), BuiltInAgent(self._game, "rules"), spec, EPISODES["host"])
         self._examine(Contender("random"), RandomAgent(self._game), spec, EPISODES["host"])
+
+    def add_lookup(self, spec: RunSpec) -> None:
+        """Add the control for a prompt: no model, but the answer of its nearest worked example, if it has any."""
+        if Briefing(self._game, spec.llm).prompt.has_examples:
+            with LookupAgent(self._game, spec.llm, self._progress) as control:
+                self._examine(Contender("lookup", spec.llm.prompt), control, spec, EPISODES["host"])
 
     def add_model(self, spec: RunSpec) -> None:
         teacher = LLMAgent(self._game, spec.llm, self._progress)
@@ -138,7 +145,7 @@ class Bench:
 
 def _wording(teacher: LLMAgent, assessment: Assessment) -> str:
     """Return the model's own answer, with the real names of actions and hosts in place of the prompt's words."""
-    briefing = teacher.briefing
+    briefing, call = teacher.briefing, teacher.call_behind(assessment)
     words = [word.strip() for blank in briefing.prompt.blanks for word in blank.words]
     names = dict(zip(words, (*briefing.kinds, *teacher.game.host_names), strict=True))
-    return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), teacher.call_behind(assessment).raw) or " "
+    return re.sub(r"\w+", lambda word: names.get(word[0], word[0]), call.raw) or " "

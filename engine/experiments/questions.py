@@ -99,5 +99,5 @@ class Examiner:
         known = self._filter.of_view(view)
         planners = self._lookahead.search(known)[0]
         given = self._lookahead.forecast(known, answers)
-        best = min(planners, *given, key=lambda forecast: forecast.cost)
+        best = min([planners, *given], key=lambda forecast: forecast.cost)
         return best, [forecast.cost - best.cost for forecast in given]

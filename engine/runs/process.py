@@ -200,7 +200,7 @@ class Engine:
         now = fingerprints(spec.agent, spec, game, attachments) | fingerprints(spec.teacher, spec, game, attachments)
         for name in now if self._resumed else ():
             if before.get(name, now[name]) != now[name]:
-                what = f"The prompt {spec.llm.prompt}" if name == "llm" else name
+                what = f"The prompt {spec.llm.prompt}" if kind_of(name) == "llm" else name
                 raise Changed(
                     f"{what} has changed since this run started. Put it back as it was, and resume. Or start a new run "
                     "from this one's agent, with policy.start_from."

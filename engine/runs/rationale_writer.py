@@ -1,4 +1,7 @@
-"""Gets the teacher's rationale for the step on screen into the log as it is written, without ever waiting for it."""
+"""Gets the teacher's rationale for the step on screen into the log as it is written, without ever waiting for it.
+
+A model that writes its reading before it chooses needs none of this, since that is logged with its advice.
+"""
 
 from ...models.llm.protocol import ModelError
 from ..agents.agent import Agent
@@ -43,7 +46,7 @@ class RationaleWriter:
 
     def _start(self, position: Position, agent: int) -> None:
         frame = self._reader.frame(position, agent)
-        if frame is None or frame.decision is None or (advised := frame.decision.advised) is None:
+        if frame is None or frame.reading or frame.decision is None or (advised := frame.decision.advised) is None:
             return
         if not (frame.rationale and frame.rationale.done):
             self._writing = position, agent

@@ -86,6 +86,7 @@ def _on_offer(rollout: Rollout, critic: Critic, steps: Array, rows: Array) -> di
         columns |= _only(advised != NOTHING, advice)
     if questions.any():
         columns["question"] = where(questions != 0, questions)
+        columns["asked_about"] = named(rollout.game.host_names, rollout.subjects[steps, rows])
     if rollout.is_masked:
         columns["masked_probs"] = _blobs(rollout.masked[steps, rows].astype(PROBABILITY))
     if rollout.game.masks_actions:

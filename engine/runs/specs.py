@@ -5,7 +5,6 @@ from typing import Any
 
 import msgspec
 
-from ...models.settings import LLMSettings
 from ..agents.llm import require_used_by_llm
 from ..config.loading import dotted, load_spec, settings_in
 from ..config.players import LEARNERS, PRETRAINED, TREES, base_of, kind_of
@@ -67,5 +66,5 @@ def spec_for_play(preset: str | None, changes: Mapping[str, Any], unattended: bo
 
 def _gains_from_batches(spec: RunSpec) -> bool:
     """Return whether both players gain from batches. A batch only delays one that works row by row."""
-    one_by_one = {"planner", "code"} | ({"llm"} if spec.llm.prompt != LLMSettings().prompt else set())
+    one_by_one = {"planner", "code"} | (set() if spec.llm.prompt in ("analyst", "per-host") else {"llm"})
     return not one_by_one & {kind_of(spec.agent), kind_of(spec.teacher)}

@@ -39,7 +39,8 @@ ADDED: dict[int, Tables] = {
         "rationales": (None, {"agent": int}),
     },
     4: {
-        "frames": (None, {"evidence": str}),
+        "frames": (None, {"evidence": str, "asked_about": str}),
+        "llm_log": (None, {"given": str, "reading": str, "inside": float, "choice": str}),
         "run": (None, {"blind": int, "revealed_episode": int, "revealed_step": int, "tags": str, "note": str}),
         "status": (None, {"touring": int}),
         "decision_times": (("episode", "step", "agent"), {"episode": int, "step": int, "agent": int, "seconds": float}),

@@ -27,6 +27,7 @@ from .records import (
     Outcome,
     Position,
     Rationale,
+    Reading,
     RunHeader,
     Script,
     Scripted,
@@ -41,6 +42,9 @@ BULK_SECONDS = 60
 MOST_ATTACHMENTS = 1024
 # No value in a run is longer; weights come nearest.
 MOST_BYTES = (1 << 30) - 1
+
+_CALL_COLUMNS = ", ".join(set(LLMCall.__struct_fields__) - {"head"})
+_CALLS = f"SELECT text AS head, {_CALL_COLUMNS} FROM llm_log JOIN prompt_heads ON sha256 = llm_log.head"
 
 ResumePoint = tuple[int, dict[str, NDArray[Any]]]
 
@@ -179,7 +183,24 @@ class RunReader:
                 busy=row["acting"] == 0,
                 evidence={} if evidence is None else game.evidence_lines(evidence[0]),
                 withheld=self._withholding,
+                reading=next(self._readings(db, position, agent, "="), None),
             )
+
+    def readings(self, position: Position, agent: int = 0, count: int = 8) -> list[Reading]:
+        """Return the model's latest readings before a step in its episode, newest first, and each host's only once."""
+        distinct: dict[tuple[str | None, str], Reading] = {}
+        with self.open() as db:
+            for reading in self._readings(db, position, agent, "<"):
+                distinct.setdefault((reading.host, reading.given), reading)
+        return list(distinct.values())[:count]
+
+    @staticmethod
+    def _readings(db: sqlite3.Connection, position: Position, agent: int, relation: str) -> Iterator[Reading]:
+        """Yield the readings behind the advice at a step, or else before it, as `relation` says."""
+        sql = f"""SELECT step, asked_about, given, reading, inside, choice FROM frames JOIN llm_log USING (question)
+                  WHERE frames.episode = ? AND step {relation} ? AND agent = ? AND reading NOT NULL
+                  ORDER BY step DESC LIMIT {HISTORY}"""
+        return (msgspec.convert(tuple(row), Reading) for row in db.execute(sql, (*position, agent)).fetchall())
 
     def history(self, position: Position) -> History:
         """Return blue's moves before a step, and what it saw up to that step."""
@@ -215,8 +236,7 @@ class RunReader:
 
     def exchanges(self, position: Position, agent: int = 0) -> list[LLMCall]:
         """Return the call behind a step's advice, and the one that wrote its rationale, as far as they were logged."""
-        stored = ", ".join(set(LLMCall.__struct_fields__) - {"head"})
-        sql = f"""SELECT text AS head, {stored} FROM llm_log JOIN prompt_heads ON sha256 = llm_log.head
+        sql = f"""{_CALLS}
                   WHERE question = (SELECT question FROM {{}} WHERE (episode, step, agent) = (:episode, :step, :agent))
                   ORDER BY {{}} LIMIT 1"""
         place = position._asdict() | {"agent": agent}
@@ -224,6 +244,12 @@ class RunReader:
             orders = ("frames", "id"), ("rationales", "episode != :episode, id DESC")
             rows = [db.execute(sql.format(*order), place).fetchone() for order in orders]
             return [msgspec.convert(dict(row), LLMCall, strict=False) for row in rows if row]
+
+    def llm_calls(self) -> list[LLMCall]:
+        """Return every call that was logged with its question, which they are from format 4 on."""
+        with self.open(BULK_SECONDS) as db:
+            rows = db.execute(f"{_CALLS} WHERE given NOT NULL ORDER BY id")
+            return [msgspec.convert(dict(row), LLMCall, strict=False) for row in rows]
 
     def handover(self) -> int | None:
         """Return how many episodes were over when the teacher left, if there was one and it has."""

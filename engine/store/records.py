@@ -245,6 +245,17 @@ class Rationale(NamedTuple):
     done: bool
 
 
+class Reading(NamedTuple):
+    """What a language model was given for a step, what it made of that, and what it then chose."""
+
+    step: int
+    host: str | None  # None if the question was about the whole network
+    given: str
+    text: str
+    inside: float | None  # its probability that an intruder is inside
+    choice: str | None  # a kind of action, or Wait; None if the answer could not be read
+
+
 class LLMCall(Struct, frozen=True):
     """A question to the language model, with its answer. The prompt is `head + rest`, and many share one head."""
 
@@ -261,6 +272,10 @@ class LLMCall(Struct, frozen=True):
     prompt_tokens: int
     answer_tokens: int
     episode: int = 0  # in which it was asked, once it has been logged
+    given: str | None = None  # the question alone, without the examples and the chat template
+    reading: str | None = None  # what the model wrote before it chose, if the prompt asks for that
+    inside: float | None = None  # its probability that an intruder is inside, after that reading
+    choice: str | None = None  # the kind of action that it then chose, or Wait
 
     @property
     def prompt(self) -> str:
@@ -291,4 +306,5 @@ class Frame(NamedTuple):
     reward: float = 0.0  # the team's for this step, once it has been played
     busy: bool = False  # the agent is in the game, but still at an earlier action
     evidence: Mapping[str, Sequence[str]] = {}  # in words, by host: the raw records that the step before left
+    reading: Reading | None = None  # behind this step's advice, if the prompt asks for one
     withheld: bool = False  # a blind run is under way: there are no `truths`, no moves of red's, and rewards read 0

@@ -75,7 +75,7 @@ _STEP_TABLES_3: dict[str, tuple[tuple[str, ...], dict[str, type]]] = {
 }
 # fmt: on
 # The table that holds each column which format 4 added to a frame.
-_TABLE_OF = {"evidence": "states"}
+_TABLE_OF = {"evidence": "states", "asked_about": "decisions"}
 STEP_KEYS = {table: key for table, (key, _) in _STEP_TABLES_3.items()}
 
 FRAMES = """
@@ -100,6 +100,8 @@ LEFT JOIN actions AS advised ON advised.id = frames.advised
 _STEP_COLUMNS_3 = (
     ", question, familiarity, tree_path, (SELECT name FROM agents WHERE id = frames.agent) AS agent, acting, absent"
 )
+
+_READING = "(SELECT reading FROM llm_log WHERE llm_log.question = frames.question ORDER BY id) AS reading"
 
 _OPERATOR_COLUMNS = """
 (SELECT seconds FROM decision_times AS times
@@ -162,8 +164,10 @@ def format_4(db: Database) -> None:
     _join_frames(db)
     db.execute("UPDATE run SET blind = 0")
     db.execute("UPDATE status SET touring = 0")
-    added = [_STEP_COLUMNS_3, *ADDED[4]["frames"][1], _OPERATOR_COLUMNS]
+    added = [_STEP_COLUMNS_3, *ADDED[4]["frames"][1], _READING, _OPERATOR_COLUMNS]
     db.create_view("steps", STEPS.format(", ".join(added)), replace=True)
+    logged = [*ADDED[2]["llm_log"][1], *ADDED[4]["llm_log"][1]]
+    db.create_view("llm_calls", LLM_CALLS.format(f", {', '.join(logged)}"), replace=True)
     db.execute("PRAGMA user_version = 4")
 
 

@@ -296,6 +296,8 @@ class Loop:
         assessment = player.assess(view)
         if assessment.questions is not None:
             rollout.questions[rollout.played, rows] = assessment.questions
+        if assessment.subjects is not None:
+            rollout.subjects[rollout.played, rows] = assessment.subjects
         if player is self.drawn and assessment.paths is not None:
             if rollout.paths is None:
                 rollout.paths = np.zeros((rollout.steps + 1, rollout.rows, len(player.outline)), np.uint8)

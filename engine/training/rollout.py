@@ -22,7 +22,7 @@ _BY_STEP = (
     "rewards",
     "shaped_rewards",
 )
-_BY_STATE = ("observations", "inputs", "advice", "advised", "questions", "paths")
+_BY_STATE = ("observations", "inputs", "advice", "advised", "questions", "subjects", "paths")
 
 
 class Rollout:
@@ -53,6 +53,7 @@ class Rollout:
         self.advice = self.states_like(self.probabilities[0])
         self.advised = self.states_like(self.actions[0]) + NOTHING
         self.questions = self.states_like(self.actions[0])
+        self.subjects = self.states_like(self.actions[0]) + NOTHING  # the host that each question was about
         self.inputs: Array = self.observations  # what a learner is given
         self.values: NDArray[np.float32] | None = None  # if they came with the probabilities
         self.familiarity: NDArray[np.float64] | None = None  # of each step's outcome, if there is an OOD detector

@@ -1,7 +1,7 @@
 """Runs a slow call on a thread of its own, so that the caller can still take commands or give up."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from typing import TypeVar
 
@@ -22,9 +22,9 @@ def start(work: Callable[[], Result]) -> Future[Result]:
     return outcome
 
 
-def wait_for(work: Callable[[], Result], meanwhile: Callable[[], None]) -> Result:
-    """Do the work on a thread, and return its result. `meanwhile` is called often, and can raise to stop waiting."""
-    outcome = start(work)
-    while not wait([outcome], timeout=0.02).done:
+def wait_for(works: Iterable[Callable[[], Result]], meanwhile: Callable[[], None]) -> list[Result]:
+    """Do each piece of work on a thread, and return the results. `meanwhile` is called often, and can raise to stop."""
+    outcomes = [start(work) for work in works]
+    while wait(outcomes, timeout=0.02).not_done:
         meanwhile()
-    return outcome.result()
+    return [outcome.result() for outcome in outcomes]

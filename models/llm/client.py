@@ -1,11 +1,11 @@
 """The one way in which the engine talks to a language model, whether that is local or on a server."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from msgspec import structs
 
@@ -17,11 +17,11 @@ from .messages import Load
 from .protocol import Ask, Backend, Said, Write
 from .shards import shards_of
 
-Reading = TypeVar("Reading")
+Result = TypeVar("Result")
 
 
 class Answer(NamedTuple):
-    """What the model said, how long the caller waited for it, and whether it came from the cache."""
+    """What the model said, its share of the time that the caller waited, and whether it came from the cache."""
 
     said: Said
     seconds: float
@@ -31,25 +31,41 @@ class Answer(NamedTuple):
 class LanguageModel:
     """A model that the engine can question. It times each answer, and keeps it in the cache."""
 
-    def __init__(self, settings: LLMSettings, folder: Path, apply_template: ApplyTemplate, progress: Progress) -> None:
-        """`folder` is Watchfloor's cache, which holds converted models and past answers."""
-        self.backend = _connect(settings, folder / "models", apply_template, progress)
-        self._cache = AnswerCache(folder / "answers" if settings.cache else None, self.backend)
+    def __init__(self, backend: Backend, cache_folder: Path | None = None, batch: int = 1) -> None:
+        """Up to `batch` new questions go to the model at once. With no `cache_folder`, no answer is kept."""
+        self.backend = backend
+        self._cache = AnswerCache(cache_folder, backend)
+        self._batch = batch
         self._writing: tuple[Write, float] | None = None
         self._known: Answer | None = None
 
-    def ask(self, request: Ask, read: Callable[[Said], Reading | None]) -> tuple[Answer, Reading | None]:
-        """Return the answer, and what `read` makes of it.
+    @classmethod
+    def connect(cls, settings: LLMSettings, folder: Path, apply_template: ApplyTemplate, progress: Progress) -> Self:
+        """Load or reach the model. `folder` is Watchfloor's cache, which holds converted models and past answers."""
+        backend = _connect(settings, folder / "models", apply_template, progress)
+        return cls(backend, folder / "answers" if settings.cache else None, settings.batch)
+
+    def ask(self, requests: Sequence[Ask], read: Callable[[Said], Result | None]) -> list[tuple[Answer, Result | None]]:
+        """Return each answer, and what `read` makes of it. The questions that the cache lacks are asked together.
 
         An answer that `read` cannot read is never put in the cache, and never taken from it.
         """
-        start = time.perf_counter()
-        if (known := self._cache.get(request)) and (reading := read(known)) is not None:
-            return Answer(known, time.perf_counter() - start, cached=True), reading
-        answer = _timed(self.backend.ask(request), start)
-        if (reading := read(answer.said)) is not None:
-            self._cache.put(request, answer.said)
-        return answer, reading
+        answers: dict[Ask, tuple[Answer, Result | None]] = {}
+        for request in requests:
+            start = time.perf_counter()
+            if (known := self._cache.get(request)) and (result := read(known)) is not None:
+                answers[request] = Answer(known, time.perf_counter() - start, cached=True), result
+        new = [request for request in requests if request not in answers]
+        for first in range(0, len(new), self._batch):
+            batch, start = new[first : first + self._batch], time.perf_counter()
+            replies = self.backend.ask(batch)
+            seconds = (time.perf_counter() - start) / len(batch)
+            for request, said in zip(batch, replies, strict=True):
+                answer, result = _timed(said, seconds), read(said)
+                answers[request] = answer, result
+                if result is not None:
+                    self._cache.put(request, answer.said)
+        return [answers[request] for request in requests]
 
     def start_writing(self, request: Write) -> None:
         """Ask for a text, and return at once. `written` gives the text as it grows. Only one is written at a time."""
@@ -67,7 +83,7 @@ class LanguageModel:
         if not self._writing or (said := self.backend.written()) is None:
             return None
         request, start = self._writing
-        answer = _timed(said, start)
+        answer = _timed(said, time.perf_counter() - start)
         if said.done:
             self._writing = None
             if said.text.strip():
@@ -83,8 +99,7 @@ def model_hash(settings: LLMSettings, folder: Path, progress: Progress) -> str:
         return server.sha256
 
 
-def _timed(said: Said, start: float) -> Answer:
-    seconds = time.perf_counter() - start
+def _timed(said: Said, seconds: float) -> Answer:
     return Answer(structs.replace(said, seconds=seconds), seconds, cached=False)
 
 

@@ -1,41 +1,40 @@
-"""Evaluates prompts with llama.cpp, and reads an answer from the logits, by constrained decoding or as free text."""
+"""Answers prompts with llama.cpp, from the logits, by constrained decoding or as free text."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from itertools import takewhile
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import TypeVar
 
 import llama_cpp
 import numpy as np
 from numpy.typing import NDArray
 
-from .messages import Load, Prompt
-from .protocol import Field, ModelError, Said
+from .messages import Decide, Load, Prompt
+from .protocol import ModelError, Passage, Said
+from .slots import Logits, Slots, Tokens, common_prefix
 
-Tokens = list[int]
+Result = TypeVar("Result")
+# Work on one answer. It yields each prompt whose logits it needs, so that several answers can share each evaluation.
+Answering = Generator[Tokens, Logits, Result]
 
 
 class Context:
-    """A llama.cpp model with one key-value cache. It tracks the tokens in that cache, so that it can reuse them."""
+    """A llama.cpp model with its key-value cache, which answers several questions side by side."""
 
     def __init__(self, load: Load, threads: Callable[[], int] | None = None) -> None:
-        """`threads` is called before each evaluation. The number of threads changes the speed, but never an answer."""
-        self._threads = threads or (lambda: load.threads)
+        """`threads` is called before each evaluation. By default their number is the one in `load`."""
         if load.gpu_layers and not llama_cpp.llama_supports_gpu_offload():
             raise ModelError("this build of llama.cpp has no GPU support. Rebuild it, or set llm.gpu_layers=0")
         self.llm = llama_cpp.Llama(
             load.path,
-            n_ctx=load.context,
+            n_ctx=1,  # the slots have the cache
             n_gpu_layers=load.gpu_layers,
-            n_threads=1,
-            n_threads_batch=1,
             flash_attn=False,  # with it, the number of threads would change the last bits of the logits
             verbose=False,
         )
         self._load = load
+        self._slots = Slots(self.llm, threads or (lambda: load.threads))
         self._vocabulary = llama_cpp.llama_model_get_vocab(self.llm.model)
-        self._memory = llama_cpp.llama_get_memory(self.llm.ctx)
         self.adds_bos = bool(llama_cpp.llama_vocab_get_add_bos(self._vocabulary))
-        self._held: Tokens = []
         self._head: tuple[str, Tokens] = "", []
         # SentencePiece puts a space before every text. To avoid that in the middle of a prompt, a line break is put
         # before the text, and the line break's tokens are then dropped.
@@ -51,81 +50,114 @@ class Context:
         """Split a text that follows on from another into tokens."""
         return self.split(self._anchor + text, special)[self._anchor_length :]
 
-    def _rewind(self, length: int) -> None:
-        """Drop all but the first `length` tokens from the cache."""
-        if length < len(self._held) and not llama_cpp.llama_memory_seq_rm(self._memory, 0, length, -1):
-            llama_cpp.llama_memory_clear(self._memory, True)  # a recurrent model cannot go back, only start again
-            length = 0
-        del self._held[length:]
-        self.llm.n_tokens = len(self._held)
+    def _text(self, tokens: Tokens, errors: str = "replace") -> str:
+        return b"".join(self.llm.detokenize([token]) for token in tokens).decode(errors=errors)
 
-    def _evaluate(self, tokens: Tokens, at_once: int) -> Iterator[None]:
-        """Make the cache hold exactly `tokens`. Evaluate those that it lacks, and yield after every `at_once`."""
-        if len(tokens) > self._load.context:
-            raise ModelError(
-                f"a prompt of {len(tokens):,} tokens does not fit llm.context = {self._load.context:,}. Raise it"
-            )
-        if tokens != self._held:
-            self._rewind(min(len(_common_prefix([tokens, self._held])), len(tokens) - 1))
-        while part := tokens[len(self._held) : len(self._held) + at_once]:
-            threads = self._threads()
-            llama_cpp.llama_set_n_threads(self.llm.ctx, threads, threads)
-            self.llm.eval(part)
-            self._held += part
-            yield
-
-    def logits_after(self, tokens: Tokens) -> NDArray[np.float32]:
+    def logits_after(self, tokens: Tokens) -> Logits:
         """Return the logits for the token that follows these."""
-        list(self._evaluate(tokens, self._load.context))
-        logits = np.ctypeslib.as_array(llama_cpp.llama_get_logits_ith(self.llm.ctx, -1), (self.llm.n_vocab(),))
-        if not np.isfinite(logits.max()):
-            raise ModelError("its logits are not numbers")
-        return logits
+        return self._logits_after({0: tokens})[0]
 
-    def _load_head(self, prompt: Prompt, at_once: int) -> Iterator[None]:
-        """Make the cache hold the prompt's head and nothing more.
+    def _logits_after(self, prompts: dict[int, Tokens]) -> dict[int, Logits]:
+        self._reserve(max(prompts) + 1, max(map(len, prompts.values())))
+        return self._slots.logits_after(prompts)
+
+    def _reserve(self, count: int, length: int, room: int = 0) -> None:
+        """Make room for prompts of this length, and for as much of `room` more tokens as the limit allows."""
+        if length > self._load.context:
+            raise ModelError(
+                f"a prompt of {length:,} tokens does not fit llm.context = {self._load.context:,}. Raise it"
+            )
+        self._slots.reserve(count, min(length + room, self._load.context))
+
+    def _prepare(self, prompts: Sequence[Prompt], room: int) -> list[Tokens]:
+        """Return the tokens of some prompts that have one head, and reserve a slot for each."""
+        [head] = {prompt.head for prompt in prompts}
+        if self._head[0] != head or not self._load.reuse_prefix:
+            self._slots.clear()
+            self._head = head, self.split(head, special=True)
+        tokens = [
+            self._head[1] + self._split_continuation(prompt.body) + self._split_continuation(prompt.tail, special=True)
+            for prompt in prompts
+        ]
+        self._reserve(len(prompts), max(map(len, tokens)), room)
+        return tokens
+
+    def answer(self, request: Decide) -> list[Said]:
+        """Answer a request's prompts side by side. Each gets the answer that it would get alone.
 
         Only the head is ever reused. The way in which tokens are batched changes the last bits of the logits, so
         reusing more would make an answer depend on the question before it.
         """
-        if self._head[0] != prompt.head or not self._load.reuse_prefix:
-            self._rewind(0)
-            self._head = prompt.head, self.split(prompt.head, special=True)
-        self._rewind(len(self._head[1]))
-        yield from self._evaluate(self._head[1], at_once)
+        room = request.max_tokens + (request.reading.tokens if request.reading else 0)
+        prompts = self._prepare(request.prompts, room)
+        list(self._slots.share(self._head[1], len(prompts), self._load.context))
+        answering = dict(enumerate(self._answer(tokens, request) for tokens in prompts))
+        answers: dict[int, Said] = {}
+        wanted: dict[int, Tokens] = {}
+        logits: dict[int, Logits] = {}
+        while True:
+            for slot in answering.keys() - answers.keys():
+                try:
+                    wanted[slot] = answering[slot].send(logits[slot]) if logits else next(answering[slot])
+                except StopIteration as finished:
+                    answers[slot] = finished.value
+                    wanted.pop(slot, None)
+            if not wanted:
+                return [answers[slot] for slot in answering]
+            logits = self._logits_after(wanted)
 
-    def _tokens(self, prompt: Prompt) -> Tokens:
-        return (
-            self._head[1] + self._split_continuation(prompt.body) + self._split_continuation(prompt.tail, special=True)
-        )
+    def _answer(self, tokens: Tokens, request: Decide) -> Answering[Said]:
+        """Let the model write its reading, if one is asked for, and then read its choice after that reading.
 
-    def choose(self, prompt: Prompt, fields: Sequence[Field], greedy: bool) -> Said:
-        """Return the probability of each word of each field. A field is read after the likeliest word of the last.
-
-        With `greedy`, the word that constrained decoding would choose gets all the probability.
+        Each field is read after the likeliest word of the one before. With the reader `constrained`, the word that
+        constrained decoding would choose gets all the probability.
         """
-        list(self._load_head(prompt, self._load.context))
-        tokens = self._tokens(prompt)
         asked = len(tokens)
-        text = ""
+        text = reading = ""
+        if request.reading:
+            reading = yield from self._read_aloud(tokens, request.reading)
+            tokens = tokens + self._split_continuation(request.reading.lead + reading)
+        if request.reader == "text":
+            text = request.fields[0].lead if request.reading else ""
+            tokens = tokens + self._split_continuation(text)
+            written = yield from self._write(tokens, request.max_tokens)
+            return Said(text + self._text(written), None, asked, len(tokens + written) - asked, reading=reading.strip())
         rows = []
-        for field in fields:
+        for field in request.fields:
             words = [self._split_continuation(field.lead + word) for word in field.words]
-            rows.append(self._weigh(tokens, words, greedy))
-            best = int(np.argmax(rows[-1]))
+            row = yield from self._weigh(tokens, words, greedy=request.reader == "constrained")
+            rows.append(tuple(row.tolist()))
+            best = int(row.argmax())
             tokens = tokens + words[best]
             text += field.lead + field.words[best]
-        return Said(text, tuple(tuple(row.tolist()) for row in rows), asked, len(tokens) - asked)
+        return Said(text, tuple(rows), asked, len(tokens) - asked, reading=reading.strip())
 
-    def _weigh(self, before: Tokens, words: list[Tokens], greedy: bool) -> NDArray[np.float64]:
+    def _read_aloud(self, tokens: Tokens, reading: Passage) -> Answering[str]:
+        written = yield from self._write(tokens + self._split_continuation(reading.lead), reading.tokens, reading.until)
+        return _before(reading.until, self._text(written))
+
+    def _write(self, before: Tokens, max_tokens: int, until: str | None = None) -> Answering[Tokens]:
+        """Return the tokens that the model writes, up to the first that completes the text `until`.
+
+        Decoding is greedy, so a prompt always gives the same text.
+        """
+        written: Tokens = []
+        while len(written) < max_tokens and not (until and until in self._text(written).lstrip()):
+            token = int((yield before + written).argmax())
+            if llama_cpp.llama_vocab_is_eog(self._vocabulary, token):
+                break
+            written.append(token)
+        return written
+
+    def _weigh(self, before: Tokens, words: list[Tokens], greedy: bool) -> Answering[NDArray[np.float64]]:
         """Return each word's probability, given that one of the words follows the tokens `before`.
 
         The words form a tree of tokens, and the model is evaluated only where that tree branches.
         """
         if len(words) == 1 or not any(words):
             return np.full(len(words), 1 / len(words))
-        shared = _common_prefix(words)
-        logits = self.logits_after(before + shared).astype(np.float64)
+        shared = common_prefix(words)
+        logits = (yield before + shared).astype(np.float64)
         likelihoods = np.exp(logits - logits.max())
         branches: dict[int | None, list[int]] = defaultdict(list)
         for place, word in enumerate(words):
@@ -139,32 +171,30 @@ class Context:
         for (token, places), share in zip(branches.items(), shares / shares.sum(), strict=True):
             if share:
                 rests = [words[place][len(shared) + 1 :] for place in places]
-                weights[places] = share * self._weigh([*before, *shared, token or 0], rests, greedy)
+                weights[places] = share * (yield from self._weigh([*before, *shared, token or 0], rests, greedy))
         return weights
 
-    def write(self, prompt: Prompt, max_tokens: int, at_once: int, one_line: bool) -> Iterator[Said | None]:
-        """Write free text, and yield it as it grows. None is yielded while the prompt is still being read.
+    def stream(self, prompt: Prompt, max_tokens: int, at_once: int) -> Iterator[Said | None]:
+        """Write a line of text, and yield it as it grows. None is yielded while the prompt is still being read.
 
-        Decoding is greedy, so a prompt always gives the same text. If `max_tokens` is 0, only the prompt's head is
-        read.
+        If `max_tokens` is 0, only the prompt's head is read.
         """
-        yield from self._load_head(prompt, at_once)
-        tokens = self._tokens(prompt)
-        written = b""
+        [tokens] = self._prepare([prompt], max_tokens)
+        yield from self._slots.share(self._head[1], 1, at_once)
         asked = len(tokens)
-        for _ in range(max_tokens):
-            yield from self._evaluate(tokens, at_once)
-            token = int(self.logits_after(tokens).argmax())
-            piece = self.llm.detokenize([token])
-            ends_line = one_line and b"\n" in piece and written.strip()
-            if llama_cpp.llama_vocab_is_eog(self._vocabulary, token) or ends_line:
-                break
-            tokens = [*tokens, token]
-            written += piece
-            yield Said(written.decode(errors="ignore"), None, asked, len(tokens) - asked, done=False)
-        yield Said(written.decode(errors="replace"), None, asked, len(tokens) - asked)
+        if max_tokens:
+            yield from self._slots.catch_up(0, tokens[:-1], at_once)
+        writing = self._write(tokens, max_tokens, "\n")
+        try:
+            tokens = next(writing)
+            while True:
+                tokens = writing.send(self.logits_after(tokens))
+                yield Said(self._text(tokens[asked:], errors="ignore"), None, asked, len(tokens) - asked, done=False)
+        except StopIteration as finished:
+            yield Said(_before("\n", self._text(finished.value)), None, asked, len(finished.value))
 
 
-def _common_prefix(sequences: list[Tokens]) -> Tokens:
-    """Return the tokens with which all the sequences start."""
-    return [column[0] for column in takewhile(lambda column: len(set(column)) == 1, zip(*sequences, strict=False))]
+def _before(stop: str, text: str) -> str:
+    """Return a text up to the first `stop` that follows its first word."""
+    start = len(text) - len(text.lstrip())
+    return text[:start] + text[start:].partition(stop)[0].rstrip()

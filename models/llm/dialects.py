@@ -31,6 +31,7 @@ class Completion(NamedTuple):
     cut: bool  # whether the answer stopped at the limit on tokens
     prompt_tokens: int
     answer_tokens: int
+    reading: str = ""  # once it has been taken out of `text`
 
 
 class Piece(NamedTuple):

@@ -8,10 +8,26 @@ from typing import Any
 
 from msgspec import structs
 
-from .protocol import Chat, Field
+from .protocol import Chat, Field, Passage
 
 # For each field, the probability of each of its words.
 Rows = tuple[tuple[float, ...], ...]
+
+
+# A grammar limits a reading in characters, and this many are allowed for each token.
+CHARACTERS_A_TOKEN = 3
+# llama.cpp refuses a grammar that repeats anything more often than this.
+MOST_REPEATS = 1900
+
+
+def split_reading(text: str, passage: Passage, fields: Sequence[Field]) -> tuple[str, str]:
+    """Return the reading with which an answer starts, and the rest, from where it last gives the first field's lead.
+
+    If it never gives that lead, the whole answer is its reading, and the rest is empty.
+    """
+    leads = list(re.finditer(re.escape(fields[0].lead.strip()), text, re.IGNORECASE))
+    end = leads[-1].start() if leads else len(text)
+    return text[:end].strip().removeprefix(passage.lead.strip()).strip(), text[end:]
 
 
 def read_form(text: str, fields: Sequence[Field]) -> list[int]:
@@ -39,12 +55,16 @@ def certain_of(chosen: Sequence[int], fields: Sequence[Field]) -> Rows | None:
     return tuple(tuple(float(place == word) for place in range(len(field.words))) for field, word in pairs)
 
 
-def grammar(fields: Sequence[Field]) -> str:
-    """Return the form in llama.cpp's notation, GBNF."""
+def grammar(fields: Sequence[Field], passage: Passage | None = None) -> str:
+    """Return the form in llama.cpp's notation, GBNF. It holds a reading to one line."""
+    reading = ""
+    if passage:
+        length = min(CHARACTERS_A_TOKEN * passage.tokens, MOST_REPEATS)
+        reading = f"{json.dumps(passage.lead, ensure_ascii=False)} [^\\n]{{1,{length}}} "
     choices = (
         " | ".join(json.dumps(field.lead + word, ensure_ascii=False) for word in field.words) for field in fields
     )
-    return "root ::= " + " ".join(f"({choice})" for choice in choices)
+    return f"root ::= {reading}" + " ".join(f"({choice})" for choice in choices)
 
 
 def schema(fields: Sequence[Field], settled: Sequence[int]) -> dict[str, Any]:
@@ -56,11 +76,12 @@ def schema(fields: Sequence[Field], settled: Sequence[int]) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": list(allowed), "additionalProperties": False}
 
 
-def with_examples_in_json(chat: Chat, fields: Sequence[Field]) -> Chat:
+def with_examples_in_json(chat: Chat, fields: Sequence[Field], passage: Passage | None = None) -> Chat:
     """Rewrite the examples' answers as JSON. A model answers at random in a form that its examples never showed."""
 
     def in_json(answer: str) -> str:
-        pairs = zip(fields, read_form(answer, fields), strict=False)
+        choice = split_reading(answer, passage, fields)[1] if passage else answer
+        pairs = zip(fields, read_form(choice, fields), strict=False)
         return json.dumps({field.name: field.words[word].strip() for field, word in pairs}, ensure_ascii=False)
 
     turns = tuple((role, in_json(text) if role == "assistant" else text) for role, text in chat.turns)

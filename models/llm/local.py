@@ -9,7 +9,7 @@ import msgspec
 from msgspec import structs
 
 from ..subprocesses import Died, Subprocess
-from .messages import Decide, Failed, Load, Prompt, RationaleSoFar, Ready, Reply, Request, WriteRationale
+from .messages import Decide, Decided, Failed, Load, Prompt, RationaleSoFar, Ready, Reply, Request, WriteRationale
 from .protocol import Ask, Chat, ModelError, Said, Transcript, Write
 from .thinking import after_thoughts, no_room_to_answer, no_room_to_write
 
@@ -124,11 +124,15 @@ class LocalModel:
         prompt = self._prompt(chat)
         return Transcript(prompt.head, prompt.body + prompt.tail)
 
-    def ask(self, request: Ask) -> Said:
-        decide = Decide(self._prompt(request.chat), request.fields, request.reader, request.max_tokens)
-        said = self._worker.call(decide, Said)
+    def ask(self, requests: Sequence[Ask]) -> list[Said]:
+        first = requests[0]
+        prompts = tuple(self._prompt(request.chat) for request in requests)
+        decide = Decide(prompts, first.fields, first.reader, first.max_tokens, first.reading)
+        return [self._without_thoughts(said, first.max_tokens) for said in self._worker.call(decide, Decided).answers]
+
+    def _without_thoughts(self, said: Said, max_tokens: int) -> Said:
         if (answer := after_thoughts(said.text)) is None:
-            raise no_room_to_answer(self.name, request.max_tokens)
+            raise no_room_to_answer(self.name, max_tokens)
         return structs.replace(said, text=answer)
 
     def start_writing(self, request: Write) -> None:

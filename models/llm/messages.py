@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from .protocol import Field, Reader, Said
+from .protocol import Field, Passage, Reader, Said
 
 
 class Prompt(Struct, frozen=True):
@@ -27,12 +27,13 @@ class Load(Struct, frozen=True):
 
 
 class Decide(Struct, frozen=True, tag=True):
-    """Asks for an answer that fills the fields. The reply is a `Said`."""
+    """Asks for an answer that fills the fields, to each of some prompts with one head. The reply is a `Decided`."""
 
-    prompt: Prompt
+    prompts: tuple[Prompt, ...]
     fields: tuple[Field, ...]
     reader: Reader
     max_tokens: int
+    reading: Passage | None = None
 
 
 class WriteRationale(Struct, frozen=True, tag=True):
@@ -57,6 +58,10 @@ class Ready(Struct, frozen=True, tag=True):
     adds_bos: bool  # the file asks for every prompt to start with `bos_token`
 
 
+class Decided(Struct, frozen=True, tag=True):
+    answers: list[Said]
+
+
 class RationaleSoFar(Struct, frozen=True, tag=True):
     so_far: Said
 
@@ -71,4 +76,4 @@ class Failed(Struct, frozen=True, tag=True):
 
 
 Request = Decide | WriteRationale | Probe
-Reply = Ready | Said | RationaleSoFar | Probed | Failed
+Reply = Ready | Decided | RationaleSoFar | Probed | Failed

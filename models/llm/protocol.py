@@ -1,5 +1,6 @@
 """What a language model is asked and what it answers, wherever it runs."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
@@ -31,13 +32,27 @@ class Field(Struct, frozen=True):
     words: tuple[str, ...]
 
 
+class Passage(Struct, frozen=True):
+    """The model's own words before it chooses. They follow `lead`, and end at `until` or after so many `tokens`."""
+
+    lead: str
+    until: str
+    tokens: int
+
+
 class Ask(Struct, frozen=True, tag=True):
-    """Asks the model to fill some fields. Each field is read after the likeliest words of those before it."""
+    """Asks the model to fill some fields. Each is read after its reading, and the likeliest words of those before."""
 
     chat: Chat
     fields: tuple[Field, ...]
     reader: Reader
     max_tokens: int
+    reading: Passage | None = None
+
+    @property
+    def all_tokens(self) -> int:
+        """The limit on the reading and the choice together."""
+        return self.max_tokens + (self.reading.tokens if self.reading else 0)
 
 
 class Write(Struct, frozen=True, tag=True):
@@ -59,6 +74,7 @@ class Said(Struct, frozen=True, tag=True):
     answer_tokens: int = 0
     done: bool = True
     seconds: float = 0.0  # how long the model took, even if this answer now comes from the cache
+    reading: str = ""  # what it wrote before `text`, if it was asked for a reading
 
 
 class Transcript(NamedTuple):
@@ -66,6 +82,12 @@ class Transcript(NamedTuple):
 
     head: str
     rest: str
+
+
+def transcript_of(chat: Chat) -> Transcript:
+    """Return a chat's messages as plain text, for a back end that applies no chat template here."""
+    turns = "".join(f"[{role}]\n{text}\n" for role, text in chat.turns)
+    return Transcript(f"{turns}[user]\n{chat.preamble}", chat.question)
 
 
 class Backend(Protocol):
@@ -78,8 +100,8 @@ class Backend(Protocol):
     def transcribe(self, chat: Chat) -> Transcript:
         """Return the prompt that the model gets for this chat."""
 
-    def ask(self, request: Ask) -> Said:
-        """Put a question to the model, and wait for its answer."""
+    def ask(self, requests: Sequence[Ask]) -> list[Said]:
+        """Put some questions to the model at once, and wait for its answers. They differ only in `chat.question`."""
 
     def start_writing(self, request: Write) -> None:
         """Ask for a text, and return at once. Only one text is written at a time."""

@@ -2,17 +2,20 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import closing
+from functools import partial
 from urllib.parse import urlsplit
+
+from msgspec import structs
 
 from ..settings import LLMSettings
 from . import background, forms
 from .connection import Connection
 from .dialects import Checksum, Completion, dialect_of
 from .logprobs import read_fields, tokens_of_answer
-from .protocol import Ask, Chat, ModelError, Said, Transcript, Write
+from .protocol import Ask, Chat, ModelError, Said, Transcript, Write, transcript_of
 from .thinking import after_thoughts, no_room_to_answer, no_room_to_write
 
 # Room for the names, quotes and white space of an answer in JSON.
@@ -28,7 +31,7 @@ class ServerModel:
         self._waiting = waiting
         self._writing: Future[None] | None = None
         self._written: list[Said] = []
-        background.wait_for(lambda: self._identify(urlsplit(settings.model).fragment, checksum), waiting)
+        background.wait_for([partial(self._identify, urlsplit(settings.model).fragment, checksum)], waiting)
 
     def _identify(self, wanted: str, checksum: Checksum) -> None:
         """Find the model on the server, and set its dialect, name and hashes."""
@@ -46,24 +49,38 @@ class ServerModel:
 
     def transcribe(self, chat: Chat) -> Transcript:
         """Return the messages that the server is sent. It applies the chat template itself."""
-        turns = "".join(f"[{role}]\n{text}\n" for role, text in chat.turns)
-        return Transcript(f"{turns}[user]\n{chat.preamble}", chat.question)
+        return transcript_of(chat)
 
-    def ask(self, request: Ask) -> Said:
-        return background.wait_for(lambda: self._ask(request), self._waiting)
+    def ask(self, requests: Sequence[Ask]) -> list[Said]:
+        return background.wait_for((partial(self._ask, request) for request in requests), self._waiting)
 
     def _ask(self, request: Ask) -> Said:
         """Let the model answer freely, and constrain it only if its answer does not have the form of the examples."""
         with self._connection.explained():
-            free = self._dialect.complete(request.chat, request.max_tokens, logprobs=request.reader != "text")
-            completion = self._without_thoughts(free, request)
+            free = self._dialect.complete(request.chat, request.all_tokens, logprobs=request.reader != "text")
+            completion = self._choice_in(free, request)
             rows = None
             if request.reader == "logits":
                 completion, rows = self._weigh(completion, request)
             elif request.reader == "constrained":
                 completion, rows = self._constrain(completion, request)
             self._require_same_model()
-        return Said(self._connection.scrub(completion.text), rows, completion.prompt_tokens, completion.answer_tokens)
+        text, reading = map(self._connection.scrub, (completion.text, completion.reading))
+        return Said(text, rows, completion.prompt_tokens, completion.answer_tokens, reading=reading)
+
+    def _choice_in(self, completion: Completion, request: Ask) -> Completion:
+        """Return the completion with only its choice as its text, and any reading set apart.
+
+        An answer that ends without the choice's lead is searched for a choice as a whole, unless it was cut short.
+        """
+        completion = self._without_thoughts(completion, request)
+        if not request.reading:
+            return completion
+        reading, choice = forms.split_reading(completion.text, request.reading, request.fields)
+        if not choice and not completion.cut:
+            choice = reading
+        tokens = tokens_of_answer(completion.tokens, choice) if choice else []
+        return completion._replace(text=choice, tokens=tokens, reading=reading)
 
     def _without_thoughts(self, completion: Completion, request: Ask) -> Completion:
         """Return the completion without the model's thoughts. Raise if they left no room for an answer."""
@@ -102,16 +119,19 @@ class ServerModel:
         elif rows := _probabilities(completion, request):
             chosen = [row.index(max(row)) for row in rows]
         else:
-            chat = forms.with_examples_in_json(request.chat, fields)
+            chat = forms.with_examples_in_json(request.chat, fields, request.reading)
+            if completion.reading:  # the choice must still follow from what the model has written
+                chat = structs.replace(chat, question=f"{chat.question}\n{completion.reading}")
             room = request.max_tokens + JSON_TOKENS
-            completion = self._dialect.complete_in_json(chat, room, forms.schema(fields, settled=chosen))
+            in_json = self._dialect.complete_in_json(chat, room, forms.schema(fields, settled=chosen))
+            completion = in_json._replace(reading=completion.reading)
             chosen = forms.read_json(after_thoughts(completion.text) or "", fields)
         return completion, forms.certain_of(chosen, fields)
 
     def _follow_grammar(self, request: Ask) -> Completion:
-        grammar = forms.grammar(request.fields)
-        completion = self._dialect.complete(request.chat, request.max_tokens, logprobs=True, grammar=grammar)
-        return self._without_thoughts(completion, request)
+        grammar = forms.grammar(request.fields, request.reading)
+        completion = self._dialect.complete(request.chat, request.all_tokens, logprobs=True, grammar=grammar)
+        return self._choice_in(completion, request)
 
     def start_writing(self, request: Write) -> None:
         written: list[Said] = []

@@ -11,7 +11,19 @@ import psutil
 
 from ..cores import WINDOW_SECONDS, FreeCores, usable_cores
 from .context import Context
-from .messages import Decide, Failed, Load, Probe, Probed, RationaleSoFar, Ready, Reply, Request, WriteRationale
+from .messages import (
+    Decide,
+    Decided,
+    Failed,
+    Load,
+    Probe,
+    Probed,
+    RationaleSoFar,
+    Ready,
+    Reply,
+    Request,
+    WriteRationale,
+)
 from .protocol import ModelError, Said
 
 # A rationale's prompt is read this many tokens at a time, so that a question for training never waits long.
@@ -55,14 +67,10 @@ class Worker:
         if isinstance(request, Probe):
             tokens = context.split(request.text)
             return Probed(tokens, context.logits_after(tokens).tolist())
-        if request.reader != "text":
-            return context.choose(request.prompt, request.fields, greedy=request.reader == "constrained")
-        *_, said = context.write(request.prompt, request.max_tokens, self._load.context, one_line=False)
-        assert said
-        return said
+        return Decided(context.answer(request))
 
     def write_rationale(self, request: WriteRationale) -> Iterator[Said | None]:
-        return self._writer.write(request.prompt, request.max_tokens, SLICE, one_line=True)
+        return self._writer.stream(request.prompt, request.max_tokens, SLICE)
 
 
 def serve(connection: Connection, load: Load) -> None:

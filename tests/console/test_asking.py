@@ -1,7 +1,7 @@
 """The console's keys that show the LLM's prompt and LIME's weights."""
 
 from pilot import drive
-from support import finished_run
+from support import PER_HOST, finished_run
 
 from watchfloor.console.app import Console
 from watchfloor.engine.analysis.explanation import Explainer
@@ -9,7 +9,7 @@ from watchfloor.engine.store.records import Position
 
 
 async def test_p_shows_the_recorded_answer_and_x_the_strongest_feature():
-    run, position = finished_run(changes={"teacher": "llm", "episodes": 8, "game.steps": 4}), Position(1, 3)
+    run, position = finished_run(changes=PER_HOST | {"teacher": "llm", "episodes": 8, "game.steps": 4}), Position(1, 3)
     [call], why = run.exchanges(position), Explainer(run.name).step(position)
     app = Console(run, replay=True)
     async with app.run_test(size=(160, 48)) as pilot:

@@ -5,6 +5,7 @@ from typing import Any
 
 from ....models.settings import LLMSettings
 from ...config.loading import dotted
+from ...config.players import kind_of
 from ...config.spec import RunSpec
 from ...games.cage2 import as_cage2
 from ...protocols import Game
@@ -12,9 +13,15 @@ from ...protocols import Game
 
 def require_used_by_llm(specs: Iterable[RunSpec], game: Game, changes: Mapping[str, Any]) -> None:
     """Where a language model plays or advises, refuse the settings that its prompt, reader or server would not use."""
-    contenders = list(dict.fromkeys(spec.llm for spec in specs if "llm" in spec.bases))
     keys = [key for key, _ in dotted(changes) if key.startswith("llm.")]
-    if contenders and (keys or contenders != [LLMSettings()]):
-        from .settings import require_honoured  # it imports Jinja, which the usual run need not wait for
+    players = {(name, spec.llm): None for spec in specs for name in spec.bases if kind_of(name) == "llm"}
+    if not players or not (keys or any(settings != LLMSettings() for _, settings in players)):
+        return
+    from .settings import require_honoured, require_honoured_by_lookup  # it imports Jinja, which takes time
 
-        require_honoured(as_cage2(game, "The language model"), contenders, keys)
+    cage2 = as_cage2(game, "The language model")
+    if contenders := [settings for name, settings in players if name == "llm"]:
+        require_honoured(cage2, contenders, keys)
+    else:
+        for _, settings in players:
+            require_honoured_by_lookup(cage2, settings, keys)

@@ -1,39 +1,24 @@
-"""The language model as an agent or a teacher. Each distinct question is asked once, and logged."""
+"""The language model as an agent or a teacher, and `lookup`, which is its control."""
 
-import hashlib
-import json
-from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ....models.llm.client import Answer, LanguageModel
+from ....models.llm.client import LanguageModel
 from ....models.llm.fetch import Progress
-from ....models.llm.forms import certain_of
-from ....models.llm.protocol import Ask, Chat, Field, Said, Write
+from ....models.llm.lookup import Lookup
 from ....models.settings import LLMSettings
-from ....prompts.advice import host_odds, network_odds
+from ....prompts.advice import HostPrompt, LogPrompt, NetworkPrompt, expected_level
 from ....prompts.chat import apply_chat_template
-from ....prompts.reading import Nearness, read_text
 from ... import paths
 from ...games.cage2 import BlueView, Cage2
 from ...protocols import NOTHING, View
 from ...store.records import NO_ATTACHMENTS, Attachments, LLMCall, Reason
 from ..agent import Agent, Assessment
-from .briefing import SITUATIONS, Briefing, blaming_the_file
-
-RATIONALE_TOKENS = 60
-
-Rows = Sequence[Sequence[float]]
-
-
-class _Reading(NamedTuple):
-    """What was made of the model's answer to one question. `key` is the question's hash."""
-
-    key: int
-    rows: Rows | None  # a probability for each word of each blank, if the answer could be read
+from ..given_evidence import require_evidence
+from .afterword import Afterword
+from .briefing import Briefing, blaming_the_file
+from .interview import Interview
 
 
 class LLMAgent(Agent):
@@ -45,159 +30,110 @@ class LLMAgent(Agent):
         self, game: Cage2, settings: LLMSettings, progress: Progress, attachments: Attachments = NO_ATTACHMENTS
     ) -> None:
         super().__init__(game)
-        self._settings = settings
-        self._progress = progress
+        self._temperature = settings.temperature
         self.briefing = Briefing(game, settings, attachments)
-        self._prompt = prompt = self.briefing.prompt
-        self._fields = tuple(Field(blank.name, blank.lead, blank.words) for blank in prompt.blanks)
-        self.remembers = prompt.scope == "network" or "Decoy" in prompt.kinds
-        self.deliberates = prompt.scope == "network"
-        self.llm = LanguageModel(settings, paths.cache(), apply_chat_template, progress)
-        self.llm_identity = self.llm.backend.name, self.llm.backend.sha256
-        self.former_sha256 = self.llm.backend.former_sha256
-        self._asked: dict[int, _Reading] = {}
-        # For a prompt about one host: each situation's log-odds, and its question's key, or 0 until it is asked.
-        self._odds = np.zeros((np.prod(SITUATIONS), len(prompt.kinds)))
+        prompt, rationale = self.briefing.prompt, self.briefing.rationale
+        self.remembers = prompt.scope != "host" or "Decoy" in prompt.kinds
+        self.needs_past = self.deliberates = prompt.scope == "network"
+        self.reads_evidence = prompt.reading_tokens > 0
+        self.llm = self._connect(settings, progress)
+        self.interview = Interview(self.llm, prompt, settings, self.calls, progress)
+        self._afterword = rationale and Afterword(self.llm, rationale, self.calls)
+        # For a prompt about one host: each situation's log-odds and urgency, and its question's key once it is asked.
+        self._odds = np.zeros((self.briefing.situations.count, len(prompt.kinds)))
+        self._urgencies = np.zeros(len(self._odds))
         self._keys = np.zeros(len(self._odds), np.int64)
-        self._writing: tuple[Chat, Answer] | None = None  # the rationale under way, as far as it has got
-        self._queued: Write | None = None  # its request, while that waits for the warm-up to end
-        self._warming_up = False
+
+    def _connect(self, settings: LLMSettings, progress: Progress) -> LanguageModel:
+        llm = LanguageModel.connect(settings, paths.cache(), apply_chat_template, progress)
+        self.llm_identity = llm.backend.name, llm.backend.sha256
+        self.former_sha256 = llm.backend.former_sha256
+        return llm
 
     def assess(self, view: View) -> Assessment:
-        ask = self._by_host if self._prompt.scope == "host" else self._by_network
+        prompt = self.briefing.prompt
+        if self.reads_evidence:
+            require_evidence(view, f"The prompt {prompt.template.origin}")
         with blaming_the_file():
-            return ask(cast(BlueView, view))
+            if isinstance(prompt, NetworkPrompt):
+                return self._by_network(prompt, cast(BlueView, view))
+            return self._by_host(prompt, cast(BlueView, view))
 
-    def _by_host(self, view: BlueView) -> Assessment:
+    def _by_host(self, prompt: LogPrompt | HostPrompt, view: BlueView) -> Assessment:
         """Ask about each situation that a host is in for the first time, and combine the answers over the hosts."""
-        situations = self.briefing.situations(view)
-        for situation in set(situations[self._keys[situations] == 0].tolist()):
-            known = self._ask(self._prompt.question(self.briefing.host(situation)))
-            self._odds[situation] = self._weigh(known, host_odds)
-            self._keys[situation] = known.key
+        situations = self.briefing.situations.of(view)
+        if not self._keys[situations].all():
+            self._learn(prompt, np.unique(situations[self._keys[situations] == 0]).tolist())
         advice = self.briefing.advice(view, self._odds[situations])
-        hosts = self.game.action_hosts[advice.argmax(axis=1)]
-        return Assessment(advice, questions=self._keys[situations[np.arange(len(view)), hosts]])
+        best = advice.argmax(axis=1)
+        hosts = self.game.action_hosts[best]
+        if isinstance(prompt, LogPrompt):  # the reason for doing nothing is the answer on the most urgent host
+            hosts = np.where(best == self.game.idle_action, self._urgencies[situations].argmax(axis=1), hosts)
+        return Assessment(advice, questions=self._keys[situations[np.arange(len(view)), hosts]], subjects=hosts)
 
-    def _by_network(self, view: BlueView) -> Assessment:
+    def _learn(self, prompt: LogPrompt | HostPrompt, situations: list[int]) -> None:
+        """Ask about some new situations. If an answer cannot be read, its situation advises nothing."""
+        known = self.briefing.situations
+        replies = self.interview.ask([prompt.question(known.report(situation)) for situation in situations])
+        for situation, (key, filled, _) in zip(situations, replies, strict=True):
+            possible = ~np.isin(prompt.kinds, known.rules_out(situation))
+            self._odds[situation] = prompt.odds(filled, possible) / self._temperature if filled else -np.inf
+            self._urgencies[situation] = expected_level(filled.get("urgency", ())) if filled else 0
+            self._keys[situation] = key
+
+    def _by_network(self, prompt: NetworkPrompt, view: BlueView) -> Assessment:
         """Ask one question about the whole network for each row."""
-        answers = [self._ask(self._prompt.question(self.briefing.network(view, row))) for row in range(len(view))]
-        odds = np.empty((len(view), self.game.hosts, len(self._prompt.kinds)))
-        for row, known in enumerate(answers):
-            odds[row] = self._weigh(known, network_odds)
-        return Assessment(self.briefing.advice(view, odds), questions=np.array([known.key for known in answers]))
-
-    def _weigh(self, known: _Reading, odds: Callable[..., NDArray[np.float64]]) -> NDArray[np.float64] | float:
-        """Return an answer's log-odds. If it could not be read, they are minus infinity, so it advises nothing."""
-        return -np.inf if known.rows is None else odds(*known.rows, self._settings.temperature)
-
-    def _ask(self, question: str) -> _Reading:
-        """Return the reading of a question's answer. Only the first time is the model asked, and the call logged."""
-        key = _key(question)
-        if key not in self._asked:
-            chat = Chat(self._prompt.turns, self._prompt.preamble, question)
-            request = Ask(chat, self._fields, self._settings.reader, self._settings.max_tokens)
-            answer, reading = self.llm.ask(request, self._read)
-            rows, how = reading or (None, "failed")
-            self._asked[key] = _Reading(key, rows)
-            self._log("advice", chat, answer, how, json.dumps(self._by_name(rows) if rows else None))
-        return self._asked[key]
-
-    def _by_name(self, rows: Rows) -> dict[str, dict[str, float]]:
-        """Return the probabilities by field and by word, as the log keeps them."""
-        return {
-            field.name: dict(zip(map(str.strip, field.words), row, strict=True))
-            for field, row in zip(self._fields, rows, strict=True)
-        }
+        replies = self.interview.ask([prompt.question(self.briefing.network(view, row)) for row in range(len(view))])
+        odds = np.empty((len(view), self.game.hosts, len(prompt.kinds)))
+        for row, reply in enumerate(replies):
+            odds[row] = prompt.odds(reply.filled) / self._temperature if reply.filled else -np.inf
+        return Assessment(self.briefing.advice(view, odds), questions=np.array([reply.key for reply in replies]))
 
     def call_behind(self, assessment: Assessment) -> LLMCall:
         """Return the call behind the first row of an assessment, provided that no log has taken it."""
         assert assessment.questions is not None
         return next(call for call in reversed(self.calls) if call.question == assessment.questions[0])
 
-    def _read(self, said: Said) -> tuple[Rows, str] | None:
-        """Return the probabilities in an answer and how they were read, or None if it cannot be read."""
-        if said.probabilities:
-            return said.probabilities, self._settings.reader
-        # The lambda puts off loading the encoder until an answer needs it.
-        chosen, how = read_text(said.text, self._prompt.blanks, lambda *texts: self._nearness(*texts))
-        rows = certain_of(chosen or (), self._fields)
-        return (rows, how) if rows else None
-
-    @cached_property
-    def _nearness(self) -> Nearness:
-        from ....models.llm.meaning import Meaning
-
-        return Meaning(self._settings.meaning, self._progress).nearness
-
     def get_ready(self) -> None:
-        """Have the model read the rationale's examples now, so that the first rationale starts sooner."""
-        self._warming_up = True
-        self.llm.start_writing(Write(Chat(self.briefing.rationale.turns, "", ""), 0))
+        if self._afterword:
+            self._afterword.warm_up()
 
     def explain(self, action: int, view: View) -> None:
-        """Start writing the rationale for an action. `reason` then gives its text as it grows."""
+        """Give the model's reading as the rationale. If the prompt asks for none, start writing one."""
         kind, host = self.game.actions[action].kind, self.game.actions[action].host
-        if host == NOTHING:
+        if not self._afterword:
+            questions = self.assess(view).questions
+            assert questions is not None
+            self._reason = Reason(self.interview.replies[questions[0]].reading, done=True)
+        elif host == NOTHING:
             self._reason = Reason("The model chose no action, or none that could be read.", done=True)
-            return
-        situation = self.briefing.situations(cast(BlueView, view))[0, host]
-        report = self.briefing.host(situation)
-        prompt = self.briefing.rationale
-        with blaming_the_file():
-            chat = Chat(prompt.turns, "", prompt.question(self.game.scenario.host_names[host], report, kind))
-        self._writing = chat, Answer(Said("", done=False), seconds=0.0, cached=False)
-        self._queued = Write(chat, RATIONALE_TOKENS)
-        self._start_queued()
-
-    def _start_queued(self) -> None:
-        """Send the queued rationale's request once the warm-up is over. The model writes only one text at a time."""
-        self._warming_up = self._warming_up and self.llm.written() is None
-        if self._queued and not self._warming_up:
-            self.llm.start_writing(self._queued)
-            self._queued = None
+        else:
+            summaries = self.briefing.summaries
+            report = summaries.report(summaries.of(cast(BlueView, view))[0, host])
+            with blaming_the_file():
+                self._afterword.start(self.game.host_names[host], report, kind)
 
     def reason(self) -> Reason | None:
-        self._start_queued()
-        if self._writing is None or self._queued or (answer := self.llm.written()) is None:
-            return super().reason()
-        chat, _ = self._writing
-        self._writing = chat, answer
-        if answer.said.done:
-            self._end_rationale()
-        return Reason(answer.said.text.strip(), answer.said.done, _key(chat.question))
+        return (self._afterword and self._afterword.news()) or super().reason()
 
     def close(self) -> None:
-        self._end_rationale()
+        if self._afterword:
+            self._afterword.end()
         self.llm.backend.close()
 
-    def _end_rationale(self) -> None:
-        """Log the rationale under way, whether or not it is finished."""
-        if self._writing:
-            chat, answer = self._writing
-            self._writing = None
-            self._log("rationale", chat, answer, None, answer.said.text)
 
-    def _log(self, purpose: str, chat: Chat, answer: Answer, how: str | None, read: str) -> None:
-        said = answer.said
-        prompt = self.llm.backend.transcribe(chat)
-        call = LLMCall(
-            purpose=purpose,
-            question=_key(chat.question),
-            head=prompt.head,
-            rest=prompt.rest,
-            raw=said.text,
-            answer=read,
-            read_by=how,
-            seconds=answer.seconds,
-            cached=answer.cached,
-            model_seconds=said.seconds,
-            prompt_tokens=said.prompt_tokens,
-            answer_tokens=said.answer_tokens,
-        )
-        self.calls.append(call)
+class LookupAgent(LLMAgent):
+    """Plays as the language model would if it copied the answer of its prompt's nearest worked example."""
 
+    def _connect(self, settings: LLMSettings, progress: Progress) -> LanguageModel:
+        self.briefing.require_examples()
+        return LanguageModel(Lookup(), batch=settings.batch)
 
-def _key(question: str) -> int:
-    """Return a hash of a question, which is never zero and fits an SQLite integer."""
-    return int.from_bytes(hashlib.sha256(question.encode()).digest()[:8]) >> 1 | 1
+    def get_ready(self) -> None:
+        """A lookup writes nothing, so it has nothing to warm up."""
+
+    def explain(self, action: int, view: View) -> None:
+        if self._afterword:
+            self._reason = Reason("This is the answer of the prompt's nearest worked example.", done=True)
+        else:
+            super().explain(action, view)

@@ -36,13 +36,22 @@ def require_honoured(game: Cage2, contenders: Sequence[LLMSettings], given: Coll
     _refuse_unused(contenders[0], by_all, given)
 
 
+def require_honoured_by_lookup(game: Cage2, settings: LLMSettings, given: Collection[str] = ()) -> None:
+    """Refuse a setting that only a model would use, and a prompt in which there is nothing to look up."""
+    Briefing(game, settings).require_examples()
+    about_the_model = (key for key in LLMSettings.__struct_fields__ if key not in ("prompt", "temperature"))
+    _refuse_unused(settings, dict.fromkeys(about_the_model, "lookup asks no model. Leave it out"), given)
+
+
 def require_honoured_in_proposals(settings: LLMSettings, given: Collection[str] = ()) -> None:
     """Refuse a setting that would have no effect on the trees that a model proposes for `evolve`."""
     if settings.reader == "text":
         raise InputError(
             "llm.reader=text: free text cannot be held to the grammar of trees. Use llm.reader=logits or constrained."
         )
-    unused = dict.fromkeys(("prompt", "rationale", "state", "meaning", "temperature"), _IN_PROPOSALS)
+    unused = dict.fromkeys(
+        ("prompt", "rationale", "state", "meaning", "temperature", "reading_tokens", "batch"), _IN_PROPOSALS
+    )
     _refuse_unused(settings, unused | _unused_by_model(settings), given)
 
 
@@ -67,6 +76,13 @@ def _unused_by_teacher(game: Cage2, settings: LLMSettings) -> Unused:
         unused["state"] = (
             f"the prompt {settings.prompt} does not give the state in two forms. Leave it out, or use --prompt standard"
         )
+    if briefing.prompt.reading_tokens:
+        unused["rationale"] = (
+            f"the rationale of the prompt {settings.prompt} is the reading that the model writes before it chooses. "
+            "Leave it out, or use --prompt per-host"
+        )
+    else:
+        unused["reading_tokens"] = f"the prompt {settings.prompt} asks for no reading. Leave it out"
     # A server's answer that strays from the form is read as free text, whatever the reader.
     if settings.reader != "text" and not settings.is_server:
         unused["meaning"] = "only free text is read by its meaning. Leave it out, or set llm.reader=text"

@@ -36,7 +36,7 @@ class Proposer:
         self._settings = settings
         conditions, actions = vocabulary(game, evidence)
         self._slots = conditions, [group for group in HOST_GROUPS if group in self._words], actions
-        self._llm = LanguageModel(settings, paths.cache(), apply_chat_template, progress)
+        self._llm = LanguageModel.connect(settings, paths.cache(), apply_chat_template, progress)
         self.close = self._llm.backend.close
 
     def rule(self, before: list[Node], rng: np.random.Generator) -> Node:
@@ -48,7 +48,7 @@ class Proposer:
             field = Field("word", "", tuple(self._words[word] for word in offered))
             chat = Chat(turns, "", self._template.call("question", shown, chosen, offered))
             request = Ask(chat, (field,), self._settings.reader, self._settings.max_tokens)
-            answer, rows = self._llm.ask(request, lambda said: said.probabilities)
+            [(answer, rows)] = self._llm.ask([request], lambda said: said.probabilities)
             if rows is None:
                 raise ModelError(
                     f"The model answered '{answer.said.text[:60]}', which is none of the words on offer. "

@@ -4,6 +4,7 @@ Other packages use the names below, `planner` and `inspection`. The kernel and i
 """
 
 from .game import MAX_STEPS, TITLES, Cage2, Rules, as_cage2
+from .log_lines import ENTRIES, standing_entries
 from .rules import RulesTeacher
 from .scenario import Scenario
 from .scenarios import load_scenario
@@ -11,6 +12,7 @@ from .terms import EXPLOITS
 from .view import BlueView, by_host, from_hosts
 
 __all__ = [
+    "ENTRIES",
     "EXPLOITS",
     "MAX_STEPS",
     "TITLES",
@@ -23,4 +25,5 @@ __all__ = [
     "by_host",
     "from_hosts",
     "load_scenario",
+    "standing_entries",
 ]

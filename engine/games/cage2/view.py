@@ -26,6 +26,12 @@ class BlueView(View):
         """Return a view of these observations alone, with no past."""
         return cls(game, TimeStep.of(observations))
 
+    @classmethod
+    def at_start(cls, game: "Cage2") -> Self:
+        """Return the view of one row at the start of an episode, when nothing has been recorded."""
+        evidence = np.zeros((1, game.hosts, len(game.evidence_fields)), np.uint8)
+        return cls(game, TimeStep.of(np.zeros((1, game.observation_size), game.observation_type), evidence=evidence))
+
     @property
     def memory(self) -> Array:
         if self._memory is None:

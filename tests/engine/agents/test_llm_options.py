@@ -20,14 +20,16 @@ SERVER = "http://127.0.0.1:8080"
     ("settings", "refusal"),
     [
         ({"model": SERVER, "threads": 2}, "llm.threads .* --threads"),
-        ({"model": SERVER, "context": 4096}, "llm.context .* OLLAMA_CONTEXT_LENGTH"),
+        ({"model": SERVER, "context": 8192}, "llm.context .* OLLAMA_CONTEXT_LENGTH"),
         ({"model": SERVER, "gpu_layers": -1}, "llm.gpu_layers .* --gpu-layers"),
         ({"model": SERVER, "reuse_prefix": False}, "llm.reuse_prefix .* a server decides"),
         ({"retries": 0}, "llm.retries .* only a server"),
         ({"state": "json"}, "llm.state .* --prompt standard"),
         ({"meaning": "bertscore"}, "llm.meaning .* llm.reader=text"),
         ({"prompt": "standard", "reader": "constrained", "temperature": 1}, "llm.temperature .* llm.reader=logits"),
-        ({"max_tokens": 3}, "llm.max_tokens = 3: .* 7 or more"),
+        ({"rationale": "mine.jinja"}, "llm.rationale .* --prompt per-host"),
+        ({"prompt": "per-host", "reading_tokens": 9}, "llm.reading_tokens .* no reading"),
+        ({"prompt": "per-host", "max_tokens": 3}, "llm.max_tokens = 3: .* 7 or more"),
     ],
 )
 def test_a_setting_with_no_effect_is_refused(settings, refusal):
@@ -58,6 +60,8 @@ def test_a_default_is_refused_only_if_it_was_typed_and_a_setting_only_if_no_cont
         ("teacher bench --reader text --set llm.reader=logits", "--reader takes its place"),
         ("teacher bench --episodes 0 --set game.steps=10", "no episode is played"),
         ("teacher bench --set llm.retries=1", "llm.retries would have no effect"),
+        ("evaluate lookup --model other.gguf", "lookup asks no model"),
+        ("evaluate lookup --prompt standard", "the prompt standard has none"),
         ("evolve --llm first --jobs 1 --set llm.reader=text", "Use llm.reader=logits or constrained"),
         ("evolve --llm first --jobs 1 --set llm.prompt=standard", "llm.prompt would have no effect"),
     ],

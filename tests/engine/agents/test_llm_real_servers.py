@@ -11,20 +11,20 @@ import gguf
 import numpy as np
 import psutil
 import pytest
-from support import SMALLEST, cli, finished_run, free_port, query, wait_for
+from support import PER_HOST, SMALLER, SMALLEST, cli, finished_run, free_port, query, wait_for
 
 from watchfloor.engine import paths
 from watchfloor.engine.agents.loading import make_agent
 from watchfloor.engine.games.cage2 import BlueView, Cage2, load_scenario
 from watchfloor.models.llm.client import LanguageModel, model_hash
 from watchfloor.models.llm.fetch import obtain
-from watchfloor.models.llm.protocol import Ask, Chat, Field, ModelError
+from watchfloor.models.llm.protocol import Ask, Chat, Field, ModelError, Passage
 from watchfloor.models.settings import LLMSettings
 from watchfloor.prompts.chat import apply_chat_template
 
 GAME = Cage2(load_scenario(), "thesis")
 QUIET = BlueView.of(GAME, np.zeros((1, 54), np.float32))
-# The default model, dressed as a thinking one: unless it is told not to, it starts inside a thought that never ends.
+# A small model, dressed as a thinking one: unless it is told not to, it starts inside a thought that never ends.
 JINJA_THAT_THINKS = r"""
 {%- for message in messages %}{{ '<|im_start|>' + message.role + '\n' }}
 {%- if message.reasoning_content %}{{ '<think>\n' + message.reasoning_content + '\n</think>\n' }}{% endif %}
@@ -97,7 +97,7 @@ def llama_server(folder, *options):
 def thinking_llama_server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("llama-server")
     (template := folder / "thinks.jinja").write_text(JINJA_THAT_THINKS)
-    model = file_of(LLMSettings().model)
+    model = file_of(SMALLER)
     with llama_server(folder, "--model", model, "--ctx-size", 1024, "--chat-template-file", template) as url:
         yield url
 
@@ -121,7 +121,7 @@ def ollama(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def thinking_ollama(ollama):
-    return ollama("thinker", file_of(LLMSettings().model), GO_THAT_THINKS, "PARAMETER num_ctx 1024")
+    return ollama("thinker", file_of(SMALLER), GO_THAT_THINKS, "PARAMETER num_ctx 1024")
 
 
 @pytest.fixture(params=["thinking_llama_server", "thinking_ollama"])
@@ -150,31 +150,47 @@ def test_the_servers_think_unless_they_are_told_not_to(server):
 
 @pytest.mark.parametrize("reader", ["logits", "constrained"])
 def test_a_thinking_model_on_a_server_scores_what_it_scores_locally(server, reader):
-    changes = {"agent": "llm", "teacher": "none", "episodes": 32, "llm.model": server, "llm.reader": reader}
+    changes = PER_HOST | {"agent": "llm", "teacher": "none", "episodes": 32, "llm.model": server, "llm.reader": reader}
     run = finished_run(changes=changes)
     assert query(run, "SELECT DISTINCT read_by, cached FROM llm_calls") == [(reader, 0)]
     assert run.curve().normalised_return.mean() >= 71  # locally 74.2
 
 
 def test_a_model_that_strays_from_the_form_is_held_to_it(server):
-    model = LanguageModel(LLMSettings(server, cache=False), paths.cache(), apply_chat_template, quietly)
+    model = LanguageModel.connect(LLMSettings(server, cache=False), paths.cache(), apply_chat_template, quietly)
     with closing(model.backend):
-        assert "capital" in model.backend.ask(Ask(CAPITAL, CITIES, "text", 4)).text
-        assert model.backend.ask(Ask(CAPITAL, CITIES, "constrained", 8)).probabilities == ((0, 1, 0),)
+        assert "capital" in model.backend.ask([Ask(CAPITAL, CITIES, "text", 4)])[0].text
+        assert model.backend.ask([Ask(CAPITAL, CITIES, "constrained", 8)])[0].probabilities == ((0, 1, 0),)
+
+
+def test_a_server_writes_its_reading_and_then_chooses(server):
+    with closing(make_agent("llm", GAME, LLMSettings(server, cache=False))) as teacher:
+        teacher.advise(BlueView.at_start(GAME))
+    assert [call.read_by for call in teacher.calls] == ["logits"] * 2
+    assert all(len(call.reading.split()) > 3 and "Intruder inside" not in call.reading for call in teacher.calls)
+
+
+def test_a_grammar_holds_a_reading_to_its_place_before_the_choice(thinking_llama_server):
+    settings = LLMSettings(thinking_llama_server, cache=False)
+    model = LanguageModel.connect(settings, paths.cache(), apply_chat_template, quietly)
+    cities = (Field("city", "\nCity:", CITIES[0].words),)
+    with closing(model.backend):
+        [said] = model.backend.ask([Ask(CAPITAL, cities, "constrained", 12, Passage("Reading:", "\n", 12))])
+    assert (said.probabilities, bool(said.reading), said.text) == (((0, 1, 0),), True, "City: Paris")
 
 
 def test_llama_server_cuts_short_the_thoughts_of_a_model_that_has_no_switch(tmp_path):
     (template := tmp_path / "always.jinja").write_text(
         JINJA_THAT_THINKS.replace("enable_thinking is not false", "true")
     )
-    with llama_server(tmp_path, "--model", file_of(LLMSettings().model), "--chat-template-file", template) as url:
-        model = LanguageModel(LLMSettings(url, cache=False), paths.cache(), apply_chat_template, quietly)
+    with llama_server(tmp_path, "--model", file_of(SMALLER), "--chat-template-file", template) as url:
+        model = LanguageModel.connect(LLMSettings(url, cache=False), paths.cache(), apply_chat_template, quietly)
         with closing(model.backend):
-            assert "Paris" in model.backend.ask(Ask(CAPITAL, CITIES, "text", 14)).text
+            assert "Paris" in model.backend.ask([Ask(CAPITAL, CITIES, "text", 14)])[0].text
 
 
 def test_ollama_streams_the_rationale_of_a_thinking_model(thinking_ollama):
-    with closing(make_agent("llm", GAME, LLMSettings(thinking_ollama, cache=False))) as teacher:
+    with closing(make_agent("llm", GAME, LLMSettings(thinking_ollama, "per-host", cache=False))) as teacher:
         teacher.explain(GAME.action_named("Analyse User1"), QUIET)
         parts = [wait_for(teacher.reason)]
         while not parts[-1].done:
@@ -186,7 +202,7 @@ def test_ollama_streams_the_rationale_of_a_thinking_model(thinking_ollama):
 def test_a_prompt_that_a_server_has_no_room_for_is_refused_with_the_cure(ollama, tmp_path):
     url = ollama("cramped", file_of(SMALLEST), "PARAMETER num_ctx 128")
     assert "larger OLLAMA_CONTEXT_LENGTH" in cli("teacher", "ask", "--model", url).stderr
-    with closing(make_agent("llm", GAME, LLMSettings(url))) as teacher:
+    with closing(make_agent("llm", GAME, LLMSettings(url, "per-host"))) as teacher:
         teacher.explain(GAME.action_named("Analyse User1"), QUIET)
         with pytest.raises(ModelError, match="do not fit the context"):
             wait_for(teacher.reason)
@@ -198,10 +214,10 @@ def test_ollamas_model_is_known_by_its_weights_and_not_by_its_context_or_age(oll
     url = ollama("mine", file_of(SMALLEST), "PARAMETER num_ctx 512")
     first = identity_of(url)
     assert identity_of(ollama("mine", file_of(SMALLEST), "PARAMETER num_ctx 1024")) == first
-    model = LanguageModel(LLMSettings(url), paths.cache(), apply_chat_template, quietly)
+    model = LanguageModel.connect(LLMSettings(url), paths.cache(), apply_chat_template, quietly)
     assert identity_of(ollama("mine", other_weights(tmp_path))) != first
     with closing(model.backend), pytest.raises(ModelError, match="changed while it was in use"):
-        model.backend.ask(Ask(CAPITAL, CITIES, "text", 1))
+        model.backend.ask([Ask(CAPITAL, CITIES, "text", 1)])
 
 
 def test_llama_servers_model_is_known_by_its_weights_and_not_by_its_context(tmp_path):
@@ -218,7 +234,7 @@ def test_llama_servers_model_is_known_by_its_weights_and_not_by_its_context(tmp_
 
 def test_a_routers_model_is_the_same_before_and_after_it_is_loaded(tmp_path):
     (folder := tmp_path / "models").mkdir()
-    for name, model in (("small", SMALLEST), ("large", LLMSettings().model)):
+    for name, model in (("small", SMALLEST), ("large", SMALLER)):
         (folder / f"{name}.gguf").symlink_to(file_of(model))
     with llama_server(tmp_path, "--models-dir", folder, "--ctx-size", 256) as url:
         assert identity_of(f"{url}#small") == identity_of(f"{url}#small") != identity_of(f"{url}#large")

@@ -5,13 +5,11 @@ import math
 import socket
 import subprocess
 import sys
-import threading
-import time
-from contextlib import closing, contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import closing
 
 import numpy as np
 import pytest
+from mock_server import completion, mock_server
 from support import SMALLEST, cli, finished_run, free_port, query, wait_for
 
 from watchfloor.engine import paths
@@ -80,7 +78,7 @@ def test_a_real_server_gives_what_the_same_model_gives_locally(real_server, tmp_
 
 
 def test_a_real_server_streams_the_rationale_and_needs_its_key(real_server, tmp_path, monkeypatch):
-    with closing(make_agent("llm", GAME, LLMSettings(real_server, cache=False))) as teacher:
+    with closing(make_agent("llm", GAME, LLMSettings(real_server, "per-host", cache=False))) as teacher:
         teacher.explain(GAME.action_named("Analyse User1"), QUIET)
         parts = [wait_for(teacher.reason)]
         while not parts[-1].done:
@@ -90,42 +88,6 @@ def test_a_real_server_streams_the_rationale_and_needs_its_key(real_server, tmp_
     monkeypatch.setenv("WATCHFLOOR_API_KEY", "wrong")
     with pytest.raises(ModelError, match="Put its key in WATCHFLOOR_API_KEY"):
         answer_of(tmp_path, model=real_server)
-
-
-@contextmanager
-def mock_server(*replies, models=("only",)):
-    """Each reply is a status, a text, or a function from the request to a status and a body. None hangs.
-
-    The last one repeats. A model is a name, or a function that gives its card.
-    """
-    waiting = list(replies)
-
-    class Handler(BaseHTTPRequestHandler):
-        def send(self, status, body):
-            self.send_response(status)
-            for header in (("Content-Type", "application/json"), ("retry-after-ms", 1)):
-                self.send_header(*header)
-            self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
-
-        def do_GET(self):
-            self.send(200, {"data": [model() if callable(model) else {"id": model} for model in models]})
-
-        def do_POST(self):
-            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if (reply := waiting.pop(0) if len(waiting) > 1 else waiting[0]) is None:
-                time.sleep(1)
-            elif callable(reply):
-                self.send(*reply(request))
-            elif isinstance(reply, int):
-                self.send(reply, {"error": {"message": f"you sent {self.headers['Authorization']}"}})
-            else:
-                self.send(200, {"choices": [{"message": {"content": reply}}]})
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
 
 
 def test_a_passing_error_is_retried_and_the_rest_are_explained(tmp_path):
@@ -162,11 +124,6 @@ def test_a_url_that_holds_a_secret_is_refused(url):
     refusal = cli("train", "--headless", "--model", url).stderr
     assert "WATCHFLOOR_API_KEY" in refusal
     assert "secret" not in refusal
-
-
-def completion(content, finish_reason="stop", logprobs=None, usage=None, **message):
-    choice = {"message": {"content": content, **message}, "finish_reason": finish_reason, "logprobs": logprobs}
-    return 200, {"choices": [choice], "usage": usage}
 
 
 def test_an_answer_that_was_not_read_is_asked_again_and_one_that_was_read_is_not(tmp_path):
@@ -279,7 +236,14 @@ def test_a_prompt_that_ollama_cut_behind_a_gateway_is_refused(tmp_path):
     [
         (completion("", "length", reasoning="Let me see"), "fault", "thinking"),
         (completion(""), "fault", "cannot be read"),
-        (completion("Response: monitor\nThreat: none", logprobs={"content": [{"token": ".", "logprob": 0}]}), "ok", ""),
+        (
+            completion(
+                "Intruder inside: no\nCase: unimportant\nAction: skip\nUrgency: none",
+                logprobs={"content": [{"token": ".", "logprob": 0}]},
+            ),
+            "ok",
+            "",
+        ),
     ],
 )
 def test_the_doctor_finds_fault_with_answers_that_cannot_be_read(reply, state, detail):

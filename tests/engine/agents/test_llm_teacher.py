@@ -1,4 +1,4 @@
-"""The LLM teacher, on llama.cpp with the default model."""
+"""The LLM teacher, on llama.cpp with the smaller models and the prompt `per-host`."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import psutil
 import pytest
-from support import SMALLEST, cli, detached_run, finished_run, query, wait_for
+from support import PER_HOST, SMALLER, SMALLEST, cli, detached_run, finished_run, query, wait_for
 
 from watchfloor.engine import paths
 from watchfloor.engine.agents.loading import make_agent
@@ -36,12 +36,12 @@ EXPLOITED = BlueView.of(GAME, np.array([[0] * 8 + [1, 0.6] + [0] * 44], np.float
 
 @pytest.fixture
 def teacher():
-    with closing(make_agent("llm", GAME, LLMSettings(cache=False, threads=1))) as made:
+    with closing(make_agent("llm", GAME, LLMSettings(SMALLER, "per-host", cache=False, threads=1))) as made:
         yield made
 
 
 def test_the_model_plays_well_on_few_questions_and_a_second_run_asks_none():
-    changes = {"agent": "llm", "teacher": "llm", "episodes": 100, "llm.threads": 1}
+    changes = PER_HOST | {"agent": "llm", "teacher": "llm", "episodes": 100, "llm.threads": 1}
     first, second = finished_run(changes=changes), finished_run(changes=changes)
     assert first.curve().normalised_return.mean() >= 71
     assert (first.curve().raw_return == second.curve().raw_return).all()
@@ -57,7 +57,8 @@ def test_the_model_plays_well_on_few_questions_and_a_second_run_asks_none():
 
 def test_it_advises_under_the_official_rules_too():
     run = finished_run(
-        changes={"agent": "llm", "teacher": "none", "game.rules": "official", "game.steps": 30, "llm.threads": 1}
+        changes=PER_HOST
+        | {"agent": "llm", "teacher": "none", "game.rules": "official", "game.steps": 30, "llm.threads": 1}
     )
     assert run.curve().raw_return.mean() > -20  # sleeping scores -219
     assert query(run, "SELECT 1 FROM steps WHERE decoy_placed")
@@ -85,7 +86,9 @@ def test_an_answer_is_not_lost_to_whoever_reads_the_rationale_meanwhile():
         return made and made[0].reason()
 
     made = []
-    with closing(make_agent("llm", GAME, LLMSettings(cache=False, threads=1), read_rationale_late)) as teacher:
+    with closing(
+        make_agent("llm", GAME, LLMSettings(SMALLER, "per-host", cache=False, threads=1), read_rationale_late)
+    ) as teacher:
         made.append(teacher)
         teacher.explain(GAME.action_names.index("Restore Enterprise1"), EXPLOITED)
         assert teacher.advise(QUIET).sum() == pytest.approx(1)
@@ -98,7 +101,7 @@ def test_a_worker_that_dies_is_reported(teacher):
 
 
 def test_steps_go_on_while_the_rationale_is_written_into_the_log():
-    run = detached_run(changes={"teacher": "llm", "agent": "random", "llm.cache": False, "llm.threads": 1})
+    run = detached_run(changes=PER_HOST | {"teacher": "llm", "agent": "random", "llm.cache": False, "llm.threads": 1})
     wait_for(lambda: run.status().position)
     for command in (Explain(Position(1, 1)), Step()):
         run.channel.send(command)
@@ -117,7 +120,7 @@ def test_a_prompt_that_overflows_the_context_and_a_worker_that_hangs_stop_the_ru
     run = finished_run(changes=changes | {"llm.context": 128})
     assert (run.status().state, run.header.spec.teacher) == ("failed", "llm")
     assert "does not fit llm.context = 128" in run.status().message
-    with closing(make_agent("llm", GAME, LLMSettings(SMALLEST, cache=False, threads=1))) as teacher:
+    with closing(make_agent("llm", GAME, LLMSettings(SMALLEST, "per-host", cache=False, threads=1))) as teacher:
         teacher.llm.backend._worker._timeout = 0.2
         next(child for child in psutil.Process().children() if SMALLEST[-20:] in " ".join(child.cmdline())).suspend()
         with pytest.raises(ModelError, match=r"no answer within llm\.timeout"):

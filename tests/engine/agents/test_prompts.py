@@ -82,13 +82,13 @@ def test_games_that_look_alike_get_one_question_whatever_their_seeds_addresses_a
 def test_a_large_network_asks_about_as_few_questions_as_a_small_one(rules):
     def distinct(scenario):
         agent = watchfloor.load_agent("rules", rules=rules, scenario=scenario)
-        briefing, rollout = Briefing(agent.game, LLMSettings()), rollout_of(agent, "b_line", 32, 50)
+        briefing, rollout = Briefing(agent.game, LLMSettings(prompt="per-host")), rollout_of(agent, "b_line", 32, 50)
         seen = {
             int(s)
             for v in batch_views(agent.game, rollout.actions, rollout.observations)
-            for s in briefing.situations(v).flat
+            for s in briefing.situations.of(v).flat
         }
-        return len({briefing.prompt.question(briefing.host(situation)) for situation in seen})
+        return len({briefing.prompt.question(briefing.situations.report(situation)) for situation in seen})
 
     assert distinct("generated-200") <= 2 * distinct("cage2")
 
@@ -105,7 +105,7 @@ def test_decoy_means_the_port_that_red_would_try_first_and_an_unread_answer_mean
 
 def test_a_copied_prompt_is_the_same_however_it_is_saved(tmp_path):
     saved = from_file(tmp_path, "\ufeff" + PER_HOST.replace("\n", "\r\n"))
-    assert saved.prompt.turns == Briefing(THESIS, LLMSettings()).prompt.turns
+    assert saved.prompt.turns == Briefing(THESIS, LLMSettings(prompt="per-host")).prompt.turns
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ def test_a_copied_prompt_is_the_same_however_it_is_saved(tmp_path):
         ("{{ evidence(host) }}", "{{ host.access }}", "line 45: .* has no attribute 'access'"),
         ("{% endfor -%}", "", "line 41: .*endfor"),
         ('"kill"', '"Wipe"', "two words for the response are the same"),
-        ('"Remove":', '"Delete":', "the actions are Analyse"),
+        ('"Remove":', '"Delete":', "the actions are Wait, Analyse"),
         ('scope = "host"', 'scope = "hosts"', "scope"),
         ("macro question", "macro query", "needs a macro named question"),
         ("You defend", "{{ cycler.__init__.__globals__ }}", "unsafe"),

@@ -11,7 +11,19 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-from support import cli, detached_run, edited, finished_run, query, resumed, steer, stopping_after, story, wait_for
+from support import (
+    PER_HOST,
+    cli,
+    detached_run,
+    edited,
+    finished_run,
+    query,
+    resumed,
+    steer,
+    stopping_after,
+    story,
+    wait_for,
+)
 
 import watchfloor
 from watchfloor.engine.errors import InputError
@@ -151,7 +163,7 @@ def test_a_run_with_no_copy_of_its_teacher_is_given_one_when_the_teacher_is_dele
 def test_a_run_holds_its_own_prompt(tmp_path, monkeypatch):
     (prompt := tmp_path / "mine.jinja").write_text(cli("teacher", "prompt", "per-host").stdout)
     stopping_after(monkeypatch, 2)
-    run = finished_run(changes={"teacher": "llm", "llm.prompt": str(prompt), "episodes": 1, "game.steps": 3})
+    run = finished_run(changes=PER_HOST | {"teacher": "llm", "llm.prompt": str(prompt), "episodes": 1, "game.steps": 3})
     prompt.unlink()
     assert resumed(run).status().state == "finished"
 

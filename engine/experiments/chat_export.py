@@ -1,0 +1,150 @@
+"""A run's questions with their best known answers, as conversations that fine-tuning tools read."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from ...models.llm.hub import Progress
+from ...models.settings import LLMSettings
+from ...prompts.advice import WAIT, HostPrompt, LogPrompt, NetworkPrompt
+from ...prompts.reports import HostLog, HostReport
+from ..agents.history import view_at
+from ..agents.llm.briefing import Briefing, blaming_the_file
+from ..errors import InputError
+from ..games.cage2 import BlueView, as_cage2
+from ..protocols import NOTHING
+from ..store import review
+from ..store.reader import RunReader
+from ..store.records import Frame
+from .questions import Examiner
+
+# Steps are drawn from all over the run, and a question is graded in at most `GRADINGS` of those that raise it.
+SAMPLED_STEPS = 500
+GRADINGS = 12
+# An action must save this much, on average, to be preferred to doing nothing. Each level of urgency saves more.
+LEAST_SAVING = 0.02
+SAVING_AT_MOST_URGENT = 2.0
+
+Conversation = dict[str, list[dict[str, str]]]
+
+
+class _Step(NamedTuple):
+    frame: Frame
+    view: BlueView
+    override: int | None
+
+
+@dataclass
+class _Grades:
+    """All that is known of the right answer to one question about a host."""
+
+    report: HostLog | HostReport
+    savings: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))  # by kind, against waiting
+    overrides: Counter[str] = field(default_factory=Counter)
+    inside: list[bool] = field(default_factory=list)
+
+
+class ChatExport:
+    """Asks a prompt's questions of a run's steps. An answer is the operator's override, or else the planner's."""
+
+    def __init__(self, run: RunReader, settings: LLMSettings, progress: Progress) -> None:
+        if run.header.withheld:
+            raise InputError("The answers use the truth, which this run withholds until it ends.")
+        self._run, self._progress = run, progress
+        self._game = as_cage2(run.header.game, "A chat export")
+        self._briefing = Briefing(self._game, settings, run.attachments())
+        self._examiner = Examiner(self._game)
+        self._overrides = review.overrides(run)
+        self.positions = sorted({*self._overrides, *(position for position, *_ in run.sample_steps(SAMPLED_STEPS))})
+        # The model's own words are kept wherever they lead to the right answer.
+        self._said = {call.given: call for call in run.llm_calls() if call.reading}
+
+    def conversations(self) -> list[Conversation]:
+        """Return one conversation for each distinct question. It starts with the prompt's own opening turns."""
+        prompt = self._briefing.prompt
+        with blaming_the_file():
+            answers = self._on_network(prompt) if isinstance(prompt, NetworkPrompt) else self._on_hosts(prompt)
+        conversations = []
+        for question, answer in answers.items():
+            turns = *prompt.turns, ("user", prompt.preamble + question), ("assistant", answer)
+            conversations.append({"messages": [{"role": role, "content": text} for role, text in turns]})
+        return conversations
+
+    def _steps(self) -> Iterator[_Step]:
+        order = random.Random(0).sample(self.positions, len(self.positions))
+        for done, position in enumerate(order):
+            self._progress("Grading the run's steps", done / len(order))
+            if frame := self._run.frame(position):
+                yield _Step(frame, cast(BlueView, view_at(self._run, position)), self._overrides.get(position))
+
+    def _on_hosts(self, prompt: LogPrompt | HostPrompt) -> dict[str, str]:
+        situations = self._briefing.situations
+        questions: dict[int, str] = {}
+        grades: dict[str, _Grades] = {}
+        for step in self._steps():
+            hosts_by_question: dict[str, list[int]] = defaultdict(list)
+            for host, situation in enumerate(situations.of(step.view)[0].tolist()):
+                if situation not in questions:
+                    questions[situation] = prompt.question(situations.report(situation))
+                    grades.setdefault(questions[situation], _Grades(situations.report(situation)))
+                hosts_by_question[questions[situation]].append(host)
+            for question, hosts in hosts_by_question.items():
+                self._grade(grades[question], step, hosts)
+        return {question: self._answer(prompt, question, known) for question, known in grades.items()}
+
+    def _grade(self, grades: _Grades, step: _Step, hosts: list[int]) -> None:
+        """Add what one step shows of a question, given the hosts that raise it there."""
+        if step.override is not None and (overridden := self._game.actions[step.override]).host in hosts:
+            grades.overrides[overridden.family] += 1
+        # Red holds its foothold throughout, and that says nothing about a log.
+        hosts = [host for host in hosts if host != self._game.topology.foothold] or hosts
+        host = hosts[np.random.default_rng(step.frame.position).integers(len(hosts))]
+        grades.inside.append(bool(step.frame.truths[host].access))
+        if len(grades.inside) <= GRADINGS:
+            offered = zip(self._briefing.kinds, self._briefing.actions(step.view)[0, host].tolist(), strict=True)
+            actions = {kind: action for kind, action in offered if action != NOTHING}
+            _, (waiting, *regrets) = self._examiner.mark(step.view, [self._game.idle_action, *actions.values()])
+            for kind, regret in zip(actions, regrets, strict=True):
+                grades.savings[kind].append(waiting - regret)
+
+    def _answer(self, prompt: LogPrompt | HostPrompt, question: str, grades: _Grades) -> str:
+        savings = {kind: fmean(each) for kind, each in grades.savings.items()}
+        if WAIT in prompt.kinds:
+            savings[WAIT] = LEAST_SAVING
+        overrides = [kind for kind, _ in grades.overrides.most_common() if kind in prompt.kinds]
+        kind = overrides[0] if overrides else max(savings, key=savings.__getitem__)
+        levels = prompt.blanks[-1].words
+        share = 0.0 if kind == WAIT else np.clip(savings.get(kind, 0) / SAVING_AT_MOST_URGENT, LEAST_SAVING, 1)
+        level = levels[int(np.ceil(share * (len(levels) - 1)))].strip()
+        if isinstance(prompt, HostPrompt):
+            return prompt.answer("", (prompt.word_for(kind), level))
+        inside = fmean(grades.inside) > 0.5
+        reading = "This log usually means an intruder." if inside else "This log does not usually mean an intruder."
+        said = self._said.get(question)
+        if said and said.reading and said.inside is not None and (said.inside > 0.5) == inside:
+            reading = said.reading
+        return prompt.worked_answer(cast(HostLog, grades.report), reading, inside, kind, level)
+
+    def _on_network(self, prompt: NetworkPrompt) -> dict[str, str]:
+        """Answer each step's question, unless the best action there is one that the prompt does not offer."""
+        answers: dict[str, str] = {}
+        for _, view, override in self._steps():
+            question = prompt.question(self._briefing.network(view, 0))
+            if question in answers and override is None:
+                continue
+            action = self._game.actions[self._examiner.mark(view, [])[0].action if override is None else override]
+            kind = WAIT if action.host == NOTHING else action.family
+            if kind not in prompt.kinds:
+                continue
+            label = self._briefing.labels[max(action.host, 0)]
+            reading = f"Of all the choices, {action.name(self._briefing.labels)} is expected to lose least."
+            said = self._said.get(question)
+            if said and said.reading and said.choice == kind and said.raw.endswith(f" {label}"):
+                reading = said.reading
+            answers[question] = prompt.answer(reading, (prompt.word_for(kind), label)).strip()
+        return answers
