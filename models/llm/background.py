@@ -22,8 +22,13 @@ def start(work: Callable[[], Result]) -> Future[Result]:
     return outcome
 
 
-def wait_for(works: Iterable[Callable[[], Result]], meanwhile: Callable[[], None]) -> list[Result]:
-    """Do each piece of work on a thread, and return the results. `meanwhile` is called often, and can raise to stop."""
+def wait_for(work: Callable[[], Result], meanwhile: Callable[[], None]) -> Result:
+    """Do the work on a thread, and return its result. `meanwhile` is called often, and can raise to stop waiting."""
+    return wait_for_all([work], meanwhile)[0]
+
+
+def wait_for_all(works: Iterable[Callable[[], Result]], meanwhile: Callable[[], None]) -> list[Result]:
+    """Do several pieces of work at once, each as `wait_for` would, and return their results in order."""
     outcomes = [start(work) for work in works]
     while wait(outcomes, timeout=0.02).not_done:
         meanwhile()

@@ -31,7 +31,7 @@ class ServerModel:
         self._waiting = waiting
         self._writing: Future[None] | None = None
         self._written: list[Said] = []
-        background.wait_for([partial(self._identify, urlsplit(settings.model).fragment, checksum)], waiting)
+        background.wait_for(lambda: self._identify(urlsplit(settings.model).fragment, checksum), waiting)
 
     def _identify(self, wanted: str, checksum: Checksum) -> None:
         """Find the model on the server, and set its dialect, name and hashes."""
@@ -52,7 +52,7 @@ class ServerModel:
         return transcript_of(chat)
 
     def ask(self, requests: Sequence[Ask]) -> list[Said]:
-        return background.wait_for((partial(self._ask, request) for request in requests), self._waiting)
+        return background.wait_for_all((partial(self._ask, request) for request in requests), self._waiting)
 
     def _ask(self, request: Ask) -> Said:
         """Let the model answer freely, and constrain it only if its answer does not have the form of the examples."""

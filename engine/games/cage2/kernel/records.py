@@ -86,12 +86,12 @@ def read_alert(counts: Table, fact: Record, known: Record) -> tuple[int, int, in
     for field in range(OTHER_PORTS + 1):
         listeners = listeners_on(field, fact, known.decoys, known.decoy_count)
         if listeners > 0 and not (logins and field == SSH):
-            scans = min(scans, np.int64(counts[field]) // listeners)
+            scans = min(scans, int(np.int64(counts[field])) // listeners)
     if scans == MOST_RECORDS:  # the host listens only for SSH, so a twelfth connection is the only sign of a scan
-        scans = np.int64(counts[SSH] > LOGIN_ATTEMPTS + 1)
+        scans = int(counts[SSH] > LOGIN_ATTEMPTS + 1)
     rank = most = 0
     for field in range(OTHER_PORTS):
-        left = np.int64(counts[field]) - scans * listeners_on(field, fact, known.decoys, known.decoy_count)
+        left = int(np.int64(counts[field])) - scans * listeners_on(field, fact, known.decoys, known.decoy_count)
         if left > most or (most == 0 and counts[field] > counts[rank]):
             rank, most = field, left
     if counts[OUT_TO_4444]:
