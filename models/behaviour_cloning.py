@@ -1,5 +1,7 @@
 """Behaviour cloning: fitting an actor to examples of a teacher's advice."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -31,10 +33,13 @@ class BehaviourCloner:
         self._inputs = torch.cat([self._inputs, tensor(inputs)])[-kept:]
         self._targets = torch.cat([self._targets, tensor(targets)])[-kept:]
 
-    def fit(self, steps: int, batch: int, learning_rate: float) -> None:
+    def fit(
+        self, steps: int, batch: int, learning_rate: float, progress: Callable[[float], None] = lambda _: None
+    ) -> None:
         """Lower the cross-entropy on random batches. The learning rate falls to zero, so that the fit ends settled."""
         model = self._model
         for step in range(steps):
+            progress(step / steps)
             chosen = torch.randint(len(self._inputs), (batch,), generator=self._generator).to(self._inputs.device)
             inputs = self._inputs.index_select(0, chosen)
             targets = self._targets.index_select(0, chosen)

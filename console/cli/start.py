@@ -201,11 +201,14 @@ def _follow(run: NewRun, headless: bool, as_json: bool) -> None:
 
 
 def home() -> None:
-    """Open the list of runs. If there are none yet, start one and open that."""
-    from ...engine.runs.launch import start_paced_run
+    """Open the list of runs or, if there are none yet, the card that starts the first."""
     from ...engine.store.catalogue import run_files
-    from ...engine.store.reader import RunReader
 
     require_terminal("`watchfloor --help` lists the commands.")
     prepare_console()
-    open_console(None if run_files() else RunReader(start_paced_run()))
+    if run_files():
+        open_console(None)
+    else:
+        from ..screens.welcome import WelcomeScreen
+
+        open_console(WelcomeScreen)

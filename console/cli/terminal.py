@@ -67,6 +67,8 @@ def _say_where_it_stands(run: RunReader) -> None:
     status = run.status()
     if status.live and status.state != "no_model":
         pace = f"running at {status.speed:g} step(s) a second" if status.speed else "running flat out"
+        if status.touring:
+            pace = "running"
         click.echo(f"{name} is still {'paused' if status.paused else pace}.")
         click.echo(f"  watchfloor attach {name}\n  watchfloor stop {name}")
     elif status.position:

@@ -1,5 +1,6 @@
 """What the agent would play, on its own and under its teacher's mask, and what is played."""
 
+from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -127,7 +128,7 @@ class AgentPanel(Panel):
     def _without_decision(self, frame: Frame, job: Job | None, width: int) -> list[Line]:
         game = self._game
         if frame.over:
-            return paragraph("The episode is over, so there is nothing to choose.", width, FAINT)
+            return self._tally(frame, width)
         name = game.agents[frame.agent]
         if job is None:
             return paragraph(f"{name} is out of the game.", width, FAINT)
@@ -136,6 +137,20 @@ class AgentPanel(Panel):
             *paragraph(game.action_names[job.action], width, STRONG),
             *paragraph(f"{plural(job.steps_left, 'step')} left, counting this one.", width, FAINT),
         ]
+
+    def _tally(self, frame: Frame, width: int) -> list[Line]:
+        """Count what was played in an episode that is over, by family."""
+        counts = Counter(self._game.actions[move.action].family for move in frame.history if move.acting)
+        if not counts:
+            return paragraph("The episode is over.", width, FAINT)
+        whole = len(frame.history) == frame.position.step - 1
+        span = "this episode" if whole else f"the last {len(frame.history)} steps"
+        margin = max(map(len, counts)) + 1
+        lines = paragraph(f"Played in {span}", width, FAINT)
+        for family, count in counts.most_common():
+            share = bar(count / counts.total(), max(0, width - margin - 3))
+            lines.append([(family.ljust(margin), PLAIN), (share, AGENT), (f"{count:>3}", PLAIN)])
+        return lines
 
     def _list(self, frame: Frame, decision: Decision, count: int, width: int) -> list[Line]:
         """List up to `count` likely actions under a heading. What is played, picked or advised is always there."""

@@ -24,11 +24,12 @@ from ..text import (
     WARNING,
     Line,
     bar,
+    duration,
     first_that_fits,
     short_names,
     width_of,
 )
-from .panel import Lines
+from .panel import ROOMY_COLUMNS, Lines
 
 SPINNER = "|/-\\"
 TURNS_PER_SECOND = 4
@@ -37,6 +38,7 @@ PATIENCE_SECONDS = 0.6
 # Above this many steps a second nobody can read about each one, so the line tells how the run is going.
 READABLE_SPEED = 4
 PROGRESS_WIDTH = 20
+ESTIMATE_SECONDS = 10
 ALERT_STYLES = {Activity.SCAN: WARNING, Activity.EXPLOIT: DANGER + STRONG}
 _ALERTS = {Activity.SCAN: "a scan of", Activity.EXPLOIT: "an exploit on"}
 
@@ -50,6 +52,7 @@ class Narration(Lines):
         self._learning: Learning | None = None
         self._task_at_hand = ""
         self._task_began = 0.0
+        self._progress_at_first = 0.0
 
     def update(self, learning: Learning | None) -> None:
         self._learning = learning
@@ -61,13 +64,20 @@ class Narration(Lines):
         if task != self._task_at_hand:
             self._task_at_hand = task
             self._task_began = time.monotonic()
+            self._progress_at_first = status.progress or 0.0
         seconds = time.monotonic() - self._task_began
         if status.state == "no_model":
             self.show(lambda *_: [[(" The language model cannot be had.", WARNING)]])
         elif task and (playhead.frame is None or seconds > PATIENCE_SECONDS):
-            self.show(partial(_waiting, task, status.progress, seconds))
+            self.show(partial(_waiting, task, status.progress, seconds, self._time_left(seconds)))
         else:
             self.show(self._story)
+
+    def _time_left(self, seconds: float) -> float | None:
+        """Estimate how long the task will still take, once it has been followed for a while."""
+        progress = self._playhead.status.progress or 0.0
+        gained = progress - self._progress_at_first
+        return seconds * (1 - progress) / gained if seconds > ESTIMATE_SECONDS and gained > 0 else None
 
     def tick(self) -> None:
         """Keep the line moving while the engine is busy."""
@@ -88,7 +98,7 @@ class Narration(Lines):
         too_fast = status.live and not status.paused and (status.speed is None or status.speed > READABLE_SPEED)
         if frame is None:
             yield [("Nothing was played.", FAINT)]
-        elif playhead.following and (too_fast or status.state == "finished"):
+        elif playhead.following and ((too_fast and frame.decision) or status.state == "finished"):
             yield from self._about_the_run(frame)
         elif frame.over:
             yield [(f"Episode {frame.position.episode} is over.", STRONG), (_result(playhead.game, frame), PLAIN)]
@@ -100,7 +110,7 @@ class Narration(Lines):
         finished = playhead.status.state == "finished"
         openings = [[("The run has finished.", STRONG)]] if finished else _in_charge(playhead, frame)
         if finished or not (frame.decision and frame.decision.teacher_weight):
-            news = _standing(self._learning)
+            news = _standing(self._learning, "The agent" if finished else "It")
         elif (handover := playhead.handover) is not None:
             news = [
                 f" The agent learns from it, and takes over after episode {handover}.",
@@ -131,12 +141,14 @@ class Narration(Lines):
             yield [*opening, *_moves(game, frame, f" {subject}" if detail else "", saw, names, detail)]
 
 
-def _waiting(task: str, progress: float | None, seconds: float, width: int, _: int) -> list[Line]:
+def _waiting(task: str, progress: float | None, seconds: float, left: float | None, width: int, _: int) -> list[Line]:
     turn = SPINNER[int(seconds * TURNS_PER_SECOND) % len(SPINNER)]
-    figures: Line = [(f"  {seconds:.0f} s" if seconds >= 1 else "", FAINT)]
+    taken = duration(seconds) if seconds >= 1 else ""
+    figures: Line = [(f"  {taken if left is None else duration(left, ' left')}", FAINT)]
     if progress is not None:
-        filled = bar(progress, PROGRESS_WIDTH).rstrip()
-        rest = "·" * (PROGRESS_WIDTH - len(filled))
+        room = PROGRESS_WIDTH if width >= ROOMY_COLUMNS else PROGRESS_WIDTH // 2
+        filled = bar(progress, room).rstrip()
+        rest = "·" * (room - len(filled))
         figures = [(f"  {filled}", TEACHER), (rest, FAINT), (f" {progress:.0%}", PLAIN), *figures]
     return [[(f" {turn} ", TEACHER), (first_that_fits(width - 4 - width_of(figures), f"{task}…"), PLAIN), *figures]]
 
@@ -154,7 +166,7 @@ def _in_charge(playhead: Playhead, frame: Frame) -> list[Line]:
     elif decision and decision.teacher_weight:
         words, style = ("The agent is in charge, guided by its teacher.", "The agent is guided."), AGENT
     elif decision and spec.techniques:
-        words, style = ("The teacher has handed over to the agent.", "The agent is alone."), AGENT
+        words, style = ("The agent has taken over from the teacher.", "The agent is alone."), AGENT
     else:
         words, style = ("The agent is in charge.", "The agent leads."), AGENT
     return [[(text, style + STRONG)] for text in words]
@@ -208,17 +220,16 @@ def _result(game: Game, frame: Frame) -> str:
     return f" Its true return is {frame.raw_return:.1f} raw, or {normalised:.1f} normalised."
 
 
-def _standing(learning: Learning | None) -> list[str]:
+def _standing(learning: Learning | None, subject: str) -> list[str]:
     """Say how the agent's final return stands to its teacher's, at length and then in short."""
     if learning is None or (final := learning.final.get(learning.column)) is None:
         return [""]
     if (level := learning.levels.get(learning.column)) is None:
         return [f" Blue's {learning.measure} return stands at {final:.1f}.", ""]
     if round(final, 1) == round(level, 1):
-        return [f" It is level with its teacher, at {final:.1f}."]
+        return [f" {subject} is level with its teacher, at {final:.1f}."]
     verdict = "has passed its teacher" if final > level else "is behind its teacher"
     return [
-        f" The agent {verdict}, with a {learning.measure} return of {final:.1f} against {level:.1f}.",
-        f" The agent {verdict}: {final:.1f} to {level:.1f}.",
-        f" It {verdict}: {final:.1f} to {level:.1f}.",
+        f" {subject} {verdict}, with a {learning.measure} return of {final:.1f} against {level:.1f}.",
+        f" {subject} {verdict}: {final:.1f} to {level:.1f}.",
     ]

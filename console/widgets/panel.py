@@ -1,5 +1,6 @@
 """The base of the console's widgets: they draw lines of styled text, and only changed lines are sent."""
 
+import re
 import textwrap
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from ..text import FAINT, KEY, PLAIN, STRONG, Line, inert
+from ..text import FAINT, KEY, PLAIN, STRONG, Line, inert, width_of
 
 # In a terminal of at least this width, panels have a space inside their borders.
 ROOMY_COLUMNS = 100
@@ -107,6 +108,17 @@ def _fit(line: Line, width: int, filler: str) -> Line:
 def padded(lines: list[Line], height: int) -> list[Line]:
     """Add blank lines until there are at least `height`."""
     return lines + [[] for _ in range(height - len(lines))]
+
+
+def flowed(line: Line, width: int) -> list[Line]:
+    """Wrap a line of several styles at its spaces."""
+    lines: list[Line] = [[]]
+    for text, style in line:
+        for word in re.findall(r"\s*\S+\s*", text):
+            if lines[-1] and width_of(lines[-1]) + cell_len(word.rstrip()) > width:
+                lines.append([])
+            lines[-1].append((word if lines[-1] else word.lstrip(), style))
+    return lines
 
 
 def paragraph(text: str, width: int, style: Style = PLAIN) -> list[Line]:

@@ -85,6 +85,8 @@ class TeacherPanel(Panel):
         playhead = self._playhead
         header, decision = playhead.reader.header, frame.decision
         sections = [_evidence(frame.evidence, width)] if header.game.evidence_fields else []
+        if frame.over and header.spec.techniques:
+            sections.append(_departure_lines(self._departures(frame.position, frame.agent), width))
         if decision is None or header.spec.teacher == "none":
             return sections
         alone = header.spec.techniques and not decision.teacher_weight

@@ -72,8 +72,18 @@ class Controller:
 
     def busy(self, message: str, progress: float | None) -> None:
         """Say what the engine is waiting for, and stay open to commands meanwhile."""
-        self.publish(message=message, progress=None if progress is None else round(progress, 2))
+        self.report(message, progress)
         self._poll()
+
+    def linger(self, until: float) -> None:
+        """Wait until this time on the monotonic clock, unless the operator pauses or sets a pace."""
+        while self.status.touring and not self.status.paused and time.monotonic() < until:
+            self._poll()
+            time.sleep(POLL_SECONDS)
+
+    def report(self, message: str, progress: float | None) -> None:
+        """Say what the engine is doing, at a point where it cannot stop."""
+        self.publish(message=message, progress=None if progress is None else round(progress, 2))
 
     def attending(self) -> bool:
         """Look for commands, and return whether the run is paused or paced."""
@@ -144,7 +154,7 @@ class Controller:
                 if self.status.state in ("paused", "running"):
                     self.begin()
             case SetSpeed(speed):
-                self.publish(speed=speed)
+                self.publish(speed=speed, touring=False)
             case Accept() | TakeAgent() | Override():
                 return self._decide(command)
             case HoldWeight() | SaveCheckpoint() | SetBreakpoints() | Bookmark() | Relabel():

@@ -16,7 +16,6 @@ from msgspec import structs
 
 from .. import paths
 from ..config.footprint import require_memory
-from ..config.loading import load_spec
 from ..config.trust import require_named
 from ..errors import InputError
 from ..store import catalogue
@@ -26,7 +25,7 @@ from ..store.labels import require_free
 from ..store.reader import RunReader
 from ..store.records import NO_LABELS, Labels, Parent, RunHeader, Status
 from ..store.writer import RunWriter
-from .preflight import Checked, check, require_fit
+from .preflight import Checked, require_fit
 
 
 class NewRun(NamedTuple):
@@ -157,7 +156,7 @@ def reopen(run: RunReader, named: Collection[str] = (), **pace: Any) -> NewRun:
             raise InputError(f"{run.name} has just finished.")
         if run.header.blind and run.header.revealed_episode is None and status.state in ENDED:
             writer.header(structs.replace(run.header, revealed_episode=status.episode, revealed_step=status.step))
-        writer.status(structs.replace(status, state="starting", message="", progress=None, **pace))
+        writer.status(structs.replace(status, state="starting", message="", progress=None, touring=False, **pace))
     return NewRun(run.path, lock, new=False)
 
 
@@ -199,8 +198,8 @@ def detach(run: NewRun) -> None:
     os.close(run.lock)
 
 
-def start_paced_run() -> Path:
-    """Start the run that a newcomer sees first: the default preset, at a step a second."""
-    run = create_run(check(load_spec("guided")), "guided", Status(speed=1.0))
+def start_tour(checked: Checked, preset: str) -> Path:
+    """Start the run that a newcomer sees first, whose engine sets its own pace."""
+    run = create_run(checked, preset, Status(speed=1.0, touring=True))
     detach(run)
     return run.path

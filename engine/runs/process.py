@@ -105,9 +105,11 @@ class Engine:
             teacher.get_ready()
         self.controller.busy("Loading the simulator and the agent", None)
         # These take seconds to import, so the status and the model's download come first.
+        from ..games import compiling
         from ..training.loop import Loop
         from .recorder import Recorder
 
+        cleanup.enter_context(compiling.reporting(self.controller.report))
         spec, point = self._header.spec, self._reader.resume_point()
         if point:  # it holds all the weights, and a run from before format 3 has no copy of those that it started from
             policy, ppo = structs.replace(spec.policy, start_from=None), structs.replace(spec.ppo, critic_from=None)

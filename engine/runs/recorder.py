@@ -21,6 +21,7 @@ from .breakpoints import hits
 from .controller import Controller
 from .replay_check import LoggedBatch
 from .rows import Columns, episode_columns, step_tables
+from .tour import Tour
 
 if TYPE_CHECKING:
     from ...models.learning import UpdateReport
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 CHECKPOINT_SECONDS = 30
 # Where a checkpoint is very large, they are spaced out so that saving takes no more than this share of the time.
 MOST_SAVING = 0.05
+# An update that takes longer than this says what it is doing.
+QUICK_UPDATE_SECONDS = 0.3
 
 
 class Recorder(Callback):
@@ -57,6 +60,9 @@ class Recorder(Callback):
         self._resumed = controller.status.position is not None
         self._logged: LoggedBatch | None = None
         self._on_caught_up, self._replaying = on_caught_up, True
+        self._tour = Tour(loop.spec, loop.game, controller) if controller.status.touring else None
+        self._learning_since = 0.0
+        self._updates_are_slow = True  # until one has been timed
 
     def starting(self) -> None:
         loop, held = self._loop, self._controller.status.held_weight
@@ -66,6 +72,8 @@ class Recorder(Callback):
         if begun:
             return
         self._catch_up()
+        if self._tour:
+            self._tour.pace_batch(done, loop.next_batch_size())
         if held != loop.script.weight_after(done):
             loop.script.weights[done] = held
             self._writer.rows("held_weights", [{"episodes": done, "weight": held}])
@@ -128,6 +136,9 @@ class Recorder(Callback):
         with self._writer.atomic():
             self._write_shown(rollout)
             self.llm_calls(position.episode)
+            if self._tour:
+                place = rollout.played, rollout.rows_of(watched)
+                self._tour.pace_step((rollout.actions[place].tobytes(), rollout.questions[place].tobytes()))
             if self._reason:
                 controller.break_off(self._reason)
             controller.publish(**position._asdict(), message="")
@@ -160,7 +171,7 @@ class Recorder(Callback):
         self._speed = int(lengths.sum()) / (now - self._batch_started)
         self._shown.clear()
         self._unfinished.clear()
-        self._batch_started = now
+        self._batch_started = self._learning_since = now
         if self._logged and rollout.over:
             self._logged.check("episodes", episode_columns(rollout, 0))
         tables = self._tables(rollout, envs, 0, pending) if len(envs) and rollout.played else None
@@ -184,8 +195,14 @@ class Recorder(Callback):
                 news |= {"episode": rollout.first_episode + newest, "step": last_step}
             self._controller.publish(**news)
 
+    def learning(self, task: str, share: float | None) -> None:
+        if time.monotonic() - self._learning_since > QUICK_UPDATE_SECONDS or self._updates_are_slow:
+            self._controller.report(f"{task}, after episode {self._loop.episodes_done:,}", share)
+
     def updated(self, teacher_weight: float, report: UpdateReport | None) -> None:
         loop, episodes = self._loop, self._loop.episodes_done
+        self._updates_are_slow = time.monotonic() - self._learning_since > QUICK_UPDATE_SECONDS
+        self._controller.report("", None)
         seconds = {f"{phase}_seconds": loop.seconds[phase] for phase in PHASES}
         loop.seconds.clear()
         if self._replaying:

@@ -1,5 +1,7 @@
 """Behaviour cloning: fits the actor to the teacher's advice, also on states that have not come up yet."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
@@ -31,7 +33,7 @@ class Cloner:
         # Each way in which some host has looked so far.
         self._looks: Array = np.zeros((0, 0 if hosts is None else hosts.shape[2]), np.float32)
 
-    def clone(self, rollout: Rollout, guidance: Guidance) -> None:
+    def clone(self, rollout: Rollout, guidance: Guidance, progress: Callable[[float], None]) -> None:
         """Add a batch's advice to the examples, and fit the actor to all of them."""
         played = distinct(rollout.observations)[0]
         if (hosts := self._game.by_host(played)) is not None:
@@ -45,7 +47,7 @@ class Cloner:
                 acting = rollout.acting()[:-1]
                 inputs, advice = rollout.inputs[:-1][acting], rollout.advice[:-1][acting]
             self._cloner.remember(inputs, settings.targets(advice, guidance.hosts))
-            self._cloner.fit(round(settings.steps * weight), settings.batch, settings.learning_rate)
+            self._cloner.fit(round(settings.steps * weight), settings.batch, settings.learning_rate, progress)
 
     def imagine(self, played: Array, count: int) -> Array:
         """Return so many observations, each made from a played one by changing how a few of its hosts look."""

@@ -59,6 +59,9 @@ class Callback:
     def played(self, rollout: Rollout) -> None:
         """Hear that a batch of episodes is over, or has been cut short."""
 
+    def learning(self, task: str, share: float | None) -> None:
+        """Hear what the agent's update is doing and, if that is known, how far it has got."""
+
     def updated(self, teacher_weight: float, report: UpdateReport | None) -> None:
         """Hear that the agent has had its turn to learn from the latest batch."""
 
@@ -168,7 +171,8 @@ class Loop:
             with self._timed("log"):
                 callback.played(rollout)
         with self._timed("learn"):
-            report = self.trainer.learn(rollout, guidance, done, self.spec.episodes) if self.trainer else None
+            trainer = self.trainer
+            report = trainer.learn(rollout, guidance, done, self.spec.episodes, callback.learning) if trainer else None
         self._settle()
         callback.updated(guidance.weight, report)
 

@@ -1,5 +1,7 @@
 """The learner that a spec asks for, as an agent."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -77,12 +79,20 @@ class Trainer(Agent):
     def assess(self, view: View) -> Assessment:
         return Assessment(*self.model.assess(self.extractor.read(view)))
 
-    def learn(self, rollout: Rollout, guidance: Guidance, done: int, episodes: int) -> UpdateReport | None:
+    def learn(
+        self,
+        rollout: Rollout,
+        guidance: Guidance,
+        done: int,
+        episodes: int,
+        progress: Callable[[str, float | None], None],
+    ) -> UpdateReport | None:
         """Learn from a batch, before which `done` of the run's `episodes` were over."""
         experience = _experience(rollout, done, episodes)
+        progress("The agent is learning from its rewards", None)
         report = self.learner.update(experience, guidance)
         if self._cloner and guidance.clonings:
-            self._cloner.clone(rollout, guidance)
+            self._cloner.clone(rollout, guidance, partial(progress, "Fitting the agent to its teacher"))
         if self._dagger:
             overridden = rollout.chosen_by == OPERATOR
             self._correct(rollout.inputs[:-1][overridden], rollout.actions[overridden])

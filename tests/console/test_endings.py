@@ -276,7 +276,7 @@ def test_it_draws_with_errors_redirected_and_follows_a_window_of_any_size(termin
     console.resize(1, 1)
     console.until(lambda: len(console.received) > before)
     console.resize(120, 40)
-    console.until(lambda: "q quit" in console.screen.display[-1] and console.screen.display[1].endswith("╮"))
+    console.until(lambda: "q quit" in console.screen.display[-1] and console.screen.display[2].endswith("╮"))
     assert console.exit_status(after=b"q") == 0
     assert console.is_restored()
     assert not (tmp_path / "errors").read_text()

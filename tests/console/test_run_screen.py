@@ -43,7 +43,7 @@ async def test_the_narration_and_the_marks_tell_who_chose_what_was_played():
         assert lit == [played]
 
         [(episode, step, played, _, _)] = query(run, sql, "agent", True)
-        shown = await drive(app, pilot, (jump(episode, step), "has handed over to the agent"))
+        shown = await drive(app, pilot, (jump(episode, step), "has taken over from the teacher"))
         assert f"played {played}." in shown
         assert "red, in truth" in shown
 

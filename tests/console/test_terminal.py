@@ -45,7 +45,8 @@ class Terminal:
 
 def test_watch_steer_detach_come_back_and_replay():
     terminal = Terminal()
-    terminal.see("RUNNING 1/s")
+    terminal.see("The game")
+    terminal.see("RUNNING", after="s")
     terminal.see("PAUSED", after=" ")
     terminal.see("after the choice")
     terminal.see("operator", after="opatch defender\r")
@@ -70,7 +71,7 @@ def test_watch_steer_detach_come_back_and_replay():
     [(step,)] = query(run, "SELECT step FROM steps WHERE chosen_by = 'operator' AND action = 'Patch Defender'")
     terminal = Terminal("replay", run.name)
     terminal.see("REPLAY")
-    terminal.see("operator", after=f"j:{step}\r")
+    terminal.see("You decided", after=f"j:{step}\r")
     terminal.see("watchfloor replay", after="q")
     assert terminal.exit_status() == 0
 

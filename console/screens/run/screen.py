@@ -198,6 +198,8 @@ class RunScreen(Page):
             return "STARTING", WARNING if remote.paused else GOOD
         if remote.paused:
             return "PAUSED", WARNING
+        if status.touring and remote.speed == status.speed:
+            return "RUNNING" if status.speed else "FAST FORWARD", GOOD
         if remote.speed is not None:
             return f"RUNNING {remote.speed:g}/s", GOOD
         return f"FLAT OUT {status.steps_per_second:,.0f}/s" if status.steps_per_second else "FLAT OUT", GOOD
