@@ -208,7 +208,8 @@ def plots(folder: Path) -> None:
         terminal = Terminal(columns, rows, "train", "champion", "--episodes", 10**7, "--out", live)
         terminal.process.expect(r"FLAT OUT \d", timeout=300)
         terminal.press("t", "Critic loss")
-        print(f"  the training view, flat out: {terminal.received(8) / 1000:.1f} kB/s")
+        terminal.drain(1)
+        print(f"  the training view, flat out: {terminal.received(12) / 1000:.1f} kB/s")
         terminal.close(live)
 
 

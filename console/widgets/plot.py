@@ -137,7 +137,10 @@ class _Grid:
         self.write(x, row, text, style)
 
     def lines(self) -> Iterator[Line]:
-        for codes, styles in zip(self.codes, self._style_of, strict=True):
+        """Yield the rows. A blank takes the style before it, since each change of style is sent to the terminal."""
+        inked = np.where(self.codes == ord(" "), 0, np.arange(self.codes.shape[1]))
+        style_of = np.take_along_axis(self._style_of, np.maximum.accumulate(inked, axis=1), axis=1)
+        for codes, styles in zip(self.codes, style_of, strict=True):
             text = "".join(map(chr, codes.tolist()))
             edges = [0, *(np.flatnonzero(np.diff(styles)) + 1).tolist(), len(text)]
             yield [(text[start:end], self._styles[styles[start]]) for start, end in pairwise(edges)]
