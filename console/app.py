@@ -70,6 +70,11 @@ class Console(App[None]):
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._ascii]
 
+    @property
+    def _background_screens(self) -> list[Screen[Any]]:
+        """Nothing shows through a page. Textual would repaint it at each change to a live run's screen underneath."""
+        return [] if self.screen_stack and isinstance(self.screen, Page) else super()._background_screens
+
     async def on_mount(self) -> None:
         await self.push_screen(self._make_first_page())
         # Hide what start-up made from the garbage collector, since a full collection over it would hold up a key.
