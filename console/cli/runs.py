@@ -164,5 +164,7 @@ def _check_figure_files(files: tuple[Path, ...]) -> None:
             raise InputError(f"{file}: a figure's name must end in .png, .svg, .pdf or .csv.")
         if os.path.lexists(file):
             raise InputError(f"{file} cannot be written: it exists, and was left as it is.")
+        if not file.parent.is_dir():
+            raise InputError(f"{file} cannot be written: there is no folder {file.parent}.")
         if file in files[:place]:
             raise InputError(f"{file} is named twice.")

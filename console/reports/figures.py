@@ -88,7 +88,8 @@ def _comparison_figure(curves: Sequence[tuple[int, Group, Band]], sampling: Samp
         if any(group.runs > 1 for _, group, _ in of_this_game):
             measure += "\n± standard error over seeds"
         axes.set(xlabel="episode", ylabel=measure)
-        axes.set_title(inert(game[:1].upper() + game[1:]), loc="left", fontsize="medium", parse_math=False, wrap=True)
+        title = game.partition(" (network ")[0] if len(games) == 1 else game  # The hash only tells games apart.
+        axes.set_title(inert(title[:1].upper() + title[1:]), loc="left", fontsize="medium", parse_math=False, wrap=True)
         axes.grid(alpha=0.25, linewidth=0.5)
         if any(group.handover in band.places for _, group, band in of_this_game):
             axes.plot([], [], color="grey", linestyle=":", label=" handover")

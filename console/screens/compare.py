@@ -114,6 +114,8 @@ class CompareScreen(PlotPage[_Curves]):
             return
         self._comparison = comparison
         groups = comparison.groups
+        # The list and the differences take the rows that they need, within the style sheet's limits.
+        self.query_one("#variants").styles.height = max(len(groups) + 1, len(comparison.differences()) + 3)
         for game in {group.game for group in groups}:
             of_this_game = [index for index, group in enumerate(groups) if group.game == game]
             self._shown.update(of_this_game[:SHOWN_AT_FIRST])

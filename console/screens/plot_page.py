@@ -91,7 +91,7 @@ class PlotPage(Page, Generic[Curves]):
 
     def describe_plots(self, window: int) -> str:
         """Say where the cursor is, and how the curves are smoothed."""
-        smoothing = describe_smoothing(window)
+        smoothing = describe_smoothing(min(window, self.episodes)) if self.episodes else ""
         return f"cursor at ep {self.cursor:,} · {smoothing}" if self.cursor else smoothing
 
     def on_curve_panel_clicked(self, event: CurvePanel.Clicked) -> None:

@@ -241,7 +241,8 @@ The actions are those of the last {overview.RECENT_STEPS:,} logged steps."""
         status, title = progress.status, f"Training of {self._reader.header.name}"
         count = f"ep {status.episodes_done:,}/{self._reader.header.spec.episodes:,}"
         weight = "" if status.held_weight is None else f"weight {status.held_weight:.0%}"
-        left, plots = self._time_left(progress), self.describe_plots(progress.learning.episodes.window)
+        left = self._time_left(progress)
+        plots = self.describe_plots(progress.learning.episodes.window)
         wordings: list[tuple[str, ...]] = [(status.state, count, weight, left, plots)]
         if progress.sampling == WHOLE_RUN and self.cursor is None:
             wordings += [(status.state, count, weight, left), (status.state, weight, left), (weight, left)]

@@ -113,6 +113,6 @@ def learning_curve(learning: Learning, column: str, axis: TimeAxis, width: int, 
     if level is not None:
         short_key.insert(0, f"{TEACHER_LEVEL.glyph} {TEACHER_LEVEL.meaning}")
         key.insert(0, f"{short_key[0]} {level:.1f}")
-    means = describe_smoothing(learning.episodes.window)
+    means = describe_smoothing(min(learning.episodes.window, learning.episodes.last))
     footnote = first_that_fits(width - 2, "  ".join([*key, means]), "  ".join(key), " ".join(key), " ".join(short_key))
     return Contents(title, lines, value, footnote)

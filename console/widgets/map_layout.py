@@ -92,7 +92,7 @@ class _Column:
 
 
 def lay_out(network: Network, viewport: Viewport, width: int, height: int) -> Layout:
-    """Return the layout that shows most subnets, then most hosts, and then most names whole."""
+    """Return the layout that shows most subnets, then most hosts, then most names whole, and then links by name."""
     drafts: list[_Draft] = []
     for across in range(min(len(network.subnets), max(1, width // NARROWEST_COLUMN)), 0, -1):
         draft = _Draft(network, viewport, width, height, across, Counter())
@@ -150,12 +150,12 @@ class _Draft:
     @property
     def is_perfect(self) -> bool:
         all_shown = len(self.shown) == len(self._network.subnets) and not self.hidden
-        return all_shown and self.fits and self.whole_names == 1 and len(self.bands) == 1
+        return all_shown and self.fits and self.whole_names == 1 and not self.lettered and len(self.bands) == 1
 
     @property
     def merit(self) -> tuple[float, ...]:
         hosts = sum(len(column.rows) for column in self._columns)
-        return len(self.shown), hosts, self.whole_names, -len(self.bands), not self.lettered, -len(self.bands[0])
+        return len(self.shown), hosts, self.whole_names, not self.lettered, -len(self.bands), -len(self.bands[0])
 
     def _band(self, subnets: list[str], rows: int, viewport: Viewport) -> list[_Column]:
         network = self._network
