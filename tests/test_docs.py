@@ -80,6 +80,16 @@ def test_example_files_load(tmp_path):
     assert len(load_experiment(saved("toml", "experiments.md")).variants) == 3
 
 
+def test_the_example_tree_that_reads_evidence_passes_one_that_does_not(tmp_path):
+    [plain] = blocks("tree")
+    [reading] = [text for text in blocks("text") if "Removable?" in text]
+    means = []
+    for text in (plain, reading):
+        (tmp_path / "example.tree").write_text(text)
+        means.append(play_cell(watchfloor.load_agent(tmp_path / "example.tree"), "b_line", 30, 200, 0).mean)
+    assert means[1] > means[0] + 1
+
+
 def test_example_queries_return_rows():
     [queries] = blocks("sql")
     with closing(sqlite3.connect(finished_run().path)) as db:
