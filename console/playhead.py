@@ -58,6 +58,8 @@ class Playhead:
         frame, status = self.frame, self.status
         if not (status.live and frame and frame.decision and frame.decision.advised is not None):
             return False
+        if frame.reading:  # It was written before the choice, and logged with it.
+            return False
         if self.following and status.state == "running" and status.speed is None:
             return False  # Steps go by too fast for a rationale.
         return not (frame.rationale and frame.rationale.done)

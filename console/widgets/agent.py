@@ -159,25 +159,29 @@ class AgentPanel(Panel):
         marked = {action for action in (played, decision.proposed, decision.advised) if action is not None}
         likely = [action for action in likeliest(own, count) if own[action] >= SHADE_FLOORS[0] and action not in marked]
         actions = sorted([*marked, *likely[: max(0, count - len(marked))]], key=lambda action: (-own[action], action))
-        masked = decision.masked if width >= 30 else None
-        room = width - (7 if masked is None else 14)
-        label_width = min(room, max(14, min(22, room - 7)))
+        masked = decision.masked if width >= 31 else None
+        gap = " " if width >= 32 else ""
+        room = width - len(gap) - (7 if masked is None else 15)
+        label_width = min(room, max(15, min(22, room - 7)) if count else room)
         bar_width = room - label_width - 1
-        heading = "its own odds" if decision.masked is None or masked is None else "its own odds guided"
-        lines: list[Line] = [[(heading.rjust(width), FAINT)]]
+        heading = "probability" if decision.masked is None else "on its own"
+        lines: list[Line] = [[((heading if masked is None else f"{heading}  guided").rjust(width), FAINT)]]
         for action, label in zip(actions, action_labels(self._game, actions, label_width), strict=True):
-            line = [(" ", PLAIN), _mark(action, decision), (label.ljust(label_width), PLAIN)]
-            if action == played:
-                colour = CHOOSER_STYLES[_chooser(frame, decision)]
-                line = [(PLAYED.glyph, colour + STRONG), line[1], (label.ljust(label_width), colour + HIGHLIGHT)]
-            line.append((f" {bar(own[action], bar_width)}" if bar_width >= 0 else "", AGENT))
-            line.append((f" {percent(own[action])}", PLAIN))
+            colour = CHOOSER_STYLES[_chooser(frame, decision)]
+            line = [
+                (PLAYED.glyph if action == played else " ", colour + STRONG),
+                _mark(action, decision),
+                (gap, PLAIN),
+                (label.ljust(label_width), colour + HIGHLIGHT if action == played else PLAIN),
+                (f" {bar(own[action], bar_width)}" if bar_width >= 0 else "", AGENT),
+                (f" {percent(own[action])}", PLAIN),
+            ]
             if masked is not None:
-                line.append((f"   {percent(masked[action])}", TEACHER))
+                line.append((f"    {percent(masked[action])}", TEACHER))
             lines.append(line)
         if count and (rest := float(1 - own[actions].sum())) >= SHADE_FLOORS[0]:
             others = plural(int(np.count_nonzero(own)) - int(np.count_nonzero(own[actions])), "other")
-            lines.append([(f"  {others.ljust(room)} {percent(rest)}", FAINT)])
+            lines.append([(f"  {gap}{others.ljust(room)} {percent(rest)}", FAINT)])
         return lines
 
     def _grid(self, frame: Frame, decision: Decision, width: int, height: int) -> list[Line]:

@@ -181,7 +181,7 @@ def _sighting(seen: Seen | None, game: Game, names: tuple[str, ...], most: int) 
         return line
     if seen and seen.evidence:
         return [(f"new records on {names[game.host_names.index(next(iter(seen.evidence)))]}", WARNING)]
-    return [("no alert", PLAIN)]
+    return [("nothing new", PLAIN)]
 
 
 def _moves(game: Game, frame: Frame, subject: str, saw: Line, names: tuple[str, ...], detail: int) -> Line:

@@ -11,11 +11,13 @@ from rich.style import Style
 from ...engine.config.players import kind_of
 from ...engine.protocols import Game
 from ...engine.store import recall
-from ...engine.store.records import Frame, Position, RunHeader, misread
+from ...engine.store.records import Frame, Position, Reading, RunHeader, misread
 from ..playhead import Playhead
 from ..text import (
     AGENT,
+    DANGER,
     FAINT,
+    GOOD,
     PLAIN,
     STRONG,
     TEACHER,
@@ -31,7 +33,7 @@ from ..text import (
     width_of,
 )
 from .agent import ADVICE, likeliest
-from .panel import Contents, Panel, paragraph
+from .panel import Contents, Panel, flowed, paragraph
 from .tree import tree_lines
 
 # What to say under a teacher's rationale, from the longest wording to the shortest.
@@ -39,6 +41,9 @@ FOOTNOTES = {
     "llm": ("written after the choice · p: prompt", "written after the choice", "after the choice"),
     "rules": ("fixed rules",),
 }
+READING_FOOTNOTES = ("written before the choice · p: prompt · z: zoom", "p: prompt · z: zoom", "z: zoom")
+# With fewer lines than this, a reading goes without its headings.
+ROOMY_LINES = 18
 MOST_EARLIER = 8
 MOST_DEPARTURES = 4
 # Advice that has less than this share is not listed.
@@ -76,7 +81,9 @@ class TeacherPanel(Panel):
         lines = _fitted(self._sections(frame, width, height), height)
         lines += _earlier_lines(self._earlier(frame), width, height - len(lines))
         footnote = ""
-        if frame.rationale and header.spec.teacher in FOOTNOTES:
+        if frame.reading:
+            footnote = first_that_fits(width - 2, *READING_FOOTNOTES)
+        elif frame.rationale and header.spec.teacher in FOOTNOTES:
             footnote = first_that_fits(width - 2, *FOOTNOTES[header.spec.teacher])
         return Contents(title, lines, subtitle, footnote)
 
@@ -85,6 +92,8 @@ class TeacherPanel(Panel):
         playhead = self._playhead
         header, decision = playhead.reader.header, frame.decision
         sections = [_evidence(frame.evidence, width)] if header.game.evidence_fields else []
+        if reading := frame.reading:
+            sections = _reading(reading, width, roomy=height >= ROOMY_LINES)
         if frame.over and header.spec.techniques:
             sections.append(_departure_lines(self._departures(frame.position, frame.agent), width))
         if decision is None or header.spec.teacher == "none":
@@ -104,8 +113,11 @@ class TeacherPanel(Panel):
             if header.tree and kind_of(header.spec.agent) != "tree":
                 room = height - sum(len(section) + 1 for section in sections if section)
                 sections.append(tree_lines(header.tree, decision.tree_path or "", width, room))
-            else:
+            elif not reading:
                 sections.append(_rationale(frame, playhead.status.live, playhead.awaits_rationale, width))
+        elsewhere = {host: lines for host, lines in frame.evidence.items() if reading and host != reading.host}
+        if elsewhere and height >= ROOMY_LINES:
+            sections.append(_evidence(elsewhere, width))
         if departures:
             sections.append(_departure_lines(departures, width))
         return sections
@@ -116,6 +128,8 @@ class TeacherPanel(Panel):
     def _earlier(self, frame: Frame) -> list[Earlier]:
         """Return the teacher's latest words before this step or, if it has said nothing, the latest evidence."""
         playhead = self._playhead
+        if readings := playhead.reader.readings(frame.position, frame.agent, MOST_EARLIER):
+            return [Earlier(_label(reading), [*_log_of(reading), reading.text]) for reading in readings]
         if rationales := recall.earlier_rationales(playhead.reader, frame.position, frame.agent, MOST_EARLIER):
             return [Earlier(f"step {step}", [text if done else f"{text}…"]) for step, text, done in rationales]
         steps = sorted((step for step in playhead.seen if step < frame.position.step), reverse=True)
@@ -163,14 +177,53 @@ def _evidence(evidence: Mapping[str, Sequence[str]], width: int) -> Section:
     return lines
 
 
+def _reading(reading: Reading, width: int, roomy: bool) -> list[Section]:
+    """Return what the model was given, what it wrote, and what it then chose."""
+    given = reading.given.splitlines() if roomy or not reading.host else _log_of(reading)
+    about = reading.host or "the network"
+    heading = [
+        ("What it was given, about " if roomy and width >= 26 + len(about) else "About ", FAINT),
+        (about, STRONG),
+    ]
+    text = paragraph(reading.text, width, TEACHER)
+    verdict: Line = []
+    if reading.inside is not None:
+        inside = reading.inside >= 0.5
+        sure = percent(reading.inside if inside else 1 - reading.inside).strip()
+        verdict = [("Intruder inside", DANGER + STRONG) if inside else ("No intruder", GOOD), (f", {sure}", PLAIN)]
+        if roomy:
+            verdict.append((" sure. ", PLAIN))
+    if reading.choice is None:
+        verdict = [("Its answer could not be read.", WARNING)]
+    elif roomy or not verdict:
+        verdict += [("It chooses ", PLAIN), (reading.choice, STRONG), (".", PLAIN)]
+    return [
+        [heading, *(line for part in given for line in paragraph(part, width))],
+        [_heading("Its reading", width), *text] if roomy else text,
+        flowed(verdict, width),
+    ]
+
+
+def _log_of(reading: Reading) -> list[str]:
+    """Return the last line of a question about one host, which is its log. One about the network has no such line."""
+    return reading.given.splitlines()[-1:] if reading.host else []
+
+
+def _label(reading: Reading) -> str:
+    about = f"step {reading.step}, {reading.host}" if reading.host else f"step {reading.step}"
+    return f"{about}: {reading.choice}" if reading.choice else about
+
+
 def _advice(game: Game, advice: NDArray[np.float32], count: int, width: int) -> Section:
     first, *others = likeliest(advice, count) or [0]
     actions = [first, *(action for action in others if advice[action] >= LEAST_SHARE)]
-    label_width = min(width - 6, max(15, min(24, width - 15)))
-    bar_width = width - label_width - 7
+    gap = " " if width >= 30 else ""
+    room = width - len(gap) - 6
+    label_width = min(room, max(15, min(24, room - 9)))
+    bar_width = room - label_width - 1
     return [
         [
-            (ADVICE.glyph if action == first else " ", TEACHER),
+            ((ADVICE.glyph if action == first else " ") + gap, TEACHER),
             (label.ljust(label_width), TEACHER + STRONG if action == first else PLAIN),
             (f" {bar(advice[action], bar_width)}" if bar_width >= 0 else "", TEACHER),
             (f" {percent(advice[action])}", PLAIN),

@@ -42,12 +42,14 @@ def _columns(width: int, withheld: bool) -> Columns:
     """Share out a line. Columns are dropped whole, so that no word has to be cut."""
     if withheld:
         blue = max(8, min(27, (width - 15) // 2))
-        return Columns(blue, chooser=10, saw=max(0, width - blue - 15), red=0)
+        return Columns(blue, chooser=11, saw=max(0, width - blue - 16), red=0)
     room = width - 11
-    if room >= 77:
-        return Columns(27 if room >= 90 else 22, chooser=10, saw=21, red=room - (58 if room >= 90 else 53))
+    if room >= 78:
+        blue, saw = (27, 30) if room >= 105 else (22, 21)
+        return Columns(blue, chooser=11, saw=saw, red=room - blue - saw - 11)
     if room >= 55:
-        return Columns(min(27, room - 34), chooser=10, saw=0, red=room - 10 - min(27, room - 34))
+        blue = min(27, room - 34)
+        return Columns(blue, chooser=11, saw=0, red=room - blue - 11)
     if room >= 38:
         return Columns((room - 9) // 2, chooser=9, saw=0, red=room - 9 - (room - 9) // 2)
     blue = max(8, (room - 1) // 2)  # A glyph before it says who chose the move.

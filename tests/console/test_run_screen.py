@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+import pytest
 from pilot import drive, screen_text, see, typed
 from support import edited, finished_run, query
 
@@ -38,7 +39,7 @@ async def test_the_narration_and_the_marks_tell_who_chose_what_was_played():
         shown = await drive(app, pilot, (jump(episode, step), f"step {step}/"))
         assert f"The teacher is in charge. Blue saw an exploit on {hosts[host]}" in shown
         assert f"played {played} in place of the agent's {proposed}." in shown
-        assert (f"▶◆{played}" in shown, f" ◇{proposed}" in shown) == (True, True)
+        assert (f"▶◆ {played}" in shown, f" ◇ {proposed}" in shown) == (True, True)
         lit = [text.strip() for line in app.screen.query_one("#agent").lines for text, style in line if style.reverse]
         assert lit == [played]
 
@@ -69,6 +70,20 @@ async def test_the_teachers_panel_keeps_earlier_words_and_evidence_apart_from_th
         evidence = run.frame(Position(1, 4)).evidence
         assert evidence
         assert all(f"Logs of {host} · {records[0]}" in now for host, records in evidence.items())
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 48)])
+async def test_a_reading_stands_between_what_the_model_was_given_and_its_choice(size):
+    run = finished_run(changes={"agent": "sleep", "teacher": "lookup", "episodes": 1, "seed": 100})
+    reading, [earlier, *_] = run.frame(Position(1, 4)).reading, run.readings(Position(1, 4))
+    app = Console(run, replay=True)
+    async with app.run_test(size=size) as pilot:
+        await drive(app, pilot, (jump(1, 4), "step 4/"))
+        now, _, before = panel(app, "teacher").partition("Earlier")
+        advice = run.header.game.action_names[run.frame(Position(1, 4)).decision.advised]
+        parts = reading.host, reading.given.splitlines()[-1][:20], reading.text[:20], "ntruder", advice.split()[0]
+        assert re.search(".*".join(map(re.escape, parts)), now)
+        assert size == (80, 24) or f"step {earlier.step}, {earlier.host}: {earlier.choice}" in before
 
 
 def test_departures_compare_unguided_picks_with_the_advice_in_states_that_look_the_same():

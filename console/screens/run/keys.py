@@ -88,7 +88,7 @@ GLYPHS: Legend = {
     "Network": explained(*MAP_SIGNS),
     "Agent and teacher": [
         *explained(agent.PLAYED, agent.PICK, agent.ADVICE, agent.BOTH),
-        ("odds", FAINT, "the agent's own probabilities"),
+        ("on its own", FAINT, "the agent's own probabilities"),
         ("guided", FAINT, "the same, after the teacher's mask"),
         ("·░▒▓█", AGENT, "under 1%; from 1, 5, 20 and 50%"),
         ("critic", FAINT, "the agent's estimate of the return to come"),

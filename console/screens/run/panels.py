@@ -66,7 +66,7 @@ class Panels:
         if frame and frame.decision and frame.position.episode != self._judged[0]:
             self._judged = frame.position.episode, is_flat(frame.decision)
         teacher = header.spec.teacher
-        writes = teacher == "llm" or kind_of(teacher) == "tree"
+        writes = teacher in ("llm", "lookup") or kind_of(teacher) == "tree"
         agent_share, teacher_share = (30, 30) if writes else (33, 27)
         if self._judged[1]:
             agent_share, teacher_share = 24, 36
