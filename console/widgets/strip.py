@@ -277,10 +277,10 @@ class _Grid(NamedTuple):
         first, last, width = self.columns[0].start + 1, self.columns[-1].stop, len(self.columns) * self.cell
         least = (len(str(last)) + 2) * len(self.columns[0]) / self.cell
         every = next(step for power in count() for digit in (1, 2, 5) if (step := digit * 10**power) >= least)
-        taken = set()
+        taken: set[int] = set()
         if lost_at and (column := self._column_of(lost_at)) is not None:
             self.canvas.write(self.x + column * self.cell, self.y + 1, LOST.glyph, LOST.style)
-            taken.add(column * self.cell)
+            taken.update((column * self.cell - 1, column * self.cell))  # A number just before it would read as its own.
         for step in [*range(math.ceil(first / every) * every, last + 1, every), first]:
             start, label = (step - first) // len(self.columns[0]) * self.cell, str(step)
             if start + len(label) <= width + 1 and taken.isdisjoint(range(start, start + len(label))):

@@ -53,9 +53,9 @@ async def test_every_page_draws_it(size):
         assert "foothold" not in shown
         assert ("toy · against burglar" in shown) or size[0] == 80
         await drive(app, pilot, ("colon n e x t space a g", "show the next agent"))
-        await drive(app, pilot, ("escape t", "Actions by host"), ("", "Restore"))
+        await drive(app, pilot, ("escape t", "Critic loss"), ("tab", "Actions by host"), ("", "Restore"))
         await drive(app, pilot, ("escape e", "against burglar"), ("", "privileged"), ("w", "Red breaks into"))
-        await drive(app, pilot, ("escape", " raw"), ("space c", "final raw return of 1 runs"))
+        await drive(app, pilot, ("escape", " raw"), ("space c", "1 run · means of 8"))
 
 
 async def test_the_post_mortem_goes_to_the_agent_that_could_defend_the_lost_host():
@@ -115,7 +115,7 @@ async def test_an_agent_that_is_out_says_so_and_an_episode_can_end_early():
         await pilot.press(*["tab"] * first_out)
         name = run.header.game.agents[first_out]
         await drive(app, pilot, (jump(1, max(lasted)), f"{name} is out of the game"))
-        assert "ep 1/1  end" in await drive(app, pilot, ("right", "The episode is over"))
+        assert "ep 1/1  end" in await drive(app, pilot, ("right", "Episode 1 is over"))
         [(raw_return,)] = query(run, "SELECT raw_return FROM episodes")
         await drive(app, pilot, ("e", f"true raw return {raw_return:.1f}"))
 
@@ -173,7 +173,7 @@ async def test_the_form_takes_a_game():
     async with app.run_test(size=(120, 30)) as pilot:
         await drive(app, pilot, (f"n ctrl+u {typed('thesis-baseline')} tab {typed('to')}", "There is no game 'to'"))
         await drive(app, pilot, ("y", "Ready"), ("", "watchfloor train thesis-baseline --game toy"))
-        await drive(app, pilot, (f"shift+tab shift+tab {typed('game.red')}", '"burglar"'))
+        await drive(app, pilot, (f"{'shift+tab ' * 5}{typed('game.red')}", '"burglar"'))
 
 
 def test_families_whose_names_start_alike_get_different_codes():
