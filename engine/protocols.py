@@ -130,6 +130,13 @@ class View:
         time_step = TimeStep._make(None if part is None else part.copy() for part in self.time_step)
         return type(self)(self.game, time_step, self.step, self.past)
 
+    def transplanted(self, rows: Array, donors: Array) -> Self:
+        """Return an imagined view of these rows, with no past, in which some hosts have another's records and memory.
+
+        `donors` is `[len(rows), hosts]`. An entry is `row * hosts + host` in this view, or NOTHING for no change.
+        """
+        raise NotImplementedError
+
     def features(self, memory: bool = False) -> Array:
         """Return what a learner is shown, in the order of `Game.feature_names`."""
         return self.observations

@@ -42,6 +42,8 @@ class Agent(ABC):
     explores = False
     # Whether its answer depends on how an observation came about, so that it cannot be asked about an imagined one.
     remembers = False
+    # Whether it judges each host by what blue remembers of that host alone, so that hosts' memories can be exchanged.
+    judges_each_host = False
     # Whether it reads the view's past, which takes memory to keep.
     needs_past = True
     # Whether it reads the raw evidence, as well as the observations.

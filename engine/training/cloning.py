@@ -1,6 +1,6 @@
 """Behaviour cloning: fits the actor to the teacher's advice, also on states that have not come up yet."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -12,7 +12,8 @@ from ...models.learning import distinct
 from ...models.random_state import generator_state, set_generator_state
 from ..agents.agent import Agent
 from ..agents.features import FeatureExtractor
-from ..protocols import Array, TimeStep
+from ..agents.history import batch_views
+from ..protocols import NOTHING, Array, TimeStep, View
 from .rollout import Rollout
 
 MOST_HOSTS_CHANGED = 4
@@ -23,13 +24,17 @@ class Cloner:
 
     An imagined state is a played one in which a few hosts look as some host once did, so it takes no simulator. It has
     no history, so only played states are used if the teacher or the agent has a memory, or the game cannot mix hosts.
+    The exception is the evidence: for a teacher or an agent that reads it, a host's memory moves along with its looks.
     """
 
     def __init__(self, teacher: Agent, model: ActorCritic, extractor: FeatureExtractor, seed: int) -> None:
-        self._teacher, self._game = teacher, teacher.game
+        self._teacher, self._game, self._extractor = teacher, teacher.game, extractor
         self._cloner, self._rng = BehaviourCloner(model, seed), np.random.default_rng(seed)
         hosts = self._game.by_host(np.zeros((0, self._game.observation_size)))
         self._imagines = hosts is not None and not (teacher.remembers or extractor.remembers or extractor.flags)
+        self._transplants = teacher.judges_each_host or (
+            hosts is not None and extractor.reads_evidence and not teacher.remembers
+        )
         # Each way in which some host has looked so far.
         self._looks: Array = np.zeros((0, 0 if hosts is None else hosts.shape[2]), np.float32)
 
@@ -39,24 +44,57 @@ class Cloner:
         if (hosts := self._game.by_host(played)) is not None:
             self._looks = distinct(np.vstack([self._looks, hosts.reshape(-1, hosts.shape[2])]))[0]
         for settings, weight in guidance.clonings:
-            if self._imagines:
+            subjects = None
+            if self._transplants:
+                inputs, advice, subjects = self._ask_along(rollout, guidance, settings.imagined)
+            elif self._imagines:
                 states = np.vstack([played, self.imagine(played, settings.imagined)])
                 advice = self._teacher.advise(self._game.make_view(TimeStep.of(states), keeps_past=False))
                 inputs = guidance.observe(states, advice.argmax(axis=1))
             else:
                 acting = rollout.acting()[:-1]
                 inputs, advice = rollout.inputs[:-1][acting], rollout.advice[:-1][acting]
-            self._cloner.remember(inputs, settings.targets(advice, guidance.hosts))
+            self._cloner.remember(inputs, settings.targets(advice, guidance.hosts, subjects))
             self._cloner.fit(round(settings.steps * weight), settings.batch, settings.learning_rate, progress)
+
+    def _ask_along(self, rollout: Rollout, guidance: Guidance, imagined: int) -> tuple[Array, Array, Array]:
+        """Return the inputs, the advice and its subjects, for the played states and so many imagined ones."""
+        views = batch_views(self._game, rollout.actions[:-1], rollout.observations, rollout.evidence())
+        examples = []
+        for view, count in zip(views, map(len, np.array_split(range(imagined), rollout.played)), strict=True):
+            both = self._with_imagined(view, count)
+            said = self._teacher.assess(both)
+            advised = said.probabilities.argmax(axis=1)
+            inputs = guidance.observe(self._extractor.read(both), advised)
+            subjects = guidance.hosts[advised] if said.subjects is None else said.subjects
+            examples.append((inputs, said.probabilities, subjects))
+        inputs, advice, subjects = map(np.concatenate, zip(*examples, strict=True))
+        return inputs, advice, subjects
+
+    def _with_imagined(self, view: View, count: int) -> View:
+        """Add rows to a view, in each of which a few hosts stand as some host that shows anything does in this step."""
+        rng = self._rng
+        rows = np.concatenate([np.arange(len(view)), rng.integers(len(view), size=count)])
+        donors = np.full((len(rows), self._game.hosts), NOTHING)
+        if len(showing := np.flatnonzero(view.graph().nodes.any(axis=2))):
+            for changed in self._rounds(count):
+                donors[len(view) + changed, rng.integers(self._game.hosts, size=len(changed))] = rng.choice(
+                    showing, len(changed)
+                )
+        return view.transplanted(rows, donors)
+
+    def _rounds(self, count: int) -> Iterator[Array]:
+        """Yield, for each round of changes to so many states, those in which one more host changes."""
+        changes = self._rng.integers(1, MOST_HOSTS_CHANGED + 1, size=count)
+        for change in range(MOST_HOSTS_CHANGED):
+            yield np.flatnonzero(changes > change)
 
     def imagine(self, played: Array, count: int) -> Array:
         """Return so many observations, each made from a played one by changing how a few of its hosts look."""
         rng = self._rng
         hosts = self._game.by_host(played[rng.integers(len(played), size=count)])
         assert hosts is not None
-        changes = rng.integers(1, MOST_HOSTS_CHANGED + 1, size=count)
-        for change in range(MOST_HOSTS_CHANGED):
-            rows = np.flatnonzero(changes > change)
+        for rows in self._rounds(count):
             hosts[rows, rng.integers(self._game.hosts, size=len(rows))] = rng.choice(self._looks, len(rows))
         return self._game.from_hosts(hosts)
 

@@ -185,14 +185,17 @@ class BehaviourCloning(Technique, frozen=True, tag="rehearsal"):
     temperature: Annotated[float, Meta(ge=0.001)] = 0.05  # below 1, it sharpens the advice
     doubt: Share = 0.15  # the most probability that is spread over the advised host's actions
 
-    def targets(self, advice: Floats, hosts: Actions) -> Floats:
+    def targets(self, advice: Floats, hosts: Actions, subjects: Actions | None = None) -> Floats:
         """Return the distributions that the actor is fitted to.
 
         The teacher is trusted more on where to act than on how. So its advice is sharpened, and then a share is spread
         evenly over the advised host's actions. That share grows with the probability that the teacher gave the host.
+        If the teacher names the `subjects` of its advice, as it may when it advises waiting, those are the hosts.
         """
-        on_host = hosts == hosts[advice.argmax(axis=1), None]
-        doubt = self.doubt * (advice * on_host).sum(axis=1, keepdims=True) ** 2
+        advised = advice.argmax(axis=1)
+        on_host = hosts == (hosts[advised] if subjects is None else subjects)[:, None]
+        about_host = on_host | (np.arange(len(hosts)) == advised[:, None])
+        doubt = self.doubt * (advice * about_host).sum(axis=1, keepdims=True) ** 2
         sharp = (advice / advice.max(axis=1, keepdims=True)) ** (1 / self.temperature)
         mixed = (1 - doubt) * sharp / sharp.sum(axis=1, keepdims=True) + doubt * on_host / on_host.sum(axis=1)[:, None]
         return np.asarray(mixed, np.float32)

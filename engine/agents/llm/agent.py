@@ -10,6 +10,7 @@ from ....models.llm.lookup import Lookup
 from ....models.settings import LLMSettings
 from ....prompts.advice import HostPrompt, LogPrompt, NetworkPrompt, expected_level
 from ....prompts.chat import apply_chat_template
+from ....prompts.reports import HostLog
 from ... import paths
 from ...games.cage2 import BlueView, Cage2
 from ...protocols import NOTHING, View
@@ -35,13 +36,14 @@ class LLMAgent(Agent):
         prompt, rationale = self.briefing.prompt, self.briefing.rationale
         self.remembers = prompt.scope != "host" or "Decoy" in prompt.kinds
         self.needs_past = self.deliberates = prompt.scope == "network"
+        self.judges_each_host = prompt.scope == "log"
         self.reads_evidence = prompt.reading_tokens > 0
         self.llm = self._connect(settings, progress)
         self.interview = Interview(self.llm, prompt, settings, self.calls, progress)
         self._afterword = rationale and Afterword(self.llm, rationale, self.calls)
-        # For a prompt about one host: each situation's log-odds and urgency, and its question's key once it is asked.
+        # For a prompt about one host: each situation's log-odds and interest, and its question's key once it is asked.
         self._odds = np.zeros((self.briefing.situations.count, len(prompt.kinds)))
-        self._urgencies = np.zeros(len(self._odds))
+        self._interest = np.zeros(len(self._odds))  # any host with entries in its log ranks above any without
         self._keys = np.zeros(len(self._odds), np.int64)
 
     def _connect(self, settings: LLMSettings, progress: Progress) -> LanguageModel:
@@ -67,8 +69,8 @@ class LLMAgent(Agent):
         advice = self.briefing.advice(view, self._odds[situations])
         best = advice.argmax(axis=1)
         hosts = self.game.action_hosts[best]
-        if isinstance(prompt, LogPrompt):  # the reason for doing nothing is the answer on the most urgent host
-            hosts = np.where(best == self.game.idle_action, self._urgencies[situations].argmax(axis=1), hosts)
+        if isinstance(prompt, LogPrompt):  # the reason for doing nothing is the answer on the host of most interest
+            hosts = np.where(best == self.game.idle_action, self._interest[situations].argmax(axis=1), hosts)
         return Assessment(advice, questions=self._keys[situations[np.arange(len(view)), hosts]], subjects=hosts)
 
     def _learn(self, prompt: LogPrompt | HostPrompt, situations: list[int]) -> None:
@@ -78,7 +80,10 @@ class LLMAgent(Agent):
         for situation, (key, filled, _) in zip(situations, replies, strict=True):
             possible = ~np.isin(prompt.kinds, known.rules_out(situation))
             self._odds[situation] = prompt.odds(filled, possible) / self._temperature if filled else -np.inf
-            self._urgencies[situation] = expected_level(filled.get("urgency", ())) if filled else 0
+            if filled and isinstance(report := known.report(situation), HostLog):
+                self._interest[situation] = expected_level(filled["urgency"]) + len(filled["urgency"]) * bool(
+                    report.lines
+                )
             self._keys[situation] = key
 
     def _by_network(self, prompt: NetworkPrompt, view: BlueView) -> Assessment:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ...protocols import Array, Graph, TimeStep, View
+from ...protocols import NOTHING, Array, Graph, TimeStep, View
 from ..status import PATCH_UNIT, Activity, Belief
 from .state import ACTIVITY_LEVELS, BELIEF_LEVELS, MEMORY
 
@@ -57,6 +57,18 @@ class BlueView(View):
     def copy(self) -> Self:
         view = super().copy()
         view._memory = self.memory.copy()
+        return view
+
+    def transplanted(self, rows: Array, donors: Array) -> Self:
+        def take(by_row_and_host: Array) -> Array:
+            hosts = by_row_and_host.reshape(-1, *by_row_and_host.shape[2:])
+            return np.asarray(hosts[np.where(donors == NOTHING, own, donors)])
+
+        own = rows[:, None] * self.game.hosts + np.arange(self.game.hosts)
+        observations = from_hosts(self.game, take(by_host(self.game, self.observations)))
+        time_step = TimeStep.of(observations, evidence=None if self.evidence is None else take(self.evidence))
+        view = type(self)(self.game, time_step, self.step)
+        view._memory = take(self.memory)
         return view
 
     def features(self, memory: bool = False) -> Array:
