@@ -16,12 +16,12 @@ class FeatureExtractor:
     def __init__(self, game: Game, policy: PolicySettings) -> None:
         self.actions = game.action_set(policy.actions)
         self._memory, self._only_useful = policy.memory, policy.actions == "useful"
-        self.reads_evidence = policy.evidence
+        self.reads_evidence = bool(policy.evidence and game.evidence_fields)
         self.flags = len(self.actions) if self._only_useful or game.masks_actions else 0
-        self.remembers = policy.memory or policy.evidence or self._only_useful
+        self.remembers = policy.memory or self.reads_evidence or self._only_useful
         ruled_out = "cannot help" if self._only_useful else "is not allowed"
         flag_names = (f"{game.action_names[action]} {ruled_out}" for action in self.actions[: self.flags])
-        evidence_names = game.evidence_feature_names() if policy.evidence else ()
+        evidence_names = game.evidence_feature_names() if self.reads_evidence else ()
         self.names = (*flag_names, *game.feature_names(policy.memory), *evidence_names)
 
     def read(self, view: View) -> Array:

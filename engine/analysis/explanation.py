@@ -120,7 +120,7 @@ class Explainer:
 
     def checkpoints(self) -> list[Explanation]:
         """Explain the thesis's critical state, under the named checkpoint or else under each."""
-        view = _critical_view(as_cage2(self._game, "Explaining with no --step"), self._spec.policy.evidence)
+        view = _critical_view(as_cage2(self._game, "Explaining with no --step"), bool(self._spec.policy.evidence))
         spec, advised = self._run.header.spec, None
         if self._spec.shows_advice and self._named_teacher == "none":
             raise InputError("This agent is shown its teacher's advice, so it cannot be explained without a teacher.")

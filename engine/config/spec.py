@@ -43,7 +43,8 @@ class PolicySettings(Struct, frozen=True):
     """What a learner sees and may do."""
 
     memory: bool = False  # features of blue's memory, in place of the bare observation
-    evidence: bool = False  # features of the raw evidence and its history, as well
+    # Features of the raw evidence too. With `auto`, that is only if the game gives any.
+    evidence: bool | Literal["auto"] = False
     actions: Literal["all", "no_decoys", "useful"] = "all"
     start_from: str | None = None  # a trained agent whose weights it starts with
 

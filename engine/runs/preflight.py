@@ -37,7 +37,7 @@ def require_fit(spec: RunSpec, game: Game) -> None:
         game.action_set(spec.policy.actions)
         if spec.policy.memory and not game.has_memory:
             raise InputError(f"policy.memory: there are no features of blue's memory for {game.describe()}.")
-        if spec.policy.evidence and not game.evidence_fields:
+        if spec.policy.evidence is True and not game.evidence_fields:
             raise InputError(f"policy.evidence: blue is given no raw evidence in {game.describe()}.")
     if spec.learns and spec.games != 1:
         raise InputError(f"games is for an agent that does not learn. Set {spec.agent}.games.")

@@ -47,7 +47,10 @@ def test_a_stopped_run_resumes_into_the_same_episodes(preset, changes, steps, mo
 
 
 def engine_of(run):
-    return wait_for(lambda: [p for p in psutil.Process().children() if str(run.path) in p.cmdline()])[0]
+    def engines():
+        return [p for p in psutil.Process().children() if str(run.path) in (p.as_dict(["cmdline"])["cmdline"] or ())]
+
+    return wait_for(engines)[0]
 
 
 def test_kills_at_random_moments_and_a_sigterm_lose_and_double_nothing(monkeypatch):
