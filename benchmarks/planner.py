@@ -18,7 +18,7 @@ import watchfloor
 from watchfloor.engine.agents.history import batch_views
 from watchfloor.engine.analysis.messages import Successor, WhatIf
 from watchfloor.engine.analysis.worker import Analyst
-from watchfloor.engine.config.players import AGENTS
+from watchfloor.engine.config.players import PRETRAINED
 from watchfloor.engine.experiments.evaluation import play, play_cell
 from watchfloor.engine.experiments.questions import Careless
 from watchfloor.engine.games.cage2.planner.belief import Filter
@@ -30,7 +30,6 @@ from watchfloor.engine.training.rollout import Rollout
 from watchfloor.models.intervals import margin_of_mean
 
 PARTS = ("what-if", "on-top", "returns", "calibration")
-TRAINED = [name for name in ("champion", "forensic") if name in AGENTS]
 EPISODES, CALIBRATION_EPISODES, WHAT_IF_STEPS = 60, 1000, 50
 # The search changes no forecast, so it is asked for only in the states that are timed.
 TIMED = 200
@@ -128,10 +127,10 @@ def main() -> None:
         parser.error(f"there is no part {unknown.pop()}")
     if "what-if" in parts:
         with tempfile.TemporaryDirectory() as folder:
-            for agent in options.agent or (*TRAINED, "tree", "rules"):
+            for agent in options.agent or (*PRETRAINED, "tree", "rules"):
                 what_if(agent, options.states, options.seed, Path(folder))
     if "on-top" in parts:
-        for agent in options.agent or TRAINED:
+        for agent in options.agent or PRETRAINED:
             beside(f"planner@{agent}", agent, "official", 30, options.episodes or EPISODES, options.seed)
     for rules, steps in (("official", 30), ("thesis", 32)):
         if "returns" in parts:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection
 
 from ....engine.analysis.messages import Successor
-from ....engine.config.players import base_of, kind_of
+from ....engine.config.players import PRETRAINED, base_of, kind_of
 from ....engine.errors import InputError
 from ....engine.store.reader import RunReader
 from ...text import player_name
@@ -12,7 +12,7 @@ from ..dialogs import Entry
 from ..page import Page
 
 # These shipped agents play only the official game on its own network.
-SHIPPED = ("champion", "forensic", "tree")
+SHIPPED = (*PRETRAINED, "tree")
 
 
 class SuccessorChoice:
@@ -30,7 +30,7 @@ class SuccessorChoice:
         names = [self.chosen.agent or spec.agent]
         if self.chosen.agent is None and spec.shows_advice:
             names.append(spec.teacher)
-        return {kind_of(base_of(name)) for name in names}
+        return {kind_of(base) for base in map(base_of, names) if base != "lookup"}  # which asks no model
 
     def _offered(self) -> dict[str | None, str]:
         """Return each name to offer, with a note. The run's own agent has no name."""

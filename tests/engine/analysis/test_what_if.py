@@ -115,9 +115,10 @@ class Witness(Agent):
         return Assessment(self.said)
 
 
-def test_an_agent_plays_on_with_the_memory_evidence_and_recognition_of_a_real_episode():
-    run = played("tree", red="meander")
-    beliefs, witness = Filter(GAME), Witness(watchfloor.load_agent("tree"))
+@pytest.mark.parametrize("name", ["tree", "forensic", "lookup"])
+def test_an_agent_plays_on_with_the_memory_evidence_and_recognition_of_a_real_episode(name):
+    run = played(name, red="meander")
+    beliefs, witness = Filter(GAME), Witness(watchfloor.load_agent(name))
     known = beliefs.of_view(view_at(run, Position(1, 12)))
     before = known.view.memory.copy()
     Lookahead(beliefs, witness).forecast(known, [0], horizon=6)
@@ -127,7 +128,7 @@ def test_an_agent_plays_on_with_the_memory_evidence_and_recognition_of_a_real_ep
     assert (imagined.step, len(moves), len(evidence)) == (16, 16, 16)
     assert evidence[11:].any()
     # The same episodes, met one step at a time from their start, give the same memory and the same choices.
-    fresh = watchfloor.load_agent("tree")
+    fresh = watchfloor.load_agent(name)
     start = [np.concatenate([np.zeros_like(part[:1]), part]) for part in (observations, evidence)]
     for view in batch_views(GAME, moves, *start):
         said = fresh.advise(view)
