@@ -1,103 +1,144 @@
-"""The LLM teacher on two cores: its scores and what they depend on, its speed, and its rationales."""
+"""The LLM teacher on two cores: its scores beside their controls, how well it reads evidence, and its speed."""
 
 import argparse
 import os
-import random
 import re
 import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
-from statistics import mean, median
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from statistics import median
 
 import numpy as np
-from measure import timed, use_cores
+from measure import use_cores
 
-import watchfloor
-from watchfloor.engine import paths
-from watchfloor.engine.agents.agent import Assessment
+from watchfloor.engine.agents.agent import Agent, Assessment
 from watchfloor.engine.agents.llm.agent import LLMAgent
+from watchfloor.engine.agents.llm.briefing import prompt_text
+from watchfloor.engine.agents.loading import make_agent
 from watchfloor.engine.experiments.evaluation import play_cell
-from watchfloor.engine.experiments.questions import draw_questions
-from watchfloor.engine.games.cage2 import BlueView, Cage2, by_host, from_hosts, load_scenario
+from watchfloor.engine.games.cage2 import ENTRIES, BlueView, Cage2, load_scenario
+from watchfloor.engine.games.cage2.log_lines import CLEANED, FILES
+from watchfloor.engine.games.cage2.terms import Trace
 from watchfloor.models.settings import LLMSettings
+from watchfloor.prompts.reports import HostLog
 
-SMALLER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMALL = {"model": "HuggingFaceTB/SmolLM2-360M-Instruct"}
+PER_HOST = SMALL | {"prompt": "per-host"}
 GAMES = {"thesis": 32, "official": 30}
-# Words that claim an alert, by what must then be in the evidence. A denial just before one cancels it.
-ALERTS = {
-    r"exploited|breached|broken into": lambda host: host.activity == "exploit" or host.belief in ("user", "privileged"),
-    r"attacker (is )?inside|intruder|has an attacker|evicts the attacker": lambda host: host.belief != "no",
-    r"root": lambda host: host.belief == "privileged",
-    r"was scanned|been scanned": lambda host: host.activity == "scan",
-    r"is (offline|isolated)|was isolated": lambda host: host.isolated,
-    r"was cleaned|infected": lambda host: host.belief != "no",
-}
+# The game's entries that only an intruder leaves. A lone request is an exploit that the monitoring missed.
+INTRUDED = (Trace.CONNECTION, Trace.SHELL, Trace.LOGIN, FILES)
+RESPONSES = ("Remove", "Restore", "Isolate")
+DENIAL = re.compile(r"(?i)\b(nobody|no one|no intruder|no action|not broken)\b")
+CLAIM = re.compile(r"(?i)\b(someone|stranger|intruder|attacker) (has|have|is|may have)\b[^,]*\.?$")
 
 
-class Shuffled(LLMAgent):
-    """The model is told each host's evidence under another host's role, drawn anew at each step."""
-
-    rng = np.random.default_rng(0)
-
-    def assess(self, view: BlueView) -> Assessment:
-        mixed = self.rng.permutation(by_host(self.game, view.observations), axis=1)
-        return super().assess(BlueView.of(self.game, from_hosts(self.game, mixed), view.step, view.memory))
+def teacher_for(rules: str, name: str = "llm", scenario: str = "cage2", **settings: object) -> Agent:
+    return make_agent(name, Cage2(load_scenario(scenario), rules), LLMSettings(**settings))
 
 
-def teacher_for(rules: str, scenario: str = "cage2", kind: type = LLMAgent, **settings: object) -> LLMAgent:
-    return kind(Cage2(load_scenario(scenario), rules), LLMSettings(**settings), lambda *_: None)
+def report(label: str, rules: str, agent: Agent, red: str = "b_line") -> None:
+    with agent:
+        cell = play_cell(agent, red, GAMES[rules], 1000, 0)
+    mean, margin = cell.mean, cell.margin
+    if rules == "thesis":
+        mean, margin = agent.game.normalise(mean, GAMES[rules]), agent.game.normalise(margin, 0)
+    print(f"{rules}, {red}, {label}: {mean:.2f} ± {margin:.2f}; {len(agent.calls)} questions", flush=True)
 
 
 def scores() -> None:
-    for name in ("rules", "random", "sleep"):
-        cell = play_cell(agent := watchfloor.load_agent(name, rules="thesis"), "b_line", 32, 1000, 0)
-        print(f"thesis, {name}: normalised {agent.game.normalise(cell.mean, 32):.2f}; raw margin {cell.margin:.2f}")
-    for rules, steps in GAMES.items():
-        for label, settings in {"default": {}, "shuffled": {"kind": Shuffled}, "135M": {"model": SMALLER}}.items():
-            with teacher_for(rules, **settings) as agent:
-                cell = play_cell(agent, "b_line", steps, 1000, 0)
-            scaled = f", normalised {agent.game.normalise(cell.mean, steps):.2f}" * (rules == "thesis")
-            asked = len(agent.calls)
-            print(f"{rules}, {label}: raw {cell.mean:.2f} ± {cell.margin:.2f}{scaled}; {asked} questions")
-        with teacher_for(rules, "generated-200") as agent:
-            cell = play_cell(agent, "b_line", steps, 1000, 0)
-        print(f"{rules}, 200 hosts: raw {cell.mean:.2f}; {len(agent.calls)} questions")
+    """The prompt was tuned against B-line on the 13 hosts. Meander and the larger network were not used for that."""
+    for rules in GAMES:
+        for name in ("llm", "lookup", "rules", "random", "sleep"):
+            for red in ("b_line", "meander"):
+                report(name, rules, teacher_for(rules, name), red)
+        for name in ("llm", "lookup"):
+            report(f"{name} on 200 hosts", rules, teacher_for(rules, name, "generated-200"))
+            report(f"{name}, per-host", rules, teacher_for(rules, name, **PER_HOST))
+        report("llm, 360M", rules, teacher_for(rules, **SMALL))
 
 
-def seconds_a_decision(**settings: object) -> tuple[list[float], list]:
-    """Each of one episode of the thesis's game, without the model's loading."""
-    with teacher_for("thesis", **settings) as teacher:
-        assess, seconds = teacher.assess, []
+def no_examples() -> None:
+    """The default model, told only the form of its answer in place of the worked examples."""
+    form = "Answer with these lines: Reading, Intruder inside, Case, Action, Urgency.\nActions:"
+    text = re.sub(r"(?s)\{% set examples = .*?\n\) %\}", "", prompt_text("analyst")).replace("Actions:", form)
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder) / "bare.jinja").write_text(text)
+        for rules in GAMES:
+            report("llm, no examples", rules, teacher_for(rules, prompt=str(file)))
 
-        def timed_advice(view: BlueView) -> Assessment:
-            if not settings.get("reuse_prefix", True):
-                teacher._asked.clear()
-            start = time.perf_counter()
-            advice = assess(view)
-            seconds.append(time.perf_counter() - start)
-            return advice
 
+def labelled_evidence() -> list[tuple[str, tuple[str, ...], bool]]:
+    """Return each piece of evidence with its group, and whether it shows an intruder inside."""
+    pieces = [("game", lines, entry in INTRUDED) for entry, lines in ENTRIES.items() if entry != CLEANED]
+    for group, lines in tomllib.loads(Path(__file__).with_name("evidence.toml").read_text()).items():
+        pieces += [(group, (line,), label == "inside") for label in lines for line in lines[label]]
+    return pieces
+
+
+def readings() -> None:
+    """Each piece is put on a server and a workstation in turn. A reading's verdict is taken from its closing words."""
+    pieces = labelled_evidence()
+    groups = np.array([group for group, *_ in pieces])
+    for label, name, settings in (("llm", "llm", {}), ("llm, 360M", "llm", SMALL), ("lookup", "lookup", {})):
+        with teacher_for("official", name, **settings) as agent:
+            hosts = [HostLog(lines, value=(1, 0.1)[place % 2]) for place, (_, lines, _) in enumerate(pieces)]
+            agent.interview.ask(list(map(agent.briefing.prompt.question, hosts)))
+        right, agrees = [], []
+        for (_, _, inside), call in zip(pieces, agent.calls, strict=True):
+            denies, claims = DENIAL.search(call.reading), CLAIM.search(call.reading)
+            right.append((call.inside > 0.5) == inside)
+            agrees.append(bool(claims and not denies) if call.choice in RESPONSES else bool(denies))
+            if label == "llm":
+                marks = f"{'right' if right[-1] else 'WRONG'} {'agrees' if agrees[-1] else 'DIFFERS'}"
+                print(f"  {marks} {call.choice}: {call.given.partition('Log: ')[2]} -> {call.reading}")
+        by_group = {group: f"{np.array(right)[groups == group].sum()}/{(groups == group).sum()}" for group in groups}
+        texts = len({call.reading for call in agent.calls})
+        print(f"{label}: {sum(right)} of {len(pieces)} right, {sum(agrees)} agree, {texts} distinct texts", by_group)
+
+
+def seconds_for(questions: int, batch: int) -> float:
+    """Return how long the model takes over new questions, once it has read the prompt's examples."""
+    with teacher_for("official", cache=False, batch=batch) as agent:
+        logs = [HostLog(lines, value) for lines in ENTRIES.values() for value in (1, 0.1)]
+        asked = list(map(agent.briefing.prompt.question, logs))
+        agent.interview.ask(asked[-1:])
+        start = time.perf_counter()
+        agent.interview.ask(asked[:questions])
+        return time.perf_counter() - start
+
+
+def seconds_a_decision(teacher: LLMAgent) -> np.ndarray:
+    """Return the time of each decision in one episode of the thesis's game."""
+    assess, seconds = teacher.assess, []
+
+    def timed_advice(view: BlueView) -> Assessment:
+        start = time.perf_counter()
+        advice = assess(view)
+        seconds.append(time.perf_counter() - start)
+        return advice
+
+    with teacher:
         teacher.assess = timed_advice
         play_cell(teacher, "b_line", GAMES["thesis"], 1, 0)
-    return seconds, teacher.calls
+    return np.array(seconds)
 
 
 def speed() -> None:
-    ours = mean(seconds_a_decision(cache=False)[0])
-    slow, calls = seconds_a_decision(cache=False, prompt="standard", reuse_prefix=False)
-    afresh, tokens = mean(slow), mean(call.prompt_tokens for call in calls)
+    for questions in (2, 8):
+        alone, together = seconds_for(questions, 1), seconds_for(questions, questions)
+        print(f"{questions} questions: {alone:.1f} s one by one, {together:.1f} s at once, {alone / together:.2f}x")
+    seconds = seconds_a_decision(teacher := teacher_for("thesis", cache=False))
     print(
-        f"a decision: {ours * 1000:.0f} ms against {afresh * 1000:.0f} ms for {tokens:.0f} tokens, {afresh / ours:.0f}x"
+        f"a first episode: {seconds.sum():.1f} s for {len(teacher.calls)} questions; its first step {seconds[0]:.1f} s"
     )
-    seconds_a_decision()
-    cached = np.array(seconds_a_decision()[0]) * 1000
+    seconds_a_decision(teacher_for("thesis"))
+    cached = seconds_a_decision(teacher_for("thesis")) * 1000
     print(f"cached on disk: mean {cached.mean():.2f} ms, median {median(cached):.2f}, slowest {cached.max():.2f}")
-    with tempfile.TemporaryDirectory() as os.environ["WATCHFLOOR_HOME"]:
-        command = "-m", "watchfloor", "train", "thesis-llm", "--headless", "--json", "--set", "llm.cache=false"
-        print(f"thesis-llm with no cached answers, whole process: {timed(*command)['process']:.1f} s")
 
 
 @contextmanager
@@ -111,12 +152,12 @@ def one_core_busy() -> Iterator[None]:
 
 
 def threads() -> None:
-    """The same questions under each `llm.threads`. The first one also reads the prompt's examples."""
+    """The small model's questions under each `llm.threads`. The first one also reads the prompt's examples."""
     answers = set()
     for label, load in (("idle", nullcontext), ("one of two cores busy", one_core_busy)):
         seconds = {}
         for count in (1, 2, 0):
-            with teacher_for("thesis", cache=False, threads=count) as teacher, load():
+            with teacher_for("thesis", **PER_HOST, cache=False, threads=count) as teacher, load():
                 play_cell(teacher, "b_line", GAMES["thesis"], 200, 0)
             seconds[count] = np.array([call.seconds for call in teacher.calls])
             answers.add(tuple(call.answer for call in teacher.calls))
@@ -130,59 +171,12 @@ def threads() -> None:
     print(f"the probabilities are {'the same' if len(answers) == 1 else 'NOT the same'} in all six, to the last bit")
 
 
-def is_faithful(text: str, teacher: LLMAgent, action: int, view: BlueView) -> bool:
-    kind, host = teacher.game.actions[action].kind, teacher.game.actions[action].host
-    report, name = (
-        teacher.briefing.host(teacher.briefing.situations(view)[0, host]),
-        teacher.game.scenario.host_names[host],
-    )
-    named = set(re.findall(r"\b[A-Z][A-Za-z_]*\d+\b|\bDefender\b", text))
-    claims = (holds(report) for words, holds in ALERTS.items() if re.search(rf"(?<!no )(?<!not )\b({words})", text))
-    return named == {name} and kind in text and all(claims)
-
-
-def rationales(seed: int, each: int) -> None:
-    """Questions that were asked before are answered from the cache, as in a run, and are not timed."""
-    firsts, faithful, texts = [], [], set()
-    models = paths.models()
-    with tempfile.TemporaryDirectory() as os.environ["WATCHFLOOR_CACHE"]:
-        paths.models().symlink_to(models)
-        for rules in GAMES:
-            with closing(teacher_for(rules)) as teacher:
-                teacher.get_ready()
-                # Play does not reach every difficulty as often as asked, so more are drawn than are needed.
-                questions = random.Random(seed).sample(draw_questions(teacher.game, each * 3 // 2, seed), each)
-                asked = [(int(teacher.advise(view).argmax()), view) for _, view in questions]
-                time.sleep(4)  # an operator reads the first step
-                for action, view in asked:
-                    start, first = time.perf_counter(), None
-                    teacher.explain(action, view)
-                    while not ((reason := teacher.reason()) and reason.done):
-                        first = first or (reason and reason.text and time.perf_counter() - start)
-                        time.sleep(0.002)
-                    firsts += [first] if first else []
-                    faithful.append(is_faithful(reason.text, teacher, action, view))
-                    if not faithful[-1] and reason.text not in texts:
-                        print(f"  unfaithful: {teacher.calls[-1].rest.partition(' Why?')[0]} -> {reason.text}")
-                    texts.add(reason.text)
-    print(f"rationales: {sum(faithful)} of {len(faithful)} faithful, {len(texts)} distinct")
-    print(f"first token: median {median(firsts):.2f} s, slowest {max(firsts):.2f} s")
-
-
 def main() -> None:
+    parts = {part.__name__: part for part in (scores, no_examples, readings, speed, threads)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["scores", "speed", "threads", "rationales"])
-    parser.add_argument("--seed", type=int, default=0, help="of the questions; prompts were tuned on 100")
-    parser.add_argument("--rationales", type=int, default=200)
-    options = parser.parse_args()
+    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     use_cores(2)
-    parts = {
-        "scores": scores,
-        "speed": speed,
-        "threads": threads,
-        "rationales": lambda: rationales(options.seed, options.rationales // 2),
-    }
-    for part in options.parts:
+    for part in parser.parse_args().parts:
         parts[part]()
 
 

@@ -45,7 +45,7 @@ model_option = click.option(
 )
 llm_options = with_options(
     model_option,
-    click.option("--prompt", metavar="NAME|FILE.jinja", help="per-host, initial, standard, optimised, or your own."),
+    click.option("--prompt", metavar="NAME|FILE.jinja", help="One that `teacher prompt` lists, or your own."),
     click.option("--reader", metavar="HOW", help="How answers are read: logits, constrained or text."),
 )
 headless_option = click.option(
