@@ -138,6 +138,8 @@ class RunReader:
             # Overrides did not teach PPO before format 2, nor DQN before format 3. The run must repeat as it went.
             if self.format < (3 if row["spec"]["agent"] == "dqn" else 2):
                 row["spec"]["corrections"] = {"steps": 0}
+            if "llm" in row["spec"]:  # format 1 had only one prompt, and did not name it
+                row["spec"]["llm"] = {"prompt": "per-host"} | row["spec"]["llm"]
             header = msgspec.convert(row | {"blind": bool(row["blind"]), "note": row["note"] or ""}, RunHeader)
             return blind.withheld_header(header) if self._withholding else header
 

@@ -34,6 +34,7 @@ def test_a_run_of_each_released_format_opens_whole_unchanged_and_migrates(versio
     assert (run.format, run.status().state, overview.learning(run).episodes.last) == (version, "finished", 8)
     assert len(review.episode(run, 8).outcomes[0]) == 8
     assert not run.exchanges(Position(1, 1))
+    assert run.header.spec.llm.prompt == ("per-host" if version < 4 else "analyst")
     for command in (["explain", "--step", "2:3"], ["export", "steps", "--out", "-"]):
         assert cli(command[0], run.path, *command[1:]).exit_code == 0
     assert cli("branch", run.path, "--step", "2:3", "--action", "patch user1", "--headless").exit_code == 0
