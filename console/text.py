@@ -30,6 +30,8 @@ SERIES = (PLAIN, *(Style(color=colour) for colour in ("blue", "red", "green", "y
 # Lines are lists of (text, style). No text is ever parsed as markup.
 Line = list[tuple[str, Style]]
 
+TURN_SECONDS = 0.25
+
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -101,6 +103,16 @@ def duration(seconds: float, suffix: str = "") -> str:
     if seconds >= 90:
         return f"{seconds / 60:.0f} min{suffix}"
     return f"{seconds:.0f} s{suffix}"
+
+
+def spinner(seconds: float) -> str:
+    """Return a character that turns for as long as something takes."""
+    return "|/-\\"[int(seconds / TURN_SECONDS) % 4]
+
+
+def still_working(note: str, seconds: float) -> str:
+    """Return a note with a spinner before it and, after the first second, the time taken so far."""
+    return f"{spinner(seconds)} {note} ({duration(seconds)})" if seconds >= 1 else f"{spinner(seconds)} {note}"
 
 
 @lru_cache(maxsize=8)

@@ -57,6 +57,11 @@ def is_flat(decision: Decision) -> bool:
     return bool(open_actions >= FLAT_ACTIONS and decision.agent.max() * open_actions < FLAT_RATIO)
 
 
+def is_plain(decision: Decision) -> bool:
+    """Return whether a policy is flat, or else gives one action all its weight, so that there is little to draw."""
+    return is_flat(decision) or bool(np.count_nonzero(decision.agent) == 1)
+
+
 def likeliest(probabilities: NDArray[np.float32], count: int) -> list[int]:
     """Return up to `count` actions, the likeliest first, and none whose probability is zero."""
     return [int(action) for action in np.argsort(-probabilities, kind="stable")[:count] if probabilities[action] > 0]
@@ -82,7 +87,7 @@ class AgentPanel(Panel):
         self, header: RunHeader, frame: Frame | None, job: Job | None, handover: int | None, width: int, height: int
     ) -> Contents:
         if frame is None:
-            return Contents("Agent", _plan(header, handover, width))
+            return Contents("Agent", _with_notes(_plan(header, handover, width), [self._purposes(width)], height))
         agents = len(self._game.agents)
         title = f"Agent {frame.agent + 1}/{agents}" if agents > 1 else "Agent"
         if (decision := frame.decision) is None:
@@ -90,12 +95,13 @@ class AgentPanel(Panel):
         if header.tree and kind_of(header.spec.agent) == "tree":
             lines = padded(self._list(frame, decision, 2, width), 4 if height > 14 else 3)
             lines += tree_lines(header.tree, decision.tree_path or "", width, height - len(lines))
-        elif is_flat(decision):
-            lines = [*self._list(frame, decision, 0, width), [], *_about_flat_policy(header, decision, width)]
-            if header.spec.learns and len(lines) + len(plan := _plan(header, handover, width)) < height:
-                lines += [[], *plan]
-            if len(lines) + len(purposes := self._purposes(width)) < height:
-                lines += [[], *purposes]
+        elif is_plain(decision):
+            lines = self._list(frame, decision, 0, width)
+            notes = [self._purposes(width)]
+            if is_flat(decision):
+                notes.insert(0, _plan(header, handover, width) if header.spec.learns else [])
+                notes.insert(0, _about_flat_policy(header, decision, width))
+            lines = _with_notes(lines, notes, height)
         else:
             count = min(8, max(4, height - self._game.hosts - 8))
             grid = self._grid(frame, decision, width, height - count - 3)
@@ -215,6 +221,14 @@ class AgentPanel(Panel):
         if decision.allowed is not None:
             hosts &= set(self._game.action_hosts[decision.allowed].tolist())
         return hosts
+
+
+def _with_notes(lines: list[Line], notes: list[list[Line]], height: int) -> list[Line]:
+    """Add each note that fits whole, after a blank line."""
+    for note in notes:
+        if note and len(lines) + len(note) < height:
+            lines = [*lines, [], *note]
+    return lines
 
 
 def _chooser(frame: Frame, decision: Decision) -> str:

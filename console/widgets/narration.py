@@ -27,18 +27,17 @@ from ..text import (
     duration,
     first_that_fits,
     short_names,
+    spinner,
     width_of,
 )
 from .panel import ROOMY_COLUMNS, Lines
 
-SPINNER = "|/-\\"
-TURNS_PER_SECOND = 4
 # A wait that is shorter than this does not interrupt the story.
 PATIENCE_SECONDS = 0.6
 # Above this many steps a second nobody can read about each one, so the line tells how the run is going.
 READABLE_SPEED = 4
 PROGRESS_WIDTH = 20
-ESTIMATE_SECONDS = 10
+ESTIMATE_SECONDS = 5
 ALERT_STYLES = {Activity.SCAN: WARNING, Activity.EXPLOIT: DANGER + STRONG}
 _ALERTS = {Activity.SCAN: "a scan of", Activity.EXPLOIT: "an exploit on"}
 
@@ -52,7 +51,7 @@ class Narration(Lines):
         self._learning: Learning | None = None
         self._task_at_hand = ""
         self._task_began = 0.0
-        self._progress_at_first = 0.0
+        self._baseline: tuple[float, float] | None = None  # the seconds and the progress at which it began to move
 
     def update(self, learning: Learning | None) -> None:
         self._learning = learning
@@ -64,7 +63,7 @@ class Narration(Lines):
         if task != self._task_at_hand:
             self._task_at_hand = task
             self._task_began = time.monotonic()
-            self._progress_at_first = status.progress or 0.0
+            self._baseline = None
         seconds = time.monotonic() - self._task_began
         if status.state == "no_model":
             self.show(lambda *_: [[(" The language model cannot be had.", WARNING)]])
@@ -74,10 +73,12 @@ class Narration(Lines):
             self.show(self._story)
 
     def _time_left(self, seconds: float) -> float | None:
-        """Estimate how long the task will still take, once it has been followed for a while."""
+        """Estimate how long the task will still take, once it has been seen to move for a while."""
         progress = self._playhead.status.progress or 0.0
-        gained = progress - self._progress_at_first
-        return seconds * (1 - progress) / gained if seconds > ESTIMATE_SECONDS and gained > 0 else None
+        if self._baseline is None or progress <= self._baseline[1]:
+            self._baseline = seconds, progress
+        taken, gained = seconds - self._baseline[0], progress - self._baseline[1]
+        return taken * (1 - progress) / gained if taken > ESTIMATE_SECONDS and progress < 1 else None
 
     def tick(self) -> None:
         """Keep the line moving while the engine is busy."""
@@ -138,11 +139,13 @@ class Narration(Lines):
             (short_opening, short, 0),
         ):
             saw = _sighting(seen, game, names, most=max(1, detail - 1))
-            yield [*opening, *_moves(game, frame, f" {subject}" if detail else "", saw, names, detail)]
+            yield [
+                *opening,
+                *_moves(game, frame, f" {subject}" if detail else "", saw, names, detail, _is_yours(playhead)),
+            ]
 
 
 def _waiting(task: str, progress: float | None, seconds: float, left: float | None, width: int, _: int) -> list[Line]:
-    turn = SPINNER[int(seconds * TURNS_PER_SECOND) % len(SPINNER)]
     taken = duration(seconds) if seconds >= 1 else ""
     figures: Line = [(f"  {taken if left is None else duration(left, ' left')}", FAINT)]
     if progress is not None:
@@ -150,16 +153,26 @@ def _waiting(task: str, progress: float | None, seconds: float, left: float | No
         filled = bar(progress, room).rstrip()
         rest = "·" * (room - len(filled))
         figures = [(f"  {filled}", TEACHER), (rest, FAINT), (f" {progress:.0%}", PLAIN), *figures]
-    return [[(f" {turn} ", TEACHER), (first_that_fits(width - 4 - width_of(figures), f"{task}…"), PLAIN), *figures]]
+    return [
+        [
+            (f" {spinner(seconds)} ", TEACHER),
+            (first_that_fits(width - 4 - width_of(figures), f"{task}…"), PLAIN),
+            *figures,
+        ]
+    ]
+
+
+def _is_yours(playhead: Playhead) -> bool:
+    """Return whether the operator is stepping through a game by hand."""
+    return playhead.at_the_controls and playhead.status.paused and not playhead.reader.header.spec.learns
 
 
 def _in_charge(playhead: Playhead, frame: Frame) -> list[Line]:
     """Say who is in charge, at length and then in short."""
     decision, spec = frame.decision, playhead.reader.header.spec
-    waits_for_operator = playhead.at_the_controls and playhead.status.paused and frame.outcome is None
     if frame.outcome and frame.outcome.steered:
         words, style = ("You decided this step.", "You decided."), OPERATOR
-    elif waits_for_operator and decision and not spec.learns:
+    elif decision and frame.outcome is None and _is_yours(playhead):
         words, style = ("You are in charge.", "Your move."), OPERATOR
     elif decision and decision.teacher_leads:
         words, style = ("The teacher is in charge.", "The teacher leads."), TEACHER
@@ -184,8 +197,8 @@ def _sighting(seen: Seen | None, game: Game, names: tuple[str, ...], most: int) 
     return [("nothing new", PLAIN)]
 
 
-def _moves(game: Game, frame: Frame, subject: str, saw: Line, names: tuple[str, ...], detail: int) -> Line:
-    """Say what blue saw and what it played, in the order in which they came."""
+def _moves(game: Game, frame: Frame, subject: str, saw: Line, names: tuple[str, ...], detail: int, yours: bool) -> Line:
+    """Say what blue saw and what it played, in the order in which they came. `yours` gives the operator the move."""
 
     decision, outcome = frame.decision, frame.outcome
 
@@ -207,7 +220,8 @@ def _moves(game: Game, frame: Frame, subject: str, saw: Line, names: tuple[str, 
     else:
         line = [(" A new episode begins.", PLAIN)]
     if (detail > 1 or not frame.history) and decision.due is not None:
-        line.append((f" Next comes {named(decision.due)}.", PLAIN))
+        lead = "The agent would play" if yours else "Next comes"
+        line.append((f" {lead} {named(decision.due)}.", PLAIN))
     return line
 
 

@@ -83,6 +83,7 @@ class NetworkMap(Panel):
         self._network = Network({}, game.host_names, {})  # without the hosts that are absent from this episode
         self._hosts: list[Node] = []
         self._truth = False
+        self._withheld = False
         self._advised = NOTHING
         self._scanned = NOTHING  # by green, in the step before
         self._episode = 0
@@ -137,6 +138,7 @@ class NetworkMap(Panel):
         advice = frame.decision.advised if frame and frame.decision else None
         scanned = frame.history[-1].green_target if truths and frame and frame.history else None
         self._truth = bool(truths)
+        self._withheld = bool(frame and frame.withheld)
         self._advised = NOTHING if advice is None else self._game.actions[advice].host
         self._scanned = names.index(scanned) if scanned in names else NOTHING
         self._hosts = [
@@ -196,7 +198,7 @@ class NetworkMap(Panel):
         self._viewport = self._viewport._replace(first_subnet=first)
         key = self._key(width, key_rows)[:key_rows]
         view, other = ("the truth", "blue") if self._truth else ("blue's view", "truth")
-        subtitle = first_that_fits(width - 11, f"{view} (v: {other})", view)
+        subtitle = first_that_fits(width - 11, view if self._withheld else f"{view} (v: {other})", view)
         lines = padded(canvas.lines(), height - len(key)) + key
         return Contents("Network", lines, subtitle, self._footnote(width - 2))
 

@@ -1,5 +1,6 @@
 """Answers the operator's questions about a step: what if, the LLM's prompt, a host's details and LIME."""
 
+import time
 from collections.abc import Callable, Collection
 from functools import partial
 
@@ -19,7 +20,7 @@ from ...analysis_client import AnalysisClient
 from ...playhead import Playhead
 from ...reports import scorecard
 from ...reports.llm_call import step_lines
-from ...text import PLAIN, STRONG, Line
+from ...text import PLAIN, STRONG, TURN_SECONDS, Line, still_working
 from ...widgets.rows import aligned
 from ..chooser import Choices, with_notes
 from ..dialogs import prose
@@ -172,12 +173,18 @@ class Inspector:
         """
         if not self._page.is_active:
             return
-        waiting = True
+        waiting, asked_at = True, time.monotonic()
+
+        def working() -> list[Line]:
+            return prose(still_working("Working… Esc gives up.", time.monotonic() - asked_at))
+
+        ticker = self._page.set_interval(TURN_SECONDS, lambda: self._page.reading.read(title, working()))
 
         def answered(finding: Finding) -> None:
             nonlocal waiting
             if not waiting:
                 return
+            ticker.stop()
             lines, more = show(finding)
             self._page.reading.read(title, lines, keep_place=True)
             waiting = more is not None
@@ -186,11 +193,12 @@ class Inspector:
 
         def closed() -> None:
             nonlocal waiting
+            ticker.stop()
             if waiting and analysis is self._slow_analysis:
                 analysis.close()
             waiting = False
 
-        await self._page.read(title, prose("Working… Esc gives up."), closed)
+        await self._page.read(title, working(), closed)
         analysis.ask(request, answered)
 
 

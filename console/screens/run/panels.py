@@ -9,7 +9,7 @@ from ....engine.config.players import kind_of
 from ....engine.store import overview
 from ...analysis_client import AnalysisClient
 from ...playhead import Playhead
-from ...widgets.agent import AgentPanel, is_flat
+from ...widgets.agent import AgentPanel, is_plain
 from ...widgets.curve import CurvePanel
 from ...widgets.narration import Narration
 from ...widgets.network import NetworkMap
@@ -38,7 +38,7 @@ class Panels:
         self._narration = Narration(playhead)
         self.layout = Layout((self._network, self._agent, self._teacher), (self._curve, self._timeline))
         self._learning: overview.Learning | None = None
-        self._judged: tuple[int, bool] = 0, True  # an episode, and whether the agent's policy was flat in it
+        self._judged: tuple[int, bool] = 0, True  # an episode, and whether the agent's policy was plain in it
         self._shows_truth = False
         self._shows_chances = False
         self._outlook: Outlook | None = None
@@ -64,7 +64,7 @@ class Panels:
         """Give the room to the panels that have most to show. So that they keep still, this goes by the episode."""
         header, frame = self._playhead.reader.header, self._playhead.frame
         if frame and frame.decision and frame.position.episode != self._judged[0]:
-            self._judged = frame.position.episode, is_flat(frame.decision)
+            self._judged = frame.position.episode, is_plain(frame.decision) and kind_of(header.spec.agent) != "tree"
         teacher = header.spec.teacher
         writes = teacher in ("llm", "lookup") or kind_of(teacher) == "tree"
         agent_share, teacher_share = (30, 30) if writes else (33, 27)

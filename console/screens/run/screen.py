@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Collection
 from typing import ClassVar
 
-from rich.style import Style
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
@@ -15,13 +14,12 @@ from ....engine.store.records import Position
 from ...analysis_client import AnalysisClient
 from ...playhead import Playhead
 from ...remote import Remote
-from ...text import AGENT, DANGER, GOOD, PLAIN, WARNING
-from ...widgets.bars import Hints, status_line
+from ...widgets.bars import status_line
 from ...widgets.network import NetworkMap
 from ..dialogs import Question
 from ..help import Legend
 from ..page import Page
-from . import keys
+from . import keys, mode
 from .controls import EAGER_POLL_SECONDS, Controls
 from .inspector import Inspector
 from .navigator import Navigator
@@ -173,45 +171,9 @@ class RunScreen(Page):
             self.remote.send(commands.Explain(frame.position, frame.agent))
 
     def _draw_bars(self) -> None:
-        badge = self._badge()
+        badge = mode.badge(self.playhead, self.remote, self._navigator)
         self.top.show(lambda width, _: [status_line(self.reader.header, self.playhead.frame, badge, width)])
-        hints = self._mode_hints()
-        if self._panels.layout.zoomed:
-            hints = (*keys.ZOOMED_HINTS, *(hint for hint in hints if hint[0] != "z"))
-        if self.reader.header.withheld:
-            hints = tuple(hint for hint in hints if hint[0] not in keys.NEED_THE_TRUTH)
-        if "planner" not in self.playhead.game.teachers:
-            hints = tuple(hint for hint in hints if hint[0] not in keys.ONLY_IN_CAGE_2)
-        self.hint((keys.AGENT_HINT, *hints) if self.playhead.has_several_agents else hints)
-
-    def _badge(self) -> tuple[str, Style]:
-        """Return the words in the top line that say how the run, or the replay, is moving."""
-        status, remote, navigator = self.playhead.status, self.remote, self._navigator
-        if not self.playhead.following:
-            if not navigator.direction:
-                return "REPLAY", AGENT
-            arrow = "▶" if navigator.direction > 0 else "◀"
-            return f"REPLAY {arrow} {navigator.speed:g}/s", AGENT
-        if not status.live:
-            return status.state.upper(), DANGER if status.state in ("failed", "lost") else PLAIN
-        if status.position is None:
-            return "STARTING", WARNING if remote.paused else GOOD
-        if remote.paused:
-            return "PAUSED", WARNING
-        if status.touring and remote.speed == status.speed:
-            return "RUNNING" if status.speed else "FAST FORWARD", GOOD
-        if remote.speed is not None:
-            return f"RUNNING {remote.speed:g}/s", GOOD
-        return f"FLAT OUT {status.steps_per_second:,.0f}/s" if status.steps_per_second else "FLAT OUT", GOOD
-
-    def _mode_hints(self) -> Hints:
-        if not self.playhead.status.live:
-            return keys.REPLAY_HINTS
-        if not self.playhead.following:
-            return keys.SCRUB_HINTS
-        if self.remote.paused:
-            return keys.PAUSED_HINTS
-        return keys.FLAT_OUT_HINTS if self.remote.flat_out else keys.PACED_HINTS
+        self.hint(mode.hints(self.playhead, self.remote, zoomed=self._panels.layout.zoomed is not None))
 
     # Branches and other pages
 

@@ -1,5 +1,6 @@
 """The what-if list, which gives the planner's expected cost for each action at one step."""
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import groupby, islice
@@ -12,7 +13,21 @@ from ....engine.protocols import Game
 from ....engine.store.records import Decision, Position
 from ...analysis_client import AnalysisClient
 from ...reports.scorecard import name_of
-from ...text import AGENT, FAINT, GOOD, PLAIN, TEACHER, WARNING, Line, first_that_fits, plural, spread, width_of
+from ...text import (
+    AGENT,
+    FAINT,
+    GOOD,
+    PLAIN,
+    TEACHER,
+    TURN_SECONDS,
+    WARNING,
+    Line,
+    first_that_fits,
+    plural,
+    spread,
+    still_working,
+    width_of,
+)
 from ...widgets.panel import paragraph
 from ..chooser import Choices, Chooser
 
@@ -55,6 +70,7 @@ class WhatIfList:
         self._is_open = True
         self._is_waiting = False
         self._note = ""
+        self._asked_at = time.monotonic()
 
     @property
     def is_answered(self) -> bool:
@@ -75,8 +91,14 @@ class WhatIfList:
     def start(self, note: str) -> None:
         """Ask for the costs of the two picks, and for the planner's own search. The `note` shows until they come."""
         self._note = note
-        self._chooser.rows.redraw()
+        self._keep_moving()
         self._ask(self._picks, search=True)
+
+    def _keep_moving(self) -> None:
+        """Draw the note again and again, until the first answer comes."""
+        if self._is_open and not self.is_answered:
+            self._chooser.rows.redraw()
+            self._chooser.set_timer(TURN_SECONDS, self._keep_moving)
 
     def close(self) -> None:
         self._is_open = False
@@ -137,7 +159,7 @@ class WhatIfList:
         if self._refusal:
             return [*paragraph(self._refusal, width, WARNING), []]
         if (outlook := self._outlook) is None or outlook.plays_on is None:
-            return [*paragraph(self._note, width, FAINT), []]
+            return [*paragraph(still_working(self._note, time.monotonic() - self._asked_at), width, FAINT), []]
         who = name_of(outlook.plays_on)
         before, after = f"Cost over {plural(outlook.horizon, 'step')}, with ", " playing on."
         lines: list[Line] = [

@@ -1,0 +1,56 @@
+"""What the run screen's top and bottom lines say about how the run is moving, and about the keys that then apply."""
+
+from rich.style import Style
+
+from ...playhead import Playhead
+from ...remote import Remote
+from ...text import AGENT, DANGER, GOOD, PLAIN, WARNING
+from ...widgets.bars import Hints
+from . import keys
+from .navigator import Navigator
+
+
+def badge(playhead: Playhead, remote: Remote, navigator: Navigator) -> tuple[str, Style]:
+    """Return the words in the top line that say how the run, or the replay, is moving."""
+    status = playhead.status
+    if not playhead.following:
+        if not navigator.direction:
+            return "REPLAY", AGENT
+        arrow = "▶" if navigator.direction > 0 else "◀"
+        return f"REPLAY {arrow} {navigator.speed:g}/s", AGENT
+    if not status.live:
+        return status.state.upper(), DANGER if status.state in ("failed", "lost") else PLAIN
+    if status.position is None:
+        return "STARTING", WARNING if remote.paused else GOOD
+    if remote.paused:
+        return "PAUSED", WARNING
+    if status.touring and remote.speed == status.speed:
+        return "RUNNING" if status.speed else "FAST FORWARD", GOOD
+    if remote.speed is not None:
+        return f"RUNNING {remote.speed:g}/s", GOOD
+    return f"FLAT OUT {status.steps_per_second:,.0f}/s" if status.steps_per_second else "FLAT OUT", GOOD
+
+
+def hints(playhead: Playhead, remote: Remote, zoomed: bool) -> Hints:
+    """Return the keys to offer, without those that would be refused in this run."""
+    left_out: list[str] = []
+    if zoomed:
+        left_out.append("z")
+    if playhead.reader.header.withheld:
+        left_out += keys.NEED_THE_TRUTH
+    if "planner" not in playhead.game.teachers:
+        left_out += keys.ONLY_IN_CAGE_2
+    offered: Hints = tuple(hint for hint in _mode_hints(playhead, remote) if hint[0] not in left_out)
+    if zoomed:
+        offered = (*keys.ZOOMED_HINTS, *offered)
+    return (keys.AGENT_HINT, *offered) if playhead.has_several_agents else offered
+
+
+def _mode_hints(playhead: Playhead, remote: Remote) -> Hints:
+    if not playhead.status.live:
+        return keys.REPLAY_HINTS
+    if not playhead.following:
+        return keys.SCRUB_HINTS
+    if remote.paused:
+        return keys.PAUSED_HINTS
+    return keys.FLAT_OUT_HINTS if remote.flat_out else keys.PACED_HINTS
