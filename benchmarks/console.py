@@ -165,6 +165,7 @@ def large(folder: Path) -> None:
     terminal.process.expect("finished")
     print(f"a list of 1,000 runs opens in {time.perf_counter() - terminal.started:.2f} s")
     report({"down the list": [terminal.press("\x1b[B", "▸") for _ in range(PRESSES)]})
+    report({"sorting the list": [terminal.press("o", "by ") for _ in range(PRESSES)]})
     terminal.process.close(force=True)
     terminal = Terminal(160, 48, "replay", folder / "run.db")
     terminal.process.expect("Timeline")

@@ -46,4 +46,4 @@ def explain(
         return
     if not place:
         print_checkpoints(explanations)
-    print_features(explanations[-1], f"the agent of {player_name(run)}", top or 10)
+    print_features(explanations[-1], player_name(run), top or 10)

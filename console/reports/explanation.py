@@ -67,8 +67,8 @@ def print_features(explanation: Explanation, whose: str, top: int) -> None:
         place = f"The critical state, after episode {explanation.episode}"
     else:
         place = f"Episode {explanation.episode}, step {explanation.step}"
-    title = f"{place}: why {explanation.agent} gives {explanation.action} {explanation.probability:.1%}"
-    print_lines([[], [(title, STRONG), (f" ({whose}, from {explanation.policy})", PLAIN)]])
+    title = f"{place}: why {explanation.agent} would play {explanation.action}, at {explanation.probability:.1%}"
+    print_lines([[], [(title, STRONG)], [(f"The agent is {whose}'s, from {explanation.policy}.", PLAIN)]])
     if explanation.note:
         print_lines([[(explanation.note, PLAIN)]])
     rows = [

@@ -27,6 +27,11 @@ Result = TypeVar("Result")
 MOST_LINES = 5000
 LONGEST_LINE = 20_000
 LONGEST_QUESTION = 1200
+# These have priority, so that what is typed just after a tab goes to the next field.
+FIELD_KEYS = [
+    Binding("tab,down", "app.focus_next", key_display="↑ ↓ tab", tooltip="move between fields", priority=True),
+    Binding("shift+tab,up", "app.focus_previous", priority=True),
+]
 
 
 class Dialog(ModalScreen[Result]):
@@ -186,7 +191,7 @@ class Fields(Dialog[None]):
     If `submit` raises an `InputError`, the dialog shows it and stays open.
     """
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("down", "app.focus_next"), Binding("up", "app.focus_previous")]
+    BINDINGS: ClassVar[list[BindingType]] = [*FIELD_KEYS]
 
     def __init__(
         self, title: str, fields: dict[str, tuple[str, str]], submit: Callable[[dict[str, str]], None]

@@ -31,7 +31,7 @@ from ..text import DANGER, FAINT, GOOD, PLAIN, Line, describe_os_error
 from ..widgets.panel import Contents, Panel, paragraph
 from ..widgets.rows import aligned
 from .chooser import search
-from .dialogs import labelled
+from .dialogs import FIELD_KEYS, labelled
 from .page import Page, read_in_background
 from .run.screen import RunScreen
 
@@ -124,8 +124,7 @@ class FormScreen(Page):
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "start", tooltip="start the run"),
-        Binding("down", "app.focus_next", key_display="↑ ↓ tab", tooltip="move between fields"),
-        Binding("up", "app.focus_previous"),
+        *FIELD_KEYS,
         Binding("escape", "app.back", key_display="esc", tooltip="go back"),
         Binding("f1", "help", tooltip="this help"),
     ]

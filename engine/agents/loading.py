@@ -81,6 +81,7 @@ def make_agent(
             agent = OperatorAgent(game, overrides, otherwise)
         case "trained":
             agent = load_trained(find_saved(name, game, attachments), trusted, device, with_values)
+            agent.game = game  # The one that it was trained on plays like this, but may differ in green or its network.
         case _:
             raise InputError(f"{name} is not an agent that can play. To learn with it, train, and then name the run.")
     agent.remake = partial(make_agent, name, game, llm, attachments=attachments, trusted=trusted, device=device)

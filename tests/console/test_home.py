@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from pilot import drive, see, typed
 from support import cli, finished_run, query
+from textual import events
 
 from watchfloor.console.app import Console
 from watchfloor.console.reports.listing import family_order
@@ -74,6 +75,15 @@ def test_the_form_takes_labels_and_gives_them_in_its_command():
     assert verdict.command.endswith("--name mine --note 'Two words.' --tag a,b")
     play("mine")
     assert "already a run named mine" in check_form(fields).problem
+
+
+async def test_what_is_typed_ahead_of_the_form_reaches_the_field_that_it_was_meant_for():
+    app = Console()
+    async with app.run_test(size=(80, 24)) as pilot:
+        await drive(app, pilot, ("n", "New run"))
+        for key in ("up", "x", "shift+tab", "y", "tab", "tab", "z"):
+            app.post_message(events.Key(key, key if len(key) == 1 else None))
+        await see(app, "train z --speed 1 --note x --tag y")
 
 
 async def test_a_fix_is_taught_from_a_step_and_kept_and_home_renames_and_deletes_the_agent():

@@ -52,6 +52,8 @@ ROUTES = {
     "form": "escape n",
     "compare": "escape space c",
     "delete": "escape x",
+    "labels": "escape m",
+    "teach": "T enter",
 }
 
 

@@ -136,7 +136,7 @@ def _fit(agent: TrainedAgent, state: Array, action: int, played: Array, on_steps
 
 
 def _other_than(state: Array, inputs: Array) -> Array:
-    return inputs[(inputs != state).any(axis=1)]
+    return np.asarray(inputs[(inputs != state).any(axis=1)])
 
 
 def _picks(agent: TrainedAgent, inputs: Array) -> Array:

@@ -49,6 +49,13 @@ def test_the_champion_needs_only_the_52_bits_one_game_at_a_time():
     assert env.action_space.contains(agent.act(env.reset(seed=0)[0]))
 
 
+def test_a_trained_agent_is_scored_on_the_game_that_was_asked_for_and_not_on_its_own():
+    options = "--red", "b_line", "--steps", 30, "--episodes", 50, "--json"
+    scored = [cli("evaluate", "champion", "--set", f"game.green={green}", *options) for green in ("true", "false")]
+    with_green, without = (json.loads(result.stdout)["total"] for result in scored)
+    assert with_green != without
+
+
 def test_sleep_scores_as_on_the_leaderboard_and_recovers_nothing():
     cell = play_cell(watchfloor.load_agent("sleep"), "b_line", 30, 4000, 0)
     assert cell.mean == pytest.approx(-218.65, abs=2)
