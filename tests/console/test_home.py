@@ -77,10 +77,13 @@ def test_the_form_takes_labels_and_gives_them_in_its_command():
     assert "already a run named mine" in check_form(fields).problem
 
 
-async def test_what_is_typed_ahead_of_the_form_reaches_the_field_that_it_was_meant_for():
+async def test_what_is_typed_ahead_reaches_the_field_that_it_was_meant_for():
     app = Console()
     async with app.run_test(size=(80, 24)) as pilot:
-        await drive(app, pilot, ("n", "New run"))
+        await see(app, "No runs yet")
+        for key in ("slash", "n", "q"):
+            app.post_message(events.Key(key, key if len(key) == 1 else None))
+        await drive(app, pilot, ("", " nq "), ("escape n", "New run"))
         for key in ("up", "x", "shift+tab", "y", "tab", "tab", "z"):
             app.post_message(events.Key(key, key if len(key) == 1 else None))
         await see(app, "train z --speed 1 --note x --tag y")

@@ -204,7 +204,7 @@ class HomeScreen(Page):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Turn off the keys that are letters while the operator types a search."""
-        return not self._query.has_focus or action in ("move", "clear")
+        return self._query.disabled or action in ("move", "clear")
 
     def action_search(self) -> None:
         self._query.disabled = False
@@ -223,7 +223,7 @@ class HomeScreen(Page):
         self.hint(HINTS)
 
     def action_clear(self) -> None:
-        if self._query.value or self._query.has_focus:
+        if self._query.value or not self._query.disabled:
             self._end_search()
             self._query.value = ""
         else:
