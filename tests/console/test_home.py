@@ -86,7 +86,8 @@ async def test_what_is_typed_ahead_reaches_the_field_that_it_was_meant_for():
         await drive(app, pilot, ("", " nq "), ("escape n", "New run"))
         for key in ("up", "x", "shift+tab", "y", "tab", "tab", "z"):
             app.post_message(events.Key(key, key if len(key) == 1 else None))
-        await see(app, "train z --speed 1 --note x --tag y")
+        shown = await see(app, "no preset named 'z'")
+    assert re.search(r"tags +y +\n +note +x ", shown)
 
 
 async def test_a_fix_is_taught_from_a_step_and_kept_and_home_renames_and_deletes_the_agent():

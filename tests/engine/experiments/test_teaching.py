@@ -55,8 +55,8 @@ def test_a_kept_agent_plays_the_fix_and_the_report_is_what_playing_both_agents_g
 
 
 def test_the_fit_leaves_other_states_alone_where_the_fit_of_a_training_run_would_not(monkeypatch):
-    run = finished_run("guided", {"episodes": 16, "ppo.hidden": [64]} | SHORT)
-    fix = Fix(Position(9, 8), run.header.game.action_named("Patch Defender"), episodes=64)
+    run = played_by_champion()
+    fix = Fix(Position(1, 6), run.header.game.idle_action, episodes=64)
     thorough = lesson.teach(run, fix).report
     monkeypatch.setattr(lesson, "DAgger", lambda model, settings, thorough: dagger.DAgger(model, settings))
     hasty = lesson.teach(run, fix).report
