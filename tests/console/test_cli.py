@@ -97,7 +97,7 @@ def test_explain_prints_the_thesis_table_and_a_steps_features():
     run = finished_run(changes={"guidance": [{"kind": "features", "encoding": "float"}]})
     assert "Teacher's weight  Ranking  Direction  Max weight  Reco in top 4" in cli("explain", run.name).stdout
     shown = cli("explain", f"{run.name}@8", "--step", "3:4", "--action", "patch user1").stdout
-    assert "why Patch User1" in shown
+    assert "Episode 3, step 4: why blue would play Patch User1" in shown
     assert "from checkpoint 8" in shown
 
 

@@ -49,6 +49,8 @@ async def test_home_lines_up_sorts_searches_previews_and_relabels():
     [(parents,)] = query(find_run("idle"), "SELECT raw_return FROM episodes WHERE episode = 2")
     app = Console()
     async with app.run_test(size=(160, 48)) as pilot:
+        for text in ("#baseline", "╰ try"):  # The runs are read one by one.
+            await see(app, text)
         shown = await see(app, f"parent's was {parents:.1f}.")
         assert listed(shown) == ["idle", "╰ try", "able"]
         assert "It took Restore User1 at step 5." in shown

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import cli, detached_run, finished_run, wait_for
+from support import detached_run, finished_run, wait_for
 
 from watchfloor.engine.analysis.explanation import Explainer
 from watchfloor.engine.errors import InputError
@@ -46,9 +46,6 @@ def test_an_agent_that_restores_on_sight_is_explained_by_that_hosts_alert():
     strongest = explanation.features[0]
     assert strongest.feature.split()[0] == explanation.action.split()[1]
     assert strongest.weight > 0
-    printed = cli("explain", run.name, "--step", "{}:{}".format(*frame.position)).stdout
-    assert f"Episode 70, step {frame.position.step}: why blue would play {explanation.action}" in printed
-    assert f"The agent is {run.name}'s" in printed
 
 
 @pytest.mark.parametrize("agent", ["ppo", "dqn"])
