@@ -1,9 +1,12 @@
 """Draws the curves of an experiment, or of a comparison, with matplotlib."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib import rc_context
@@ -11,12 +14,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ...engine.errors import InputError
-from ...engine.experiments.report import Panel, Report
 from ...engine.new_file import new_file
 from ...engine.store.comparison import Band, Group, common_sampling
 from ...engine.store.overview import Sampling
 from ..text import inert
 from .tables import write_csv
+
+if TYPE_CHECKING:
+    from ...engine.experiments.report import Panel, Report
 
 # Okabe and Ito's colours, which people with colour blindness can tell apart.
 COLOURS = ("#000000", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#999999")

@@ -154,6 +154,8 @@ class RunScreen(Page):
     def _answer_no_model(self, key: str | None) -> None:
         if key == "r":
             self.send(commands.UseRules())
+        elif key is None:  # The run goes on waiting, and asks again when it is next opened.
+            self.app.call_later(self.app.run_action, "back")
         else:
             self.send(commands.Stop())
             self.app.exit(message="The run was stopped. For one without a model: watchfloor train --teacher rules")
