@@ -1,16 +1,21 @@
 """An experiment's figures as rows of text, and as CSV and Markdown files."""
 
+from __future__ import annotations
+
 import csv
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
 from ...engine.experiments import statistics
-from ...engine.experiments.report import Report, Row
 from ...engine.experiments.statistics import Estimate
 from ...engine.store.curve import FINAL, SMOOTHING
 from ...engine.store.export import csv_cell
+
+if TYPE_CHECKING:
+    from ...engine.experiments.report import Report, Row
 
 HEADINGS = ("variant", "seeds", "early", "teacher", "to teacher", "dip", "worst window", "final", "gain")
 ESTIMATES = ("early", "episodes_to_teacher", "dip", "worst_window", "final", "gain")
