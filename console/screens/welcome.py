@@ -22,6 +22,8 @@ from .page import COMMON_KEYS, Page, key
 from .run.screen import RunScreen
 
 PRESET = "guided"
+# B-line repeats one exploit for as long as blue restores its host, which makes a dull episode. Meander moves on.
+ATTACKER = {"game.red": "meander"}
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 # What each model's download takes. The card must say so before anything is asked of the network.
 SIZES = {"HuggingFaceTB/SmolLM2-1.7B-Instruct": "3.4 GB", SMALL_MODEL: "720 MB"}
@@ -90,7 +92,7 @@ class WelcomeScreen(Page):
             (", and defend a company's network. ", PLAIN),
             ("Red", DANGER + STRONG),
             (
-                " has a foothold on one workstation, and works its way towards the critical server. At each step, ",
+                " has a foothold on one workstation, and spreads towards the critical server. At each step, ",
                 PLAIN,
             ),
             ("blue reads its alerts and takes one action. Some alerts are only ordinary users.", PLAIN),
@@ -150,7 +152,7 @@ class WelcomeScreen(Page):
 
     async def _launch(self, changes: dict[str, str]) -> None:
         try:
-            path = await asyncio.to_thread(lambda: start_tour(spec_for_training(PRESET, changes), PRESET))
+            path = await asyncio.to_thread(lambda: start_tour(spec_for_training(PRESET, ATTACKER | changes), PRESET))
         finally:
             self._starting = False
             self._card.fill(self._contents)

@@ -9,6 +9,7 @@ from rich.style import Style
 
 from ...engine.config.players import kind_of
 from ...engine.protocols import NOTHING, Game
+from ...engine.store.recall import family_of
 from ...engine.store.records import Decision, Frame, RunHeader
 from ..playhead import Job, Playhead
 from ..text import (
@@ -90,6 +91,8 @@ class AgentPanel(Panel):
             return Contents("Agent", _with_notes(_plan(header, handover, width), [self._purposes(width)], height))
         agents = len(self._game.agents)
         title = f"Agent {frame.agent + 1}/{agents}" if agents > 1 else "Agent"
+        if frame.over:
+            return Contents(title, _with_notes(self._tally(frame, width), [self._purposes(width)], height))
         if (decision := frame.decision) is None:
             return Contents(title, self._without_decision(frame, job, width))
         if header.tree and kind_of(header.spec.agent) == "tree":
@@ -133,8 +136,6 @@ class AgentPanel(Panel):
 
     def _without_decision(self, frame: Frame, job: Job | None, width: int) -> list[Line]:
         game = self._game
-        if frame.over:
-            return self._tally(frame, width)
         name = game.agents[frame.agent]
         if job is None:
             return paragraph(f"{name} is out of the game.", width, FAINT)
@@ -146,7 +147,7 @@ class AgentPanel(Panel):
 
     def _tally(self, frame: Frame, width: int) -> list[Line]:
         """Count what was played in an episode that is over, by family."""
-        counts = Counter(self._game.actions[move.action].family for move in frame.history if move.acting)
+        counts = Counter(family_of(self._game, move.action) for move in frame.history if move.acting)
         if not counts:
             return paragraph("The episode is over.", width, FAINT)
         whole = len(frame.history) == frame.position.step - 1

@@ -38,6 +38,8 @@ def status_line(header: RunHeader, frame: Frame | None, badge: tuple[str, Style]
     brand = " watchfloor ", KEY
     name = f" {header.name}", STRONG
     choices: list[Line] = [[brand, name, (f"  {_about(header)}", FAINT)]]
+    if not header.parent:
+        choices.append([brand, name, (f"  {_others(header)}", FAINT)])
     if header.withheld:
         choices += [[brand, name, ("  blind", FAINT)], [name, ("  blind", FAINT)]]
     elif header.game.has_green:
@@ -61,13 +63,17 @@ def _about(header: RunHeader) -> str:
     if parent := header.parent:
         return f"branch of {parent.name} at {parent.episode}:{parent.step}"
     game = RULE_SETS[spec.game.rules] if header.scenario else spec.game.name
-    others = f"against {spec.game.red}, with green" if header.game.has_green else f"against {spec.game.red}"
-    if header.withheld:
-        others = "blind"
     players = _player(spec.agent)
     if spec.teacher != "none":
         players += f" {'taught' if spec.techniques else 'advised'} by {_player(spec.teacher)}"
-    return f"{game} · {others} · {players}"
+    return f"{game} · {_others(header)} · {players}"
+
+
+def _others(header: RunHeader) -> str:
+    if header.withheld:
+        return "blind"
+    against = f"against {header.spec.game.red}"
+    return f"{against}, with green" if header.game.has_green else against
 
 
 def _player(name: str) -> str:

@@ -136,12 +136,12 @@ class Narration(Lines):
             (short_opening, short, 2),
             (short_opening, whole, 1),
             (short_opening, short, 1),
-            (short_opening, short, 0),
+            ([], short, 1),
         ):
             saw = _sighting(seen, game, names, most=max(1, detail - 1))
             yield [
                 *opening,
-                *_moves(game, frame, f" {subject}" if detail else "", saw, names, detail, _is_yours(playhead)),
+                *_moves(game, frame, f" {subject}", saw, names, detail, _is_yours(playhead)),
             ]
 
 
@@ -205,23 +205,26 @@ def _moves(game: Game, frame: Frame, subject: str, saw: Line, names: tuple[str, 
     def named(action: int) -> str:
         return game.actions[action].name(names)
 
+    def played(action: int) -> Line:
+        if action == game.idle_action:  # Its name may well suggest that it does something.
+            return [("waited", STRONG), (f" ({named(action)})" if detail > 1 else "", FAINT)]
+        return [("played ", PLAIN), (named(action), STRONG)]
+
     if outcome and outcome.acting:
-        line = [(f"{subject} saw " if subject else " Saw ", PLAIN), *saw, (", and played ", PLAIN)]
-        line.append((named(outcome.action), STRONG))
+        line = [(f"{subject} saw ", PLAIN), *saw, (", and ", PLAIN), *played(outcome.action)]
         if detail > 1 and decision and decision.proposed != outcome.action:
             line.append((f" in place of the agent's {named(decision.proposed)}", FAINT))
         return [*line, (".", PLAIN)]
     if decision is None:
         state = f"is still busy with {named(frame.history[-1].action)}" if frame.busy and frame.history else "is out"
-        return [(f"{subject or ' It'} {state}.", PLAIN)]
+        return [(f"{subject} {state}.", PLAIN)]
     if frame.history:
-        line = [(f"{subject} played " if subject else " Played ", PLAIN), (named(frame.history[-1].action), STRONG)]
-        line += [(", then saw " if subject else ", saw ", PLAIN), *saw, (".", PLAIN)]
+        line = [(f"{subject} ", PLAIN), *played(frame.history[-1].action), (", then saw ", PLAIN), *saw, (".", PLAIN)]
     else:
-        line = [(" A new episode begins.", PLAIN)]
+        line = [(f"{subject} starts a new episode.", PLAIN)]
     if (detail > 1 or not frame.history) and decision.due is not None:
-        lead = "The agent would play" if yours else "Next comes"
-        line.append((f" {lead} {named(decision.due)}.", PLAIN))
+        move = "wait" if decision.due == game.idle_action else f"play {named(decision.due)}"
+        line.append((f" The agent would {move}." if yours else f" Next it will {move}.", PLAIN))
     return line
 
 

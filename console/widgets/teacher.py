@@ -43,7 +43,7 @@ FOOTNOTES = {
 }
 READING_FOOTNOTES = ("written before the choice · p: prompt · z: zoom", "p: prompt · z: zoom", "z: zoom")
 # With fewer lines than this, a reading goes without its headings.
-ROOMY_LINES = 18
+ROOMY_LINES = 16
 MOST_EARLIER = 8
 MOST_DEPARTURES = 4
 # Advice that has less than this share is not listed.
@@ -109,6 +109,8 @@ class TeacherPanel(Panel):
             sections.append(paragraph(note, width, FAINT))
         else:
             sections.append(_advice(header.game, decision.teacher, max(1, min(4, height // 6)), width))
+            if reading and decision.advised == header.game.idle_action and height >= ROOMY_LINES:
+                sections[-1] += paragraph("That is how blue waits in this game.", width, FAINT)
             sections.append(paragraph(misread(playhead.status.answers), width, WARNING))
             if header.tree and kind_of(header.spec.agent) != "tree":
                 room = height - sum(len(section) + 1 for section in sections if section)
@@ -205,8 +207,9 @@ def _reading(reading: Reading, width: int, roomy: bool) -> list[Section]:
 
 
 def _log_of(reading: Reading) -> list[str]:
-    """Return the last line of a question about one host, which is its log. One about the network has no such line."""
-    return reading.given.splitlines()[-1:] if reading.host else []
+    """Return a question about one host without its first line, which gives the host's role. Others are too long."""
+    lines = reading.given.splitlines() if reading.host else []
+    return lines[1:] or lines
 
 
 def _label(reading: Reading) -> str:
@@ -287,11 +290,13 @@ def _fitted(sections: list[Section], height: int) -> list[Line]:
 
 
 def _earlier_lines(entries: Sequence[Earlier], width: int, height: int) -> list[Line]:
-    """List as many whole entries as fit, under a rule that sets them apart from the step on screen."""
+    """List as many entries as fit, under a rule that sets them apart from the step on screen."""
     lines: list[Line] = [[], [("Earlier ", FAINT + STRONG), ("─" * (width - 8), FAINT)]]
     heading = len(lines)
     for entry in entries:
         more = [[(first_that_fits(width, entry.label), FAINT + STRONG)], *_bullets(entry.lines, width, FAINT)]
+        if len(lines) == heading and heading + len(more) > height > heading + 1:  # The latest is cut, and not left out.
+            more = _fitted([[more[0], *_bullets(entry.lines[-1:], width, FAINT)]], height - heading)
         if len(lines) + len(more) > height:
             break
         lines += more

@@ -149,7 +149,7 @@ class Moves:
         columns = _columns(width, self.withheld)
         chooser = outcome.chosen_by if outcome.acting else "busy"
         [blue] = action_labels(self._game, [outcome.action], columns.blue - 1)
-        blue_style = PLAIN if outcome.acting else FAINT
+        blue_style = PLAIN if outcome.acting and outcome.action != self._game.idle_action else FAINT
         chooser_style = CHOOSER_STYLES.get(chooser, blue_style)
         line = [
             (f"{CURRENT.glyph if current else ' '}{outcome.step:>3}", STRONG if current else FAINT),

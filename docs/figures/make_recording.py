@@ -25,11 +25,12 @@ from watchfloor.engine.store.reader import RunReader
 
 SIZE = 120, 32
 SECONDS_BETWEEN_LOOKS = 0.25
+FAST_FORWARD_SECONDS = 1.4
 SPEED_UP = 3
 # In the film, the card and the last screen stay this long. No other screen stays longer than the third figure.
 CARD_SECONDS, LAST_SECONDS, LONGEST_SECONDS = 4.0, 5.0, 1.6
 PATIENCE_SECONDS = 1800
-COLOURS = 96
+COLOURS = 64
 # The words on screen that mark each stage of the first run.
 STAGES = {
     "the teacher plays": "The teacher is in charge",
@@ -63,7 +64,9 @@ async def film() -> list[Shot]:
             for stage in [stage for stage, words in awaited.items() if words in text]:
                 print(f"{stage}: after {shot.seconds:.0f} s", flush=True)
                 del awaited[stage]
-            if " ep " in (top := text.splitlines()[0]) and top != place:
+            top = text.splitlines()[0]
+            too_soon = "FAST FORWARD" in top and shot.seconds < shots[-1].seconds + FAST_FORWARD_SECONDS
+            if " ep " in top and top != place and not too_soon:
                 place = top
                 shots.append(shot)
         await asyncio.sleep(1)  # The curve is read again within a second.

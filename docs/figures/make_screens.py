@@ -1,7 +1,7 @@
 """Make the manual's pictures of the console: python docs/figures/make_screens.py [FOLDER]
 
 It follows docs/tutorial.md key by key in a temporary home. The pictures go beside this file unless a folder is given.
-It also prints what the tutorial's last commands report, so that the figures in the text can be checked.
+It also prints each screen and what the last commands report, so that the figures in the text can be checked.
 It needs the default LLM, and takes two or three minutes.
 """
 
@@ -25,7 +25,7 @@ from watchfloor.engine.store.reader import RunReader
 
 WATCHFLOOR = Path(sys.executable).with_name("watchfloor")
 COLUMNS, ROWS = 120, 32
-PATIENCE_SECONDS = 180
+PATIENCE_SECONDS = 600
 # A screen that has not changed for this long is ready for its picture.
 STILL_SECONDS = 3
 
@@ -62,12 +62,12 @@ class Operator:
     async def photograph(self, name: str) -> None:
         """Wait for the screen to come to rest, and save it as a PNG."""
         before = ""
-        while (now := self.text()) != before or "Writing" in now:
+        while (now := self.text()) != before:
             before = now
             await asyncio.sleep(STILL_SECONDS)
         image = picture(screen_of(self._pilot.app))
         image.quantize(256, Image.Quantize.MAXCOVERAGE).save(self._folder / f"{name}.png", optimize=True)
-        print(f"Made {name}.png", flush=True)
+        print(f"Made {name}.png\n{now}", flush=True)
 
 
 @asynccontextmanager
@@ -109,7 +109,7 @@ async def follow_tutorial(folder: Path) -> None:
             await operator.photograph("tutorial-watch")
 
             await operator.press("o", until="Override episode")
-            await operator.press(*"iso user2", until="iso user2")
+            await operator.press(*"res user2", until="res user2")
             await operator.photograph("tutorial-override")
             await operator.press("enter", until="step 5/")
             await operator.press("f", until="FINISHED")
@@ -117,17 +117,17 @@ async def follow_tutorial(folder: Path) -> None:
             await operator.press("e", until="Cost by host")
             await operator.photograph("tutorial-post-mortem")
             await operator.press("w", until="REPLAY")
-            await operator.press("j", until="Jump")
-            await operator.press(*":5", "enter", until="step 5/")
             await operator.press(until="what if")  # the hints come back once the post-mortem's notice has gone
             await operator.press("w", until=r"\d +best")
             await operator.photograph("tutorial-what-if")
 
-            await operator.press("escape", "b", until="Branch from")
-            await operator.press(*"res user2", "enter", until="Parent")
+            await operator.press("enter", until="Parent")
             await operator.photograph("tutorial-branch")
 
-    watchfloor("train", "--teacher", "operator", "--seed", "1", "--episodes", "500", "--headless", "--out", "second.db")
+            await operator.press("T", until="keep as a new agent")
+            await operator.photograph("tutorial-teach")
+
+    watchfloor("train", "--teacher", "none", "--seed", "1", "--episodes", "500", "--headless", "--out", "second.db")
     async with console(None, folder) as operator:
         # The list has the newest run first: the second run, the first run, and under that its branch.
         await operator.press(until=r"(?s)(finished.*){3}")
@@ -136,9 +136,6 @@ async def follow_tutorial(folder: Path) -> None:
 
     for run in ("first.db", "second.db"):
         watchfloor("evaluate", run, "--preset", "guided")
-    watchfloor(
-        "branch", "first.db", "--step", "323:4", "--action", "Analyse User2", "--agent", "second.db", "--headless"
-    )
 
 
 def main() -> None:

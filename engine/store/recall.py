@@ -86,9 +86,14 @@ def departures(run: RunReader, position: Position, agent: int, usual: Habits) ->
         rows = [row for row in db.execute(sql, (*position, agent)) if row["teacher_weight"] == 0]
         found = [_advice_and_pick(run.header.game, row, usual) for row in rows]
     pairs = [pair for pair in found if pair]
-    actions = run.header.game.actions
-    differing = ((actions[advice].family, actions[pick].family) for advice, pick in pairs if advice != pick)
+    game = run.header.game
+    differing = ((family_of(game, advice), family_of(game, pick)) for advice, pick in pairs if advice != pick)
     return Departures(len(pairs), Counter(differing), found[0][0] if found and found[0] else None)
+
+
+def family_of(game: Game, action: int) -> str:
+    """Return an action's family. The idle action has one of its own, since its name may suggest that it does more."""
+    return "Wait" if action == game.idle_action else game.actions[action].family
 
 
 def _advice_and_pick(game: Game, row: sqlite3.Row, usual: Habits) -> tuple[int, int] | None:

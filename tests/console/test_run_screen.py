@@ -29,7 +29,7 @@ def panel(app, name):
 async def test_the_narration_and_the_marks_tell_who_chose_what_was_played():
     run = finished_run(changes=HANDOVER)
     sql = """SELECT episode, step, action, proposed, instr(activity, '2') - 1 FROM steps
-             WHERE activity LIKE '%2%' AND chosen_by = ? AND (episode > 8) = ? LIMIT 1"""
+             WHERE activity LIKE '%2%' AND action != 'Analyse User0' AND chosen_by = ? AND (episode > 8) = ? LIMIT 1"""
     hosts = run.header.game.host_names
     app = Console(run, replay=True)
     async with app.run_test(size=(160, 48)) as pilot:
@@ -81,7 +81,7 @@ async def test_a_reading_stands_between_what_the_model_was_given_and_its_choice(
         await drive(app, pilot, (jump(1, 4), "step 4/"))
         now, _, before = panel(app, "teacher").partition("Earlier")
         advice = run.header.game.action_names[run.frame(Position(1, 4)).decision.advised]
-        parts = reading.host, reading.given.splitlines()[-1][:20], reading.text[:20], "ntruder", advice.split()[0]
+        parts = reading.host, reading.given.splitlines()[1][:15], reading.text[:20], "ntruder", advice.split()[0]
         assert re.search(".*".join(map(re.escape, parts)), now)
         assert size == (80, 24) or f"step {earlier.step}, {earlier.host}: {earlier.choice}" in before
 
@@ -94,7 +94,9 @@ def test_departures_compare_unguided_picks_with_the_advice_in_states_that_look_t
     known = [(advice[state], pick) for state, pick in picks if state in advice]
     found = recall.departures(run, Position(9, 20), 0, recall.habits(run, 0))
     assert 0 < found.compared == len(known) < len(picks)
-    assert found.counts == Counter((one.split()[0], other.split()[0]) for one, other in known if one != other)
+    assert found.counts == Counter(
+        tuple(name.replace("Analyse User0", "Wait").split()[0] for name in pair) for pair in known if pair[0] != pair[1]
+    )
 
 
 async def test_panels_are_hidden_and_zoomed_and_the_others_take_their_room():
