@@ -60,6 +60,9 @@ def scores() -> None:
             report(f"{name} on 200 hosts", rules, teacher_for(rules, name, "generated-200"))
             report(f"{name}, per-host", rules, teacher_for(rules, name, **PER_HOST))
         report("llm, 360M", rules, teacher_for(rules, **SMALL))
+        drawing = teacher_for(rules, temperature=0.05)
+        drawing.explores = True
+        report("llm, drawing among equal hosts", rules, drawing)
 
 
 def no_examples() -> None:
@@ -96,7 +99,9 @@ def readings() -> None:
             if label == "llm":
                 marks = f"{'right' if right[-1] else 'WRONG'} {'agrees' if agrees[-1] else 'DIFFERS'}"
                 print(f"  {marks} {call.choice}: {call.given.partition('Log: ')[2]} -> {call.reading}")
-        by_group = {group: f"{np.array(right)[groups == group].sum()}/{(groups == group).sum()}" for group in groups}
+        by_group = {
+            group: f"{np.array(right)[groups == group].sum()}/{(groups == group).sum()}" for group in groups.tolist()
+        }
         texts = len({call.reading for call in agent.calls})
         print(f"{label}: {sum(right)} of {len(pieces)} right, {sum(agrees)} agree, {texts} distinct texts", by_group)
 

@@ -158,7 +158,10 @@ class LogPrompt(AdvicePrompt):
         case = [self.template.call("case", host, inside)] if self._names_case else []
         words = "yes" if inside else "no", *case, self.word_for(kind), urgency
         for blank, word in zip(self.blanks, words, strict=True):
-            self._require(f" {word}" in blank.words, f"'{word}' is not a word for the {blank.name}")
+            allowed = ",".join(blank.words)
+            self._require(
+                f" {word}" in blank.words, f"'{word}' is not a word for the {blank.name}. Use one of{allowed}"
+            )
         return self.answer(reading, words)
 
     def odds(self, filled: Filled, possible: NDArray[np.bool_]) -> NDArray[np.float64]:

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import resource
 import signal
 import sys
@@ -20,6 +21,7 @@ from jinja2.parser import Parser
 from jinja2.runtime import Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment, SandboxedEnvironment
 
+from . import reports
 from .sandbox import (
     MOST_BYTES,
     MOST_CHARACTERS,
@@ -121,11 +123,16 @@ def _answer(request: Request) -> bytes:
         return msgspec.json.encode(Reply(problem=problem, line=_line_of(error)))
 
 
+_REPORT_LACKS = rf"'{reports.__name__}\.(\w+) object' has no attribute ('\w+')"
+
+
 def _describe(error: BaseException) -> str:
     if isinstance(error, _OutOfTime):
         return TOO_SLOW
     if isinstance(error, MemoryError):
         return f"using more than {MOST_BYTES >> 20} MiB of memory is not allowed"
+    if isinstance(error, jinja2.UndefinedError) and (report := re.match(_REPORT_LACKS, str(error.message))):
+        return f"the report has no attribute {report[2]}. It has: {', '.join(getattr(reports, report[1])._fields)}"
     if isinstance(error, jinja2.TemplateError):
         return str(error.message).rstrip(".")
     return f"{type(error).__name__}: {error}".rstrip(".")

@@ -52,7 +52,7 @@ def _summary(steps: Sequence[ScoredStep]) -> list[tuple[str, ...]]:
     """Return a row for each chooser. The last column compares the operator with the others on the same steps."""
     decided = "operator" in steps[0].regrets
     rows: list[tuple[str, ...]] = [
-        ("who", "choices", "mean regret", "best or tied", "yours less theirs" if decided else "")
+        ("who", "choices", "mean regret", "cheapest", "yours less theirs" if decided else "")
     ]
     for chooser, who in CHOOSERS.items():
         if not (own := [step.regrets for step in steps if chooser in step.regrets]):

@@ -34,7 +34,8 @@ def print_bench(rows: Sequence[Contender], questions: Sequence[Question], game: 
     )
     counts = ", ".join(f"{count} {level}" for level, count in levels.items())
     terminal().print(
-        f"\nRegret is the raw cost over {HORIZON} steps beyond the planner's best action, on {counts} questions. "
+        f"\nRegret is the raw cost over {HORIZON} steps beyond the planner's best action, if `rules` plays on. "
+        f"It is the mean of {counts} questions. "
         f"Return is {game.measure}. Intervals are 95%. Answers without the "
         "form asked for are read by meaning, or unread. Times are the model's own, cached or not. "
         "`lookup` is the control: it copies the prompt's nearest worked example, so a prompt without any has none."
@@ -123,7 +124,12 @@ def print_asked(asked: Asked) -> None:
                 [asked.rationale],
             )
         )
-    sections.append(section("Planner", [f"Its best is {asked.planner}. The advice's regret is {asked.regret:.2f}."]))
+    sections.append(
+        section(
+            "Planner",
+            [f"If `rules` plays on, its best is {asked.planner}, and the advice's regret is about {asked.regret:.2f}."],
+        )
+    )
     lines = sections[0]
     for later in sections[1:]:
         lines += [[], *later]

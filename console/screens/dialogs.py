@@ -75,7 +75,7 @@ class Reading(Dialog[None]):
     """
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("question_mark,enter", "dismiss"),
+        Binding("enter", "dismiss"),
         Binding("down", "scroll(1)"),
         Binding("up", "scroll(-1)"),
         Binding("pagedown,space", "scroll(15)"),
@@ -138,6 +138,8 @@ class Reading(Dialog[None]):
 
 class Help(Reading):
     """The dialog that holds a page's help. It is wider than the others, so that it has room for two columns."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("question_mark", "dismiss")]
 
 
 def _not_too_many(lines: list[Line]) -> list[Line]:

@@ -138,12 +138,19 @@ class Page(Screen[None]):
             await self.app.push_screen(self.reading, lambda _: closed())
 
     async def choose(
-        self, choices: Choices, chosen: Callable[[int], object], closed: Callable[[], None] = lambda: None
+        self,
+        choices: Choices,
+        chosen: Callable[[int], object],
+        closed: Callable[[], None] = lambda: None,
+        cancelled: Callable[[], object] = lambda: None,
     ) -> None:
-        """Open a searchable list. `chosen` gets the index of the name that is picked, and `closed` is always called."""
+        """Open a searchable list. `chosen` gets the index that is picked, or else `cancelled` is called.
+
+        `closed` is always called.
+        """
 
         async def dismissed(index: int | None) -> None:
-            result = None if index is None else chosen(index)
+            result = cancelled() if index is None else chosen(index)
             closed()
             if inspect.isawaitable(result):
                 await result

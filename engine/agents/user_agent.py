@@ -88,7 +88,12 @@ class UserAgent(Agent):
         """Return the likeliest cure for an error in the user's code."""
         if self._method == "advise" and view.evidence is None and self.game.evidence_fields and self._answered:
             return "This view is an imagined one, with no evidence. To be spared those, set remembers = True."
-        return "" if self._answered else self._other_game()
+        if self._answered:
+            return ""
+        parameters = inspect.signature(getattr(self._source, self._method)).parameters.values()
+        if self._evidence_parameter is None and sum(each.default is each.empty for each in parameters) == 2:
+            return "A second parameter is given the evidence only if it is named `evidence`."
+        return self._other_game()
 
     def assess(self, view: View) -> Assessment:
         rows, actions = len(view), len(self.game.actions)

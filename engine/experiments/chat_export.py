@@ -116,7 +116,8 @@ class ChatExport:
         savings = {kind: fmean(each) for kind, each in grades.savings.items()}
         if WAIT in prompt.kinds:
             savings[WAIT] = LEAST_SAVING
-        overrides = [kind for kind, _ in grades.overrides.most_common() if kind in prompt.kinds]
+        # Many hosts and steps share this question, so an override speaks for them only if it does no harm on average.
+        overrides = [kind for kind, _ in grades.overrides.most_common() if savings.get(kind, -1) >= 0]
         kind = overrides[0] if overrides else max(savings, key=savings.__getitem__)
         levels = prompt.blanks[-1].words
         share = 0.0 if kind == WAIT else np.clip(savings.get(kind, 0) / SAVING_AT_MOST_URGENT, LEAST_SAVING, 1)

@@ -32,6 +32,7 @@ class Completion(NamedTuple):
     prompt_tokens: int
     answer_tokens: int
     reading: str = ""  # once it has been taken out of `text`
+    verbatim: str = ""  # `text` as it was before that
 
 
 class Piece(NamedTuple):

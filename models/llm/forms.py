@@ -14,6 +14,7 @@ from .protocol import Chat, Field, Passage
 Rows = tuple[tuple[float, ...], ...]
 
 
+MARKUP = "*# \n"
 # A grammar limits a reading in characters, and this many are allowed for each token.
 CHARACTERS_A_TOKEN = 3
 # llama.cpp refuses a grammar that repeats anything more often than this.
@@ -27,7 +28,9 @@ def split_reading(text: str, passage: Passage, fields: Sequence[Field]) -> tuple
     """
     leads = list(re.finditer(re.escape(fields[0].lead.strip()), text, re.IGNORECASE))
     end = leads[-1].start() if leads else len(text)
-    return text[:end].strip().removeprefix(passage.lead.strip()).strip(), text[end:]
+    # Large models like to set the leads in Markdown's bold.
+    reading = text[:end].strip(MARKUP).removeprefix(passage.lead.strip()).strip(MARKUP)
+    return reading, text[end:].replace("**", "")
 
 
 def read_form(text: str, fields: Sequence[Field]) -> list[int]:

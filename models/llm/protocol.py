@@ -75,6 +75,7 @@ class Said(Struct, frozen=True, tag=True):
     done: bool = True
     seconds: float = 0.0  # how long the model took, even if this answer now comes from the cache
     reading: str = ""  # what it wrote before `text`, if it was asked for a reading
+    verbatim: str = ""  # a server's answer as it came, if a reading was then taken out of it
 
 
 class Transcript(NamedTuple):

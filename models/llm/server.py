@@ -65,22 +65,35 @@ class ServerModel:
             elif request.reader == "constrained":
                 completion, rows = self._constrain(completion, request)
             self._require_same_model()
-        text, reading = map(self._connection.scrub, (completion.text, completion.reading))
-        return Said(text, rows, completion.prompt_tokens, completion.answer_tokens, reading=reading)
+        text, reading, verbatim = map(
+            self._connection.scrub, (completion.text, completion.reading, completion.verbatim)
+        )
+        tokens = completion.prompt_tokens, completion.answer_tokens
+        return Said(text, rows, *tokens, reading=reading, verbatim=verbatim)
 
     def _choice_in(self, completion: Completion, request: Ask) -> Completion:
         """Return the completion with only its choice as its text, and any reading set apart.
 
-        An answer that ends without the choice's lead is searched for a choice as a whole, unless it was cut short.
+        An answer that ends without the choice's lead is searched for a choice as a whole.
         """
         completion = self._without_thoughts(completion, request)
         if not request.reading:
             return completion
         reading, choice = forms.split_reading(completion.text, request.reading, request.fields)
-        if not choice and not completion.cut:
-            choice = reading
-        tokens = tokens_of_answer(completion.tokens, choice) if choice else []
-        return completion._replace(text=choice, tokens=tokens, reading=reading)
+        if not choice and completion.cut:
+            return self._choose_after(completion, request)._replace(reading=reading)
+        tokens = tokens_of_answer(completion.tokens, choice or reading)
+        return completion._replace(text=choice or reading, tokens=tokens, reading=reading, verbatim=completion.text)
+
+    def _choose_after(self, cut_short: Completion, request: Ask) -> Completion:
+        """Ask for the choice alone, after a reading that used up its tokens. A local model must choose then too."""
+        asked = request.chat
+        turns = *asked.turns, ("user", asked.preamble + asked.question), ("assistant", cut_short.text)
+        chat = Chat(turns, "", f'Stop there. Give the rest of your answer, from "{request.fields[0].lead.strip()}" on.')
+        answer = self._dialect.complete(chat, request.max_tokens, logprobs=request.reader != "text")
+        choice = self._without_thoughts(answer, request)
+        written = cut_short.answer_tokens + choice.answer_tokens
+        return choice._replace(verbatim=f"{cut_short.text}\n{choice.text}", answer_tokens=written)
 
     def _without_thoughts(self, completion: Completion, request: Ask) -> Completion:
         """Return the completion without the model's thoughts. Raise if they left no room for an answer."""

@@ -49,7 +49,7 @@ class SuccessorChoice:
         return offered
 
     async def offer(self, then: Callable[[], Awaitable[None]]) -> None:
-        """List the agents, and call `then` once one is chosen."""
+        """List the agents, and call `then` once one is chosen or the list is closed."""
         offered = self._offered()
         agents = list(offered)
         names = ["the run's own agent" if name is None else player_name(name) for name in agents]
@@ -64,7 +64,8 @@ class SuccessorChoice:
 
         names.append("another…")
         notes.append("a run, a file or module:attribute")
-        await self._page.choose(Choices("Who plays on", "chooses", names, draw=with_notes(names, notes)), chosen)
+        choices = Choices("Who plays on", "chooses", names, draw=with_notes(names, notes))
+        await self._page.choose(choices, chosen, cancelled=then)
 
     async def _ask_for_name(self, then: Callable[[], Awaitable[None]]) -> None:
         def submit(name: str) -> None:
@@ -73,6 +74,6 @@ class SuccessorChoice:
             llm = self._run.header.spec.llm
             agent = "llm" if llm.is_server and name == llm.model else name
             self.chosen = Successor(agent, (*self.chosen.trusted, name))
-            self._page.app.call_later(then)
 
-        await self._page.app.push_screen(Entry("Who plays on", "RUN, RUN@EPISODES, a file or module:attribute", submit))
+        entry = Entry("Who plays on", "RUN, RUN@EPISODES, a file or module:attribute", submit)
+        await self._page.app.push_screen(entry, lambda _: then())

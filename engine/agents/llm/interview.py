@@ -78,7 +78,7 @@ class Interview:
         if self._passage:
             call = structs.replace(
                 call,
-                raw=f"{READING_LEAD} {said.reading}\n{said.text.lstrip()}",
+                raw=said.verbatim or f"{READING_LEAD} {said.reading}\n{said.text.lstrip()}",
                 reading=said.reading,
                 inside=filled["inside"][0] if "inside" in filled else None,
                 choice=self._prompt.kinds[int(np.argmax(filled["response"]))] if filled else None,

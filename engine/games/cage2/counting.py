@@ -27,6 +27,10 @@ _CYBORG_KEYS = {"Processes", "Files", "Interface", "System info", "Sessions", "U
 
 def count_records(host_names: Sequence[str], records: Mapping[Any, Any]) -> NDArray[np.uint8]:
     """Return one step's records, which are given by host, as counts in `[hosts, fields]`."""
+    if not records:
+        raise InputError(
+            "evidence: this dictionary is empty. Even at a quiet step, ours has each host and CybORG's has `success`."
+        )
     counts = np.zeros((len(host_names), len(EVIDENCE_FIELDS)), np.int64)
     for name, host in records.items():
         if name == "success":  # CybORG says here whether blue's own action worked

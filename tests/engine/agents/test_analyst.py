@@ -16,8 +16,10 @@ from watchfloor.engine.agents.history import batch_views, view_at
 from watchfloor.engine.agents.llm.briefing import Briefing
 from watchfloor.engine.agents.loading import make_agent
 from watchfloor.engine.errors import InputError
+from watchfloor.engine.experiments.chat_export import ChatExport
 from watchfloor.engine.experiments.evaluation import play_cell
 from watchfloor.engine.games.cage2 import ENTRIES, BlueView, Cage2, load_scenario
+from watchfloor.engine.store import review
 from watchfloor.engine.store.records import Position
 from watchfloor.models.llm.context import Context
 from watchfloor.models.llm.fetch import obtain
@@ -193,12 +195,18 @@ def test_the_reasoner_is_told_the_history_and_its_choice_is_read_after_its_thoug
     advised, [call] = advice_of(
         reply, after("DecoyTomcat Enterprise0", "Sleep", "Sleep"), prompt="reasoner", cache=False
     )
-    assert (advised, call.reading.startswith("Restore User2?")) == ("Remove User1", True)
+    assert (advised, call.reading) == ("Remove User1", "Restore User2?\n\nAction: Analyse would not do.")
+    assert call.raw.endswith("do.\n**Action:** Remove\nHost: User1")
     assert asked[0]["max_tokens"] == 624
     for told in ("step 3: a new process connected out to port 4444", "step 1: Decoy Enterprise0", "on ports 443"):
         assert told in call.given
     cut_short = completion("Reading: I might Restore User1, or", "length")
-    assert advice_of(lambda _: cut_short, after("Sleep"), prompt="reasoner", cache=False)[0] == "Sleep"
+
+    def finish_when_asked(request):
+        return completion("Action: Analyse\nHost: User2") if len(request["messages"]) > 1 else cut_short
+
+    advised, [call] = advice_of(finish_when_asked, after("Sleep"), prompt="reasoner", cache=False)
+    assert (advised, call.reading) == ("Analyse User2", "I might Restore User1, or")
 
 
 def test_lookup_plays_the_prompts_examples_with_no_model():
@@ -232,3 +240,13 @@ def test_a_chat_export_answers_each_question_with_the_best_known_action(prompt, 
     elif prompt == "reasoner":
         assert all(re.search(r"\nAction: \w+\nHost: \w+$", answer) for answer in answers.values())
     assert "Name no table" in cli("export", run.path, "steps", "--chat").stderr
+
+
+def test_one_costly_override_does_not_become_the_answer_for_every_quiet_server(monkeypatch):
+    run = finished_run(changes={"agent": "rules", "game.rules": "official", "episodes": 1, "game.steps": 3})
+    monkeypatch.setattr(review, "overrides", lambda _: {Position(1, 1): GAME.action_named("Restore Enterprise1")})
+    chats = [chat["messages"] for chat in ChatExport(run, LLMSettings(), lambda *_: None).conversations()]
+    [answer] = [
+        chat[-1]["content"] for chat in chats if chat[-2]["content"].endswith("server\nLog: Nothing was recorded.")
+    ]
+    assert re.search("Action: (skip|protect|audit|kill)", answer)

@@ -126,6 +126,7 @@ def test_forensic_teaches_and_a_run_holds_no_copy_of_it():
         (NO_COUNTS - 1.0, "a whole number from 0 to 255"),
         (NO_COUNTS + 0.5, "a whole number from 0 to 255"),
         (NO_COUNTS + np.nan, "a whole number from 0 to 255"),
+        ({}, "this dictionary is empty"),
         ({"user1": {}}, "has no host 'user1'.*User1"),
         ({"User1": 3}, "the entry for User1 is neither"),
         ({"User1": {"port_22": 1}}, "the entry for User1 is neither"),
