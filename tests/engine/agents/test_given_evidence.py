@@ -138,7 +138,7 @@ def test_bad_evidence_is_refused_with_its_cause_and_the_step_can_be_tried_again(
     agent.act(QUIET, NO_COUNTS)
     with pytest.raises(InputError, match=cause):
         agent.act(QUIET, evidence)
-    agent.act(QUIET, {})
+    agent.act(QUIET, {"success": True})
     assert agent.episode_state()["_so_far"][0].step == 1
 
 
@@ -171,6 +171,8 @@ def test_a_users_code_is_given_the_counts_if_it_asks(name):
 @pytest.mark.usefixtures("own_code")
 def test_a_users_teacher_is_not_asked_about_imagined_states_which_have_no_evidence():
     changes = {"game.rules": "official", "episodes": 8}
+    assert finished_run("guided", changes | {"teacher": "reads_records:Adviser"}).checkpoints(), "these have evidence"
+    changes["policy.evidence"] = False
     assert finished_run("guided", changes | {"teacher": "reads_records:One"}).checkpoints()
     assert (
         "set remembers = True"
