@@ -78,7 +78,9 @@ def train(preset: str | None, changes: tuple[str, ...], **options: Any) -> None:
 @click.command()
 @_run_options
 @click.option("--agent", metavar="AGENT", help="Any agent that `evaluate` takes; by default rules.")
-@click.option("--blind", is_flag=True, help="Withhold all that blue cannot know, everywhere, until the run ends.")
+@click.option(
+    "--blind", is_flag=True, help="Withhold all that blue cannot know until the run ends. The seed is secret."
+)
 def play(preset: str | None, changes: tuple[str, ...], speed: float | None, headless: bool, **options: Any) -> None:
     """Step episodes by hand, on a preset's game and with its teacher. Nothing is trained.
 
@@ -88,7 +90,8 @@ def play(preset: str | None, changes: tuple[str, ...], speed: float | None, head
 
     how = {name: options.pop(name) for name in ("out", "as_json", "blind")}
     how["labels"] = take_labels(options)
-    spec = spec_for_play(preset, gather_changes(changes, options), unattended=headless and speed is None)
+    unattended = headless and speed is None
+    spec = spec_for_play(preset, gather_changes(changes, options), unattended, blind=how["blind"])
     if speed is None and not headless:
         speed = 1.0
     _start(spec, preset or "play", speed=speed, paused=not headless, headless=headless, **how)

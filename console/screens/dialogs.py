@@ -27,6 +27,7 @@ Result = TypeVar("Result")
 MOST_LINES = 5000
 LONGEST_LINE = 20_000
 LONGEST_QUESTION = 1200
+REVEALS = "That reveals the truth, and blind play cannot be taken up again."
 # These have priority, so that what is typed just after a tab goes to the next field.
 FIELD_KEYS = [
     Binding("tab,down", "app.focus_next", key_display="↑ ↓ tab", tooltip="move between fields", priority=True),
@@ -233,3 +234,11 @@ class Entry(Fields):
 
 def labelled(label: str, field: Input) -> Horizontal:
     return Horizontal(Label(label), field, classes="field")
+
+
+def stop_question(name: str, blind: bool) -> Question:
+    """Return the question whether to stop a run, which `y` confirms."""
+    text = "Its log and its agent are kept, and it can be resumed."
+    if blind:
+        text = f"Stopping ends this blind run. {REVEALS}\n\n{text}"
+    return Question(f"Stop {name}?", text, {"y": "stop", "n": "carry on"})

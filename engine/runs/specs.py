@@ -1,5 +1,6 @@
 """The checked spec of a run that the user starts: to train, or only to play."""
 
+import secrets
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,8 @@ from ..store.saved import find_saved
 from .preflight import Checked, check
 
 UNATTENDED_GAMES = 128
+# A secret seed is too long to search for, and short enough for every reader of JSON to keep exact.
+SECRET_SEED_BITS = 53
 
 
 def spec_for_training(preset: str, changes: Mapping[str, Any]) -> Checked:
@@ -30,15 +33,21 @@ def spec_for_training(preset: str, changes: Mapping[str, Any]) -> Checked:
     return checked
 
 
-def spec_for_play(preset: str | None, changes: Mapping[str, Any], unattended: bool) -> Checked:
-    """Return a run that only plays. A preset's learner gives way to `rules`. With none, the players set the game."""
+def spec_for_play(preset: str | None, changes: Mapping[str, Any], unattended: bool, blind: bool = False) -> Checked:
+    """Return a run that only plays. A preset's learner gives way to `rules`. With none, the players set the game.
+
+    A `blind` run that is given no seed draws a secret one, or else any open run would show its episodes.
+    """
     given = dict(dotted(changes))
     if str(given.get("agent")).lower() in LEARNERS:
         raise InputError(f"{given['agent']} is a way to learn, and `play` trains nothing. Use `train`.")
     spec, defaults, scenario = load_spec(preset or "guided", changes), dict[str, Any](), None
     if spec.learns:
         defaults["agent"] = str(preset).lower() if str(preset).lower() in PRETRAINED else "rules"
-    if settings_in(preset or "guided").get("agent", "ppo") in LEARNERS:
+    written = settings_in(preset or "guided")
+    if blind and "seed" not in written:
+        defaults["seed"] = secrets.randbits(SECRET_SEED_BITS)
+    if written.get("agent", "ppo") in LEARNERS:
         defaults["log.steps_every"] = 1  # a thinned log suits only training
     trained = [name for name in spec.bases if kind_of(name) == "trained"]
     if preset is None and trained:

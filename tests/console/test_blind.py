@@ -7,6 +7,7 @@ import os
 import re
 import signal
 from itertools import count
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
@@ -143,6 +144,27 @@ def test_the_time_over_each_decision_is_logged_and_exported(monkeypatch):
     steps = list(csv.DictReader(io.StringIO(cli("export", new.path, "steps", "--out", "-").stdout)))
     assert [step["decision_seconds"] for step in steps[:5]] == ["3.0", "7.0", "2.0", "", ""]
     assert {step["blind"] for step in steps} == {"1"}
+
+
+def test_a_blind_run_draws_a_secret_seed_unless_it_is_given_one(tmp_path):
+    def seed(*options):
+        played = cli("play", *options, "--teacher", "rules", "--episodes", 1, "--headless", "--json")
+        return RunReader(Path(json.loads(played.stdout)["path"])).header.spec.seed
+
+    (study := tmp_path / "study.toml").write_text("seed = 7")
+    assert len({seed(), seed("--blind"), seed("--blind")}) == 3
+    assert (seed("--blind", "--seed", 0), seed(study, "--blind")) == (0, 7)
+
+
+async def test_no_key_ends_a_blind_run_without_saying_that_it_reveals_the_truth(run):
+    async with (home := Console()).run_test(size=(80, 24)) as pilot:
+        await drive(home, pilot, ("", "withheld"), ("s", "reveals the truth"), ("n", "withheld"))
+    async with (app := Console(RunReader(run.path))).run_test(size=(80, 24)) as pilot:
+        await see(app, "step 10/12")
+        for key in ("f", "s", "plus"):
+            await drive(app, pilot, (key, "reveals the truth"), ("n", "PAUSED"))
+        assert (run.status().state, run.status().position) == ("paused", (2, 10))
+        await drive(app, pilot, ("f y", "FINISHED"))
 
 
 def test_only_a_run_that_was_asked_to_be_blind_is(tmp_path):

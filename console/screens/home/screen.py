@@ -21,7 +21,7 @@ from ....engine.store.records import LIVE_STATES, Labels, Status
 from ....engine.store.saved import find_saved
 from ...text import PLAIN, Line, describe_os_error
 from ...widgets.rows import PAGE_ROW_KEYS, Rows
-from ..dialogs import Fields, Question
+from ..dialogs import Fields, Question, stop_question
 from ..help import Legend
 from ..page import COMMON_KEYS, Page, group, key
 from ..run.screen import RunScreen
@@ -329,10 +329,18 @@ class HomeScreen(Page):
             self._attempt(lambda: resume(run))
 
     def action_stop(self) -> None:
-        if (run := self._chosen()) and run.status().live:
+        if (run := self._chosen()) is None:
+            return
+
+        def stop() -> None:
             self._attempt(lambda: run.channel.send(commands.Stop()), f"{run.name} is stopping. Press u to resume it.")
-        elif run:
+
+        if not run.status().live:
             self.say(f"{run.name} is not live.")
+        elif run.header.withheld:
+            self.app.push_screen(stop_question(run.name, blind=True), lambda key: stop() if key == "y" else None)
+        else:
+            stop()
 
     async def action_relabel(self) -> None:
         if (path := self._chosen_path) and is_kept_agent(path):

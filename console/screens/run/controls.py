@@ -1,6 +1,7 @@
 """Steers a live run: its pace, the step that is waiting, and its breakpoints."""
 
 import asyncio
+from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec import structs
@@ -12,7 +13,7 @@ from ....engine.store.records import Breakpoints, Frame, Position
 from ...playhead import Playhead
 from ...remote import DEFAULT_SPEED, Remote, Send, next_speed
 from ..chooser import Choices
-from ..dialogs import Question
+from ..dialogs import REVEALS, Question, stop_question
 from ..page import Page
 from .action_list import action_choices
 from .navigator import Navigator
@@ -40,14 +41,29 @@ class Controls:
         self._send(commands.Run() if self._remote.paused else commands.Pause())
 
     def change_speed(self, direction: int) -> None:
-        self._set_speed(next_speed(self._remote.speed, direction))
+        if (speed := next_speed(self._remote.speed, direction)) is None:
+            self._ask_if_blind(lambda: self._set_speed(None))
+        else:
+            self._set_speed(speed)
 
     def toggle_flat_out(self) -> None:
         if self._remote.flat_out:
             self._set_speed(self._last_pace)
         else:
-            self._set_speed(None)
-            self._send(commands.Run())
+            self._ask_if_blind(self._run_flat_out)
+
+    def _run_flat_out(self) -> None:
+        self._set_speed(None)
+        self._send(commands.Run())
+
+    def _ask_if_blind(self, go_flat_out: Callable[[], None]) -> None:
+        """Go flat out, but ask first in a blind run, which that would soon end."""
+        if self._playhead.reader.header.withheld:
+            text = f"The agent will play all the remaining episodes without you, and the run will end.\n\n{REVEALS}"
+            question = Question("Run flat out to the end?", text, {"y": "run to the end", "n": "stay blind"})
+            self._page.app.push_screen(question, lambda key: go_flat_out() if key == "y" else None)
+        else:
+            go_flat_out()
 
     def _set_speed(self, speed: float | None) -> None:
         self._last_pace = speed or self._remote.speed or self._last_pace
@@ -158,8 +174,7 @@ class Controls:
                 self._send(commands.Stop())
 
         if self._playhead.status.live:
-            text = "Its log and its agent are kept, and it can be resumed."
-            question = Question("Stop the run?", text, {"y": "stop", "n": "carry on"})
+            question = stop_question("the run", self._playhead.reader.header.withheld)
             await self._page.app.push_screen(question, answered)
 
     async def offer_breakpoints(self) -> None:
