@@ -170,7 +170,7 @@ def test_a_users_code_is_given_the_counts_if_it_asks(name):
 
 @pytest.mark.usefixtures("own_code")
 def test_a_users_teacher_is_not_asked_about_imagined_states_which_have_no_evidence():
-    changes = {"game.rules": "official", "episodes": 8}
+    changes = {"game.rules": "official", "episodes": 8, "policy.evidence": False}
     assert finished_run("guided", changes | {"teacher": "reads_records:Adviser"}).checkpoints(), "these have evidence"
     changes["policy.evidence"] = False
     assert finished_run("guided", changes | {"teacher": "reads_records:One"}).checkpoints()
