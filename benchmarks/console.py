@@ -85,7 +85,7 @@ def measure(columns: int, rows: int, run: Path) -> None:
             "view, flat out": (("v", "the truth"), ("v", "blue's view")),
             "scrub and return, flat out": (("\x1b[D", "REPLAY"), ("l", "FLAT OUT")),
             "pause and run": ((" ", "PAUSED"), (" ", "FLAT OUT")),
-            "zoom a panel and go back": (("z", "another panel|other"), ("z", "Timeline")),
+            "zoom a panel and go back": (("z", "Teacher"), ("z", "Timeline")),
             "help": (("?", "closes"), ("?", "Timeline")),
             "training view": (("t", "Training of"), (ESCAPE, "Timeline")),
             "post-mortem": (("e", "Post-mortem"), (ESCAPE, "Timeline")),

@@ -3,7 +3,7 @@
 from textual.binding import BindingType
 
 from ....engine.store.curve import FINAL
-from ...text import AGENT, FAINT, GOOD, PLAIN, TEACHER
+from ...text import AGENT, FAINT, GOOD, PLAIN, TEACHER, WARNING
 from ...widgets import agent, timeline
 from ...widgets.signs import HANDOVER, MAP_SIGNS, ON_SCREEN, TEACHER_LEVEL, explained
 from ..help import Legend
@@ -95,7 +95,10 @@ GLYPHS: Legend = {
         ("weight", TEACHER, "how strongly the teacher guides"),
         ("✓ ✗", GOOD, "a tree's node succeeded, or failed"),
     ],
-    "Timeline": explained(timeline.CURRENT, timeline.WORKED, timeline.FAILED, timeline.STARRED, timeline.UNFAMILIAR),
+    "Timeline": [
+        *explained(timeline.CURRENT, timeline.WORKED, timeline.FAILED, timeline.STARRED, timeline.UNFAMILIAR),
+        ("+1", WARNING, "one more alert, which the map shows"),
+    ],
     "Curve": [
         *explained(TEACHER_LEVEL, HANDOVER, ON_SCREEN),
         ("final", PLAIN, f"the mean return of the last {FINAL} episodes"),
