@@ -71,7 +71,8 @@ def test_watch_steer_detach_come_back_and_replay():
     [(step,)] = query(run, "SELECT step FROM steps WHERE chosen_by = 'operator' AND action = 'Patch Defender'")
     terminal = Terminal("replay", run.name)
     terminal.see("REPLAY")
-    terminal.see("You decided", after=f"j:{step}\r")
+    terminal.see(f"step {step + 1}/", after=f"j:{step + 1}\r")
+    terminal.see("You decided")
     terminal.see("watchfloor replay", after="q")
     assert terminal.exit_status() == 0
 
