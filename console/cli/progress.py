@@ -48,9 +48,8 @@ class Bar:
     def waiting(self, doing: str, share: float | None) -> None:
         """Show a step that comes before the main work, such as a download. This does nothing once that has begun."""
         if not self._counted:
-            self._bar.update(
-                self._waiting, description=inert(doing), total=None if share is None else 1, completed=share or 0
-            )
+            self._bar.tasks[self._waiting].total = None if share is None else 1  # `update` cannot take a total away.
+            self._bar.update(self._waiting, description=inert(doing), completed=share or 0)
 
     def show(self, doing: str, done: int, total: int) -> None:
         """Show how much of the main work is done."""

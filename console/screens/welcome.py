@@ -15,7 +15,7 @@ from ...engine.runs.launch import start_tour
 from ...engine.runs.specs import spec_for_training
 from ...engine.store.reader import RunReader
 from ...models.llm.fetch import is_at_hand
-from ..text import AGENT, DANGER, FAINT, KEY, PLAIN, STRONG, TEACHER, Line, first_that_fits, player_name, spread
+from ..text import AGENT, DANGER, FAINT, GOOD, KEY, PLAIN, STRONG, TEACHER, Line, first_that_fits, player_name, spread
 from ..widgets.panel import ROOMY_COLUMNS, Contents, Panel, flowed
 from .dialogs import Entry
 from .page import COMMON_KEYS, Page, key
@@ -95,7 +95,9 @@ class WelcomeScreen(Page):
                 " has a foothold on one workstation, and spreads towards the critical server. At each step, ",
                 PLAIN,
             ),
-            ("blue reads its alerts and takes one action. Some alerts are only ordinary users.", PLAIN),
+            ("blue reads its alerts and takes one action. Some alerts come from ", PLAIN),
+            ("green", GOOD + STRONG),
+            (", the ordinary users.", PLAIN),
         ]
         episodes = f"{self._handover} episodes" if self._handover else "the first episodes"
         stages: list[Line] = [

@@ -60,8 +60,8 @@ class Narration(Lines):
         task = ""
         if status.live and (playhead.following or playhead.frame is None):
             task = status.message or ("" if playhead.frame else "Starting")
-        if task != self._task_at_hand:
-            self._task_at_hand = task
+        if (name := task.partition(" (")[0]) != self._task_at_hand:  # A count in brackets makes no new task.
+            self._task_at_hand = name
             self._task_began = time.monotonic()
             self._baseline = None
         seconds = time.monotonic() - self._task_began

@@ -46,7 +46,7 @@ async def test_the_card_names_the_download_and_starts_only_what_is_chosen(unstar
     app = Console(welcome.WelcomeScreen)
     async with app.run_test(size=(80, 24)) as pilot:
         shown = await see(app, "The download starts")
-        assert all(words in shown for words in ("You are blue", "B to download", "only fixed rules"))
+        assert all(words in shown for words in ("You are blue", "green,", "B to download", "only fixed rules"))
         assert not keys or not run_files()
         await drive(app, pilot, (keys, "Timeline"))
     [run] = map(RunReader, run_files())
@@ -124,8 +124,13 @@ def _outer():
     return _inner() + 1
 
 
-def test_a_compilation_is_reported_function_by_function_and_only_once():
+@numba.njit
+def _other():
+    return 3
+
+
+def test_compiled_functions_are_counted_once_and_across_kernels_with_no_share_of_an_unknown_total():
     reports = []
-    with compiling.reporting(lambda message, share: reports.append((bool(message), share))):
-        assert _outer() + _outer() == 4
-    assert reports == [(True, 0.0), (True, 0.5), (False, None)]
+    with compiling.reporting(lambda message, share: reports.append((message[-3:], share))):
+        assert _outer() + _outer() + _other() == 7
+    assert reports == [(text, None) for text in (" 0)", " 1)", "", " 2)", "")]
