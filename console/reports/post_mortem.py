@@ -23,7 +23,7 @@ def where_it_was_lost(game: Game, episode: Episode, loss: Loss | None) -> str:
         restored = [
             move.step for move in moves if game.actions[move.action].kind == "Restore" and move.step > loss.step
         ]
-        answer = f"Blue restored it at step {min(restored)}." if restored else "Blue never restored it."
+        answer = f"Blue restored it at step {min(restored)}." if restored else "Blue did not restore it after that."
         return f"{start} red broke into {loss.host}{unseen}. {answer} {price}"
     # Only a game that names red's damage as CAGE 2 does can have it told from the cost of blue's own moves.
     if "privileged" in game.causes and (move := next((move for move in moves if move.step == loss.step), None)):

@@ -34,6 +34,8 @@ HINTS = (
     ("?", "help"),
     ("esc", "back"),
 )
+# The causes that the map has another word for than the log.
+CAUSES = {"privileged": "root"}
 
 
 class PostMortemScreen(Page):
@@ -241,7 +243,7 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
 
 def _costs(episode: review.Episode, names: tuple[str, ...], width: int, height: int) -> Contents:
     """Draw a bar for each host and cause, with the costliest first."""
-    ranked = episode.costs.most_common()
+    ranked = [((host, CAUSES.get(cause, cause)), cost) for (host, cause), cost in episode.costs.most_common()]
     shown, hidden = ranked[:height], ranked[height:]
     if not shown:
         return Contents("Cost by host and cause", [[("Nothing was lost.", FAINT)]])

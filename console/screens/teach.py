@@ -17,7 +17,7 @@ from ...engine.experiments.teaching.messages import Fix, Lesson, News, Progress,
 from ...engine.store.kept import keep, unused_agent_name
 from ...engine.store.labels import make_labels
 from ...engine.store.reader import RunReader
-from ...engine.store.records import Frame
+from ...engine.store.records import Frame, Position
 from ...models.subprocesses import Died, Subprocess
 from ..reports import teaching
 from ..text import AGENT, FAINT, GOOD, OPERATOR, PLAIN, STRONG, WARNING, bar, first_that_fits, player_name
@@ -59,7 +59,14 @@ async def teach_step(page: Page, run: RunReader, frame: Frame) -> None:
 
 
 def _choices(run: RunReader, frame: Frame) -> Choices:
-    return action_choices("Teach at episode {}, step {}".format(*frame.position), "teaches it", run.header, frame)
+    return action_choices(f"Teach {_place(run, frame.position)}", "teaches it", run.header, frame)
+
+
+def _place(run: RunReader, position: Position) -> str:
+    """Say where a step is. A branch has one episode, which the operator knows by its number in the parent."""
+    if parent := run.header.parent:
+        return f"at step {position.step} of the branch made at {parent.episode}:{parent.step}"
+    return f"at episode {position.episode}, step {position.step}"
 
 
 class TeachScreen(Page):
@@ -147,9 +154,9 @@ episodes. The difference is taken episode by episode, so luck that both share dr
 
     def _draw(self) -> None:
         game, news = self._run.header.game, self._news
-        episode, step = self._fix.position
+        place = _place(self._run, self._fix.position)
         whose = f", for {game.agents[self._fix.agent_index]}" if len(game.agents) > 1 else ""
-        self.show_title(f"Teach {game.action_names[self._fix.action]}", f"at episode {episode}, step {step}{whose}")
+        self.show_title(f"Teach {game.action_names[self._fix.action]}", place + whose)
         if isinstance(news, Lesson):
             self._policy.fill(partial(_policy_contents, news.report))
             self._score.fill(partial(self._score_contents, news.report))

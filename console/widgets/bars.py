@@ -4,7 +4,7 @@ from rich.style import Style
 from textual import events
 
 from ...engine.store.records import Frame, RunHeader
-from ..text import AGENT, FAINT, KEY, PLAIN, STRONG, TEACHER, Line, player_name, spread, width_of
+from ..text import AGENT, FAINT, KEY, PLAIN, STRONG, TEACHER, WARNING, Line, player_name, spread, width_of
 from .panel import ROOMY_COLUMNS, Lines
 
 # Each hint is a key, its label, and perhaps a shorter label.
@@ -26,8 +26,13 @@ RULE_SETS = {"official": "official game", "thesis": "thesis's game"}
 BADGE = Style(reverse=True, bold=True)
 
 
-def status_line(header: RunHeader, frame: Frame | None, badge: tuple[str, Style], width: int) -> Line:
-    """Say where the run stands on the right, and as much about the run as still fits on the left."""
+def status_line(
+    header: RunHeader, frame: Frame | None, badge: tuple[str, Style], note: tuple[str, ...], width: int
+) -> Line:
+    """Say where the run stands on the right, and as much about the run as still fits on the left.
+
+    `note` holds the wordings of something that matters more than the rest of the left side, with the longest first.
+    """
     label, style = badge
     right: Line = [(f" {label} ", style + BADGE)]
     if frame:
@@ -43,8 +48,10 @@ def status_line(header: RunHeader, frame: Frame | None, badge: tuple[str, Style]
     if header.withheld:
         choices += [[brand, name, ("  blind", FAINT)], [name, ("  blind", FAINT)]]
     elif header.game.has_green:
-        choices += [[brand, name, ("  green on", FAINT)], [name, ("  green on", FAINT)]]
+        choices += [[brand, name, ("  with green", FAINT)], [name, ("  with green", FAINT)]]
     choices += [[brand, name], [name]]
+    noted = [[*left, (f"  {wording}", WARNING)] for wording in note for left in choices]
+    choices = [*noted, *([(f" {wording}", WARNING)] for wording in note), *choices]
     return spread(next((left for left in choices if width_of(left + right) < width), []), right, width)
 
 
@@ -64,7 +71,9 @@ def _about(header: RunHeader) -> str:
         return f"branch of {parent.name} at {parent.episode}:{parent.step}"
     game = RULE_SETS[spec.game.rules] if header.scenario else spec.game.name
     players = _player(spec.agent)
-    if spec.teacher != "none":
+    if spec.teacher == spec.agent:
+        players += " as agent and teacher"
+    elif spec.teacher != "none":
         players += f" {'taught' if spec.techniques else 'advised'} by {_player(spec.teacher)}"
     return f"{game} · {_others(header)} · {players}"
 

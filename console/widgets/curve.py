@@ -87,11 +87,24 @@ def series_plot(
     drawn = [curve for curve in curves if np.isfinite(curve.values).any()]
     if not drawn or width <= MARGIN:
         return Contents(title, paragraph(if_empty, width, FAINT))
-    values = [(curve.label, value) for curve in drawn if (value := curve.at(axis.cursor)) is not None]
-    named = ", ".join(f"{label} {figure(value)}".strip() for label, value in values)
-    subtitle = first_that_fits(width - len(title) - 5, named, ", ".join(figure(value) for _, value in values))
+    subtitle = first_that_fits(width - len(title) - 5, *_readings(drawn, axis.cursor))
     lines = plot(drawn[::-1], axis.span, (width, height), marks=axis.marks)
     return Contents(title, lines, subtitle, first_that_fits(width - 2, footnote, ""))
+
+
+def _readings(curves: Sequence[Curve], cursor: float | None) -> tuple[str, ...]:
+    """Word the curves' values, from the longest way to the shortest. An old value is called so, or is left out."""
+    named, figures, old = [], [], []
+    for curve in curves:
+        if (value := curve.at(cursor)) is None:
+            continue
+        reading = f"{curve.label} {figure(value)}".strip()
+        if cursor is None and not np.isfinite(curve.values[-1]):
+            old.append(f"{reading} (last known)")
+        else:
+            named.append(reading)
+            figures.append(figure(value))
+    return ", ".join(named + old), ", ".join(named), ", ".join(figures)
 
 
 def learning_curve(learning: Learning, column: str, axis: TimeAxis, width: int, height: int) -> Contents:

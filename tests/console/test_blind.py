@@ -98,7 +98,7 @@ async def test_no_reader_command_or_screen_gives_the_truth_away_until_the_run_en
             await drive(home, other, ("slash m e a n d e r", "Nothing matches"))
         shown = await drive(app, pilot, ("left s y", "meander"), ("v", "the truth"))
         assert re.search(r"-\d+\.\d", shown)
-    assert "red's access" in repr(analyst.answer(Inspect(position, 8)))
+    assert "The truth" in repr(analyst.answer(Inspect(position, 8)))
     assert run.status().state == "stopped"
     assert run.header.spec.seed == SEED
 

@@ -54,6 +54,7 @@ async def test_home_lines_up_sorts_searches_previews_and_relabels():
         shown = await see(app, f"parent's was {parents:.1f}.")
         assert listed(shown) == ["idle", "╰ try", "able"]
         assert "It took Restore User1 at step 5." in shown
+        assert ("seed" in shown, "guidance" in shown) == (True, False)
         assert re.search(r"idle +finished +cage2-thesis +b_line +sleep +none +12 ", shown)
         assert len({line.index(" normalised") for line in shown.splitlines()[3:6]}) == 1
         assert "The [floor] for all." in await drive(app, pilot, ("up", "return per episode"))
@@ -90,6 +91,13 @@ async def test_what_is_typed_ahead_reaches_the_field_that_it_was_meant_for():
             app.post_message(events.Key(key, key if len(key) == 1 else None))
         shown = await see(app, "no preset named 'z'")
     assert re.search(r"tags +y +\n +note +x ", shown)
+
+
+async def test_a_branchs_fix_is_headed_with_the_step_at_which_the_branch_was_made():
+    run = finished_run(changes={"episodes": 8, "game.steps": 4})
+    cli("branch", run.name, "--step", "7:3", "--action", "Patch Defender", "--headless", "--name", "try")
+    async with (app := Console(find_run("try"), replay=True)).run_test(size=(80, 24)) as pilot:
+        await drive(app, pilot, ("right right T", "at step 3 of the branch made at 7:3"))
 
 
 async def test_a_fix_is_taught_from_a_step_and_kept_and_home_renames_and_deletes_the_agent():

@@ -54,7 +54,7 @@ async def test_every_page_draws_it(size):
         assert ("toy · against burglar" in shown) or size[0] == 80
         await drive(app, pilot, ("colon n e x t space a g", "show the next agent"))
         await drive(app, pilot, ("escape t", "Critic loss"), ("tab", "Actions by host"), ("", "Restore"))
-        await drive(app, pilot, ("escape e", "against burglar"), ("", "privileged"), ("w", "Red breaks into"))
+        await drive(app, pilot, ("escape e", "against burglar"), ("", " root "), ("w", "Red breaks into"))
         await drive(app, pilot, ("escape", " raw"), ("space c", "1 run · means of 8"))
 
 

@@ -205,8 +205,11 @@ async def test_a_run_waits_at_a_breakpoint_under_two_consoles_and_the_training_v
             app, pilot,
             ("", "step 1/32"),
             (f"k {typed('enterprise')} down enter", "will wait when Enterprise1 is flagged"),
+            ("", "1 breakpoint"),
             ("space", "because Enterprise1 is flagged"),
         )  # fmt: skip
+        app.screen.say("")
+        assert re.search("Enterprise1 is flagged +BREAKPOINT", await see(app, "BREAKPOINT"))
         waiting = run.frame(run.status().position)
         assert (waiting.outcome, waiting.sightings[2].belief >= 2) == (None, True)
         async with other.run_test(size=(80, 24)):
@@ -273,7 +276,7 @@ async def test_a_tree_is_drawn_with_its_path_and_unfamiliar_steps_are_marked_and
         lines = (await see(app, "✗ ID?")).splitlines()
         y = next(y for y, line in enumerate(lines) if "Op_Host2" in line[:66])
         await pilot.click(offset=(lines[y].index("Op_Host2"), y))
-        await see(app, "linux, tier operational")
+        await see(app, "linux, in the operational tier")
         lines = (await drive(app, pilot, ("escape", "? help"))).splitlines()
         await pilot.click(offset=(lines[-1].index("help"), 47))
         await see(app, "esc closes")

@@ -14,6 +14,7 @@ from textual.containers import Horizontal
 
 from ....engine.config.loading import PRESETS, load_spec
 from ....engine.config.spec import RunSpec
+from ....engine.config.unused_settings import why_unused
 from ....engine.errors import InputError
 from ....engine.experiments.teaching.learner import fix_of_branch, require_learner
 from ....engine.runs.branch import find_parent
@@ -194,14 +195,19 @@ def _words(words: Words, width: int, _: int) -> Contents:
 
 
 def _differences(header: RunHeader) -> Settings:
-    """Set a spec against its preset, if that is built in, and otherwise against the defaults. The seed is always in."""
+    """Set a spec against its preset, if that is built in, and otherwise against the defaults.
+
+    The seed is always in, and a setting that has no effect on this run never is.
+    """
     is_built_in = header.preset in (file.stem for file in PRESETS.glob("*.toml"))
     known = load_spec(str(PRESETS / f"{header.preset}.toml")) if is_built_in else RunSpec()
     usual = dict(flatten(msgspec.to_builtins(known)))
     rows = [
         (key, player_name(value) if isinstance(value, str) else json.dumps(value))
         for key, value in flatten(msgspec.to_builtins(header.spec))
-        if (key == "seed" or value != usual.get(key)) and not key.startswith("opening")
+        if (key == "seed" or value != usual.get(key))
+        and not key.startswith("opening")
+        and not why_unused(key, value, header.spec)
     ]
     return Settings(f"the preset {header.preset}" if is_built_in else "the defaults", rows)
 

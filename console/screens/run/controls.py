@@ -181,18 +181,18 @@ class Controls:
         if not self._playhead.status.live:
             self._page.say("Breakpoints are for a live run. Here, / finds the next step of note.")
             return
-        switches = _switches(self._playhead.status.breakpoints, self._playhead.game)
+        listed = switches(self._playhead.status.breakpoints, self._playhead.game)
 
         def chosen(index: int) -> None:
-            switch = switches[index]
+            switch = listed[index]
             will = "will no longer" if switch.on else "will"
             self._send(commands.SetBreakpoints(switch.flipped), f"It {will} wait when {switch.condition}.")
 
-        names = [f"[{'x' if switch.on else ' '}] {switch.condition}" for switch in switches]
+        names = [f"[{'x' if switch.on else ' '}] {switch.condition}" for switch in listed]
         await self._page.choose(Choices("Wait when", "turns it on or off", names), chosen)
 
 
-class _Switch(NamedTuple):
+class Switch(NamedTuple):
     """One breakpoint in the list, with all the run's breakpoints as they would be if it were flipped."""
 
     condition: str
@@ -200,9 +200,10 @@ class _Switch(NamedTuple):
     flipped: Breakpoints
 
 
-def _switches(now: Breakpoints, game: Game) -> list[_Switch]:
-    switches = [
-        _Switch(
+def switches(now: Breakpoints, game: Game) -> list[Switch]:
+    """List every breakpoint that the game offers."""
+    listed = [
+        Switch(
             "the agent and the teacher disagree",
             now.disagreement,
             structs.replace(now, disagreement=not now.disagreement),
@@ -210,12 +211,12 @@ def _switches(now: Breakpoints, game: Game) -> list[_Switch]:
     ]
     if isinstance(game, Cage2):
         flipped = structs.replace(now, unfamiliar=not now.unfamiliar)
-        switches.append(_Switch("the OOD detector finds a step unfamiliar", now.unfamiliar, flipped))
+        listed.append(Switch("the OOD detector finds a step unfamiliar", now.unfamiliar, flipped))
     for level in UNSURE_LEVELS:
         on = now.unsure == level
         flipped = structs.replace(now, unsure=0.0 if on else level)
-        switches.append(_Switch(f"the agent is unsure: no action reaches {level:.0%}", on, flipped))
+        listed.append(Switch(f"the agent is unsure: no action reaches {level:.0%}", on, flipped))
     for host, name in enumerate(game.host_names):
         flipped = structs.replace(now, hosts=tuple(sorted(set(now.hosts) ^ {host})))
-        switches.append(_Switch(f"{name} is flagged", host in now.hosts, flipped))
-    return switches
+        listed.append(Switch(f"{name} is flagged", host in now.hosts, flipped))
+    return listed

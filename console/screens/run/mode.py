@@ -4,9 +4,10 @@ from rich.style import Style
 
 from ...playhead import Playhead
 from ...remote import Remote
-from ...text import AGENT, DANGER, GOOD, PLAIN, WARNING
+from ...text import AGENT, DANGER, GOOD, PLAIN, WARNING, plural
 from ...widgets.bars import Hints
 from . import keys
+from .controls import switches
 from .navigator import Navigator
 
 
@@ -23,12 +24,24 @@ def badge(playhead: Playhead, remote: Remote, navigator: Navigator) -> tuple[str
     if status.position is None:
         return "STARTING", WARNING if remote.paused else GOOD
     if remote.paused:
-        return "PAUSED", WARNING
+        return "BREAKPOINT" if status.stopped_by else "PAUSED", WARNING
     if status.touring and remote.speed == status.speed:
         return "RUNNING" if status.speed else "FAST FORWARD", GOOD
     if remote.speed is not None:
         return f"RUNNING {remote.speed:g}/s", GOOD
     return f"FLAT OUT {status.steps_per_second:,.0f}/s" if status.steps_per_second else "FLAT OUT", GOOD
+
+
+def breakpoint_note(playhead: Playhead, remote: Remote) -> tuple[str, ...]:
+    """Say at which breakpoint the run waits, or else which are set, from the longest wording to the shortest."""
+    status = playhead.status
+    if not status.live:
+        return ()
+    if status.stopped_by and remote.paused and playhead.following:
+        reason = status.stopped_by.partition(" in episode ")[0]  # The top line has the episode already.
+        return f"waiting, because {reason}", reason
+    conditions = [switch.condition for switch in switches(status.breakpoints, playhead.game) if switch.on]
+    return (f"waits when {' or '.join(conditions)}", plural(len(conditions), "breakpoint")) if conditions else ()
 
 
 def hints(playhead: Playhead, remote: Remote, zoomed: bool) -> Hints:

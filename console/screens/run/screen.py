@@ -174,7 +174,8 @@ class RunScreen(Page):
 
     def _draw_bars(self) -> None:
         badge = mode.badge(self.playhead, self.remote, self._navigator)
-        self.top.show(lambda width, _: [status_line(self.reader.header, self.playhead.frame, badge, width)])
+        note = mode.breakpoint_note(self.playhead, self.remote)
+        self.top.show(lambda width, _: [status_line(self.reader.header, self.playhead.frame, badge, note, width)])
         self.hint(mode.hints(self.playhead, self.remote, zoomed=self._panels.layout.zoomed is not None))
 
     # Branches and other pages

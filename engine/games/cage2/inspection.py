@@ -15,6 +15,14 @@ Rows = list[tuple[str, ...]]
 
 # The title of the one table that holds more than blue can know.
 TRUTH = "The truth, which blue cannot see"
+_ACCESS = {Access.NONE: "no", Access.USER: "user", Access.PRIVILEGED: "root"}
+_ACTIVITY = {Activity.NONE: "no alert", Activity.SCAN: "a scan", Activity.EXPLOIT: "an exploit"}
+_BELIEF = {
+    Belief.NO: "believes it clean",
+    Belief.UNKNOWN: "is unsure whether red is on it",
+    Belief.USER: "believes red has user access",
+    Belief.PRIVILEGED: "believes red has root access",
+}
 
 
 def inspect_host(
@@ -33,16 +41,17 @@ def inspect_host(
     seen = evidence.gather(game, simulator.state, 0)[name]
     true_access = Access(access(simulator.state.hosts)[0, number])
     decoy_rows = {decoy.name: (str(decoy.opens), decoy.service, decoy.name) for decoy in DECOYS}
+    tier = "" if host.tier == "none" else f", in the {host.tier} tier"
     return {
         name: [
-            ("system", f"{host.os}, tier {host.tier}, worth {host.value:g} a step, at {seen.address}"),
+            ("system", f"{host.os}{tier}, worth {host.value:g} a step, at {seen.address}"),
             ("blue sees", _describe_sight(sight[number])),
             ("planner", f"red is here with a chance of {probability:.0%}, going by what blue has seen"),
         ],
         "Raw evidence from the step before": _evidence_rows(seen) or [("none",)],
         "Services": [_service_row(service) for service in host.services] or [("none",)],
         "Decoys": [decoy_rows[decoy] for decoy in decoys] or [("none",)],
-        TRUTH: [(f"red's access is {true_access.name.lower()}",)],
+        TRUTH: [(f"red has {_ACCESS[true_access]} access",)],
     }
 
 
@@ -63,8 +72,8 @@ def _replay(game: Cage2, red: str, seed: int, moves: Array, host: int) -> tuple[
 
 def _describe_sight(sight: Array) -> str:
     activity, belief, isolated, _ = sight.tolist()
-    text = f"activity {Activity(activity).name}, belief {Belief(belief).name}".lower()
-    return f"{text}, isolated" if isolated else text
+    text = f"{_ACTIVITY[Activity(activity)]} in the last step, and {_BELIEF[Belief(belief)]}"
+    return f"{text}; it is isolated" if isolated else text
 
 
 def _service_row(service: Listener) -> tuple[str, ...]:
