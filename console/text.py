@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from rich.style import Style
 
 from ..engine.config.players import ON_TOP, base_of
-from ..engine.protocols import Game
+from ..engine.protocols import NOTHING, Game
 
 # These use the terminal's own colours, so that they suit its background.
 PLAIN = Style()
@@ -31,6 +31,7 @@ SERIES = (PLAIN, *(Style(color=colour) for colour in ("blue", "red", "green", "y
 Line = list[tuple[str, Style]]
 
 TURN_SECONDS = 0.25
+WAIT = "Wait"
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -132,11 +133,22 @@ def _shorten(name: str) -> str:
     return letters + name.removeprefix(stem)
 
 
-def action_labels(game: Game, actions: Iterable[int], width: int) -> list[str]:
-    """Return the actions' names, all shortened in the same way and only as far as `width` demands."""
-    chosen = [game.actions[action] for action in actions]
+def stands_for_waiting(game: Game, action: int) -> bool:
+    """Return whether a game with no Sleep waits by this action, although its name says that it acts on a host."""
+    return action == game.idle_action and game.actions[action].host != NOTHING
+
+
+def action_label(game: Game, action: int, hosts: tuple[str, ...]) -> str:
+    """Return what the run screen calls an action, given what it calls the hosts."""
+    return WAIT if stands_for_waiting(game, action) else game.actions[action].name(hosts)
+
+
+def action_labels(game: Game, actions: Sequence[int], width: int) -> list[str]:
+    """Return the actions' labels, all shortened in the same way and only as far as `width` demands."""
+    kinds = [WAIT if stands_for_waiting(game, action) else game.actions[action].kind for action in actions]
     for hosts in (game.host_names, short_names(game.host_names)):
-        parts = [(action.kind, action.name(hosts).removeprefix(action.kind)) for action in chosen]
+        labels = (action_label(game, action, hosts) for action in actions)
+        parts = [(kind, label.removeprefix(kind)) for kind, label in zip(kinds, labels, strict=True)]
         if all(len(kind + host) <= width for kind, host in parts):
             return [kind + host for kind, host in parts]
     return [first_that_fits(width, _stem(kind.removeprefix("Decoy"), width - len(host)) + host) for kind, host in parts]

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import ClassVar, NamedTuple
 
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal
@@ -12,10 +13,10 @@ from ...engine.runs.branch import find_parent
 from ...engine.store import review
 from ...engine.store.reader import RunReader
 from ..text import first_that_fits, player_name
-from ..widgets.panel import Contents, Panel
+from ..widgets.panel import ROOMY_COLUMNS, Contents, Panel
 from ..widgets.rows import PAGE_ROW_KEYS
 from ..widgets.signs import explained
-from ..widgets.timeline import CURRENT, FAILED, STARRED, WORKED, Moves
+from ..widgets.timeline import CURRENT, FAILED, STARRED, WORKED, Moves, footnote
 from .help import Legend
 from .page import COMMON_KEYS, Page, key
 
@@ -27,7 +28,7 @@ class _Side(NamedTuple):
     role: str
     name: str
     episode: review.Episode
-    footnote: str = ""
+    notes: tuple[str, ...] = ()
 
 
 class OutcomesScreen(Page):
@@ -64,7 +65,7 @@ unless the teacher led that step. Then the teacher plays on."""
             "Branch",
             branch.header.name,
             review.episode(branch, 1),
-            footnote=f"played on by {player_name(branch.header.spec.agent)}",
+            notes=(f"played on by {player_name(branch.header.spec.agent)}",),
         )
 
     def compose(self) -> ComposeResult:
@@ -82,6 +83,10 @@ unless the teacher led that step. Then the teacher plays on."""
         yield self.top
         yield Horizontal(parent.panel, branch.panel, classes="even")
         yield self.foot
+
+    def on_resize(self, event: events.Resize) -> None:
+        """In a narrow terminal, put the parent above the branch, so that no word has to be cut."""
+        self.query_one(".even").set_class(event.size.width < ROOMY_COLUMNS, "stacked")
 
     async def action_teach(self) -> None:
         from .teach import teach_branch
@@ -111,4 +116,4 @@ unless the teacher led that step. Then the teacher plays on."""
         lines += [self._moves.line(outcome, outcome.step == self._origin.step, width) for outcome in shown]
         subtitle = f"true raw return {sum(side.episode.rewards):.1f}"
         title = first_that_fits(max(6, width - len(subtitle) - 5), f"{side.role} {side.name}", side.role)
-        return Contents(title, lines, subtitle, side.footnote)
+        return Contents(title, lines, subtitle, footnote([*side.notes, *self._moves.key(shown, width)], width))

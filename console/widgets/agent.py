@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from rich.style import Style
 
 from ...engine.config.players import kind_of
+from ...engine.config.spec import RunSpec
 from ...engine.protocols import NOTHING, Game
 from ...engine.store.recall import family_of
 from ...engine.store.records import Decision, Frame, RunHeader
@@ -50,6 +51,7 @@ HIGHLIGHT = Style(reverse=True, bold=True)
 # A policy is flat if it has this many actions open, and none is this many times as likely as it is by chance.
 FLAT_ACTIONS, FLAT_RATIO = 10, 4
 FEWEST_GRID_HOSTS = 3
+EXPLORING = "It draws its pick at random, to explore."
 
 
 def is_flat(decision: Decision) -> bool:
@@ -63,6 +65,11 @@ def is_plain(decision: Decision) -> bool:
     return is_flat(decision) or bool(np.count_nonzero(decision.agent) == 1)
 
 
+def explores(spec: RunSpec, decision: Decision) -> bool:
+    """Return whether a learner that has the move drew an action other than its likeliest."""
+    return spec.learns and not decision.teacher_leads and bool(decision.agent[decision.proposed] < decision.agent.max())
+
+
 def likeliest(probabilities: NDArray[np.float32], count: int) -> list[int]:
     """Return up to `count` actions, the likeliest first, and none whose probability is zero."""
     return [int(action) for action in np.argsort(-probabilities, kind="stable")[:count] if probabilities[action] > 0]
@@ -74,8 +81,8 @@ class AgentPanel(Panel):
     def __init__(self, game: Game) -> None:
         super().__init__("agent", AGENT)
         self._game = game
-        # Each action that has a host adds to one cell of the grid.
-        self._targeted = np.flatnonzero(game.action_hosts != NOTHING)
+        # Each action that does something to a host adds to one cell of the grid.
+        self._targeted = np.setdiff1d(np.flatnonzero(game.action_hosts != NOTHING), [game.idle_action])
         families = [game.actions[action].family for action in self._targeted.tolist()]
         self._codes = grid_codes(families)
         column_of = {family: column for column, family in enumerate(self._codes)}
@@ -108,7 +115,8 @@ class AgentPanel(Panel):
         else:
             count = min(8, max(4, height - self._game.hosts - 8))
             grid = self._grid(frame, decision, width, height - count - 3)
-            lines = self._list(frame, decision, count if grid else height - 4, width)
+            note = paragraph(EXPLORING, width, AGENT) if explores(header.spec, decision) else []
+            lines = self._list(frame, decision, max(1, (count if grid else height - 4) - len(note)), width) + note
             lines = padded(lines, count + 3) + grid if grid else lines
         signs = [PLAYED if frame.outcome else PLAYED._replace(meaning="next"), PICK]
         if decision.advised is not None:
@@ -120,7 +128,7 @@ class AgentPanel(Panel):
             footnote = ""
         value = ""
         if decision.value is not None and not is_flat(decision):
-            value = first_that_fits(width - len(title) - 5, f"its critic expects {decision.value:.1f}", "")
+            value = first_that_fits(width - len(title) - 5, f"its critic's value {decision.value:.1f}", "")
         return Contents(title, lines, value, footnote)
 
     def _purposes(self, width: int) -> list[Line]:

@@ -77,6 +77,7 @@ class Layout(NamedTuple):
     blocks: list[Block]
     spots: dict[int, Spot]
     wires: list[Wire]
+    lettered: bool = False  # whether labels call hosts by letters
 
 
 @dataclass
@@ -260,7 +261,7 @@ class _Draft:
         y = max(0, self._height - sum(heights) - between * (count - 1)) // 2
         gap = min(min(WIDEST_GAP, max(0, self._width - self._span(band)) // len(band)) for band in self.bands)
         left = max(0, self._width - max(self._span(band) + gap * (len(band) - 1) for band in self.bands)) // 2
-        layout = Layout([], {}, [])
+        layout = Layout([], {}, [], self.lettered)
         for band, height in zip(self.bands, heights, strict=True):
             self._place_band(layout, band, (left, y), gap, pitch)
             y += height + between

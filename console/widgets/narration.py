@@ -23,6 +23,7 @@ from ..text import (
     TEACHER,
     WARNING,
     Line,
+    action_label,
     bar,
     duration,
     first_that_fits,
@@ -30,6 +31,7 @@ from ..text import (
     spinner,
     width_of,
 )
+from .agent import explores
 from .panel import ROOMY_COLUMNS, Lines
 
 # A wait that is shorter than this does not interrupt the story.
@@ -109,7 +111,9 @@ class Narration(Lines):
     def _about_the_run(self, frame: Frame) -> Iterator[Line]:
         playhead = self._playhead
         finished = playhead.status.state == "finished"
-        openings = [[("The run has finished.", STRONG)]] if finished else _in_charge(playhead, frame)
+        openings = _in_charge(playhead, frame, for_this_step=False)
+        if finished:
+            openings = [[("The run has finished.", STRONG)]]
         if finished or not (frame.decision and frame.decision.teacher_weight):
             news = _standing(self._learning, "The agent" if finished else "It")
         elif (handover := playhead.handover) is not None:
@@ -127,7 +131,7 @@ class Narration(Lines):
         playhead = self._playhead
         game, seen = playhead.game, playhead.seen.get(frame.position.step)
         subject = game.agents[frame.agent] if playhead.has_several_agents else "Blue"
-        long_opening, short_opening = _in_charge(playhead, frame)
+        long_opening, short_opening = _in_charge(playhead, frame, for_this_step=True)
         whole, short = game.host_names, short_names(game.host_names)
         for opening, names, detail in (
             (long_opening, whole, 3),
@@ -167,8 +171,8 @@ def _is_yours(playhead: Playhead) -> bool:
     return playhead.at_the_controls and playhead.status.paused and not playhead.reader.header.spec.learns
 
 
-def _in_charge(playhead: Playhead, frame: Frame) -> list[Line]:
-    """Say who is in charge, at length and then in short."""
+def _in_charge(playhead: Playhead, frame: Frame, for_this_step: bool) -> list[Line]:
+    """Say who is in charge, at length and then in short. Only a line about one step says that the agent explores."""
     decision, spec = frame.decision, playhead.reader.header.spec
     if frame.outcome and frame.outcome.steered:
         words, style = ("You decided this step.", "You decided."), OPERATOR
@@ -178,6 +182,9 @@ def _in_charge(playhead: Playhead, frame: Frame) -> list[Line]:
         words, style = ("The teacher is in charge.", "The teacher leads."), TEACHER
     elif decision and decision.teacher_weight:
         words, style = ("The agent is in charge, guided by its teacher.", "The agent is guided."), AGENT
+    elif decision and for_this_step and explores(spec, decision):
+        role = "has taken over from the teacher" if spec.techniques else "is in charge"
+        words, style = (f"The agent {role}, and explores at random.", "The agent explores."), AGENT
     elif decision and spec.techniques:
         words, style = ("The agent has taken over from the teacher.", "The agent is alone."), AGENT
     else:
@@ -203,11 +210,11 @@ def _moves(game: Game, frame: Frame, subject: str, saw: Line, names: tuple[str, 
     decision, outcome = frame.decision, frame.outcome
 
     def named(action: int) -> str:
-        return game.actions[action].name(names)
+        return action_label(game, action, names)
 
     def played(action: int) -> Line:
         if action == game.idle_action:  # Its name may well suggest that it does something.
-            return [("waited", STRONG), (f" ({named(action)})" if detail > 1 else "", FAINT)]
+            return [("waited", STRONG)]
         return [("played ", PLAIN), (named(action), STRONG)]
 
     if outcome and outcome.acting:
@@ -243,10 +250,8 @@ def _standing(learning: Learning | None, subject: str) -> list[str]:
         return [""]
     if (level := learning.levels.get(learning.column)) is None:
         return [f" Blue's {learning.measure} return stands at {final:.1f}.", ""]
+    figures = f" {learning.measure.capitalize()} return: agent {final:.1f}, teacher {level:.1f}."
     if round(final, 1) == round(level, 1):
-        return [f" {subject} is level with its teacher, at {final:.1f}."]
+        return [f" {subject} is level with its teacher, at a {learning.measure} return of {final:.1f}.", figures]
     verdict = "has passed its teacher" if final > level else "is behind its teacher"
-    return [
-        f" {subject} {verdict}, with a {learning.measure} return of {final:.1f} against {level:.1f}.",
-        f" {subject} {verdict}: {final:.1f} to {level:.1f}.",
-    ]
+    return [f" {subject} {verdict}, with a {learning.measure} return of {final:.1f} against {level:.1f}.", figures]

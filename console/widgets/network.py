@@ -12,7 +12,7 @@ from textual.message import Message
 from ...engine.games.status import Access, Activity, Belief
 from ...engine.protocols import NOTHING, Game
 from ...engine.store.records import Frame, Sighting, Truth
-from ..text import DANGER, FAINT, PLAIN, STRONG, WARNING, Line, first_that_fits, plural, short_names
+from ..text import DANGER, FAINT, PLAIN, STRONG, WARNING, Line, first_that_fits, plural, short_names, stands_for_waiting
 from . import signs
 from .canvas import Canvas
 from .map_layout import BEFORE_NAME, Block, Layout, Network, Spot, lay_out
@@ -33,6 +33,7 @@ TITLE = Style(bold=True, underline=True)
 # The room after a host's mark for its chance.
 CHANCE_WIDTH = 2
 CHANCE = Sign("12", "% chance of red", WARNING)
+LETTERED_LINKS = Sign(f"{signs.LINK_LABEL.glyph}ab", "links to hosts marked a, b", FAINT)
 # A title that is wider than its subnet may start this far to the left of it.
 OVERHANG = 3
 # The key leaves the map at least this many rows.
@@ -139,7 +140,9 @@ class NetworkMap(Panel):
         scanned = frame.history[-1].green_target if truths and frame and frame.history else None
         self._truth = bool(truths)
         self._withheld = bool(frame and frame.withheld)
-        self._advised = NOTHING if advice is None else self._game.actions[advice].host
+        self._advised = NOTHING
+        if advice is not None and not stands_for_waiting(self._game, advice):
+            self._advised = self._game.actions[advice].host
         self._scanned = names.index(scanned) if scanned in names else NOTHING
         self._hosts = [
             self._node(host, seen, truths[host] if truths else None, chances[host] if chances else 0)
@@ -245,8 +248,10 @@ class NetworkMap(Panel):
         return spots
 
     def _is_hot(self, source: int, target: int) -> bool:
-        end = self._hosts[target]
-        return self._hosts[source].held and (end.held or end.mark in (signs.SCAN, signs.EXPLOIT))
+        start, end = self._hosts[source], self._hosts[target]
+        if signs.ISOLATED in (start.mark, end.mark):
+            return False
+        return start.held and (end.held or end.mark in (signs.SCAN, signs.EXPLOIT))
 
     def _draw_band(self, canvas: Canvas, blocks: list[Block], width: int) -> None:
         """Write the titles of some subnets that stand side by side, and count their hosts that are out of sight."""
@@ -302,6 +307,8 @@ class NetworkMap(Panel):
         if self._advised in layout.spots:
             glyphs.add(signs.ADVISED.glyph)
         in_sight = [sign for sign in signs.MAP_SIGNS if sign.glyph in glyphs]
+        if layout.lettered and signs.LINK_LABEL in in_sight:
+            in_sight[in_sight.index(signs.LINK_LABEL)] = LETTERED_LINKS
         if self._network.spare:
             in_sight.append(CHANCE)
         for obvious in (signs.LINK, signs.CLEAN):

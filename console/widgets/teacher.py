@@ -1,7 +1,6 @@
 """The evidence of a step, what the teacher made of it and advised, and what it said before."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +10,9 @@ from rich.style import Style
 from ...engine.config.players import kind_of
 from ...engine.protocols import Game
 from ...engine.store import recall
-from ...engine.store.records import Frame, Position, Reading, RunHeader, misread
+from ...engine.store.records import Frame, Reading, RunHeader, misread
 from ..playhead import Playhead
 from ..text import (
-    AGENT,
     DANGER,
     FAINT,
     GOOD,
@@ -23,16 +21,16 @@ from ..text import (
     TEACHER,
     WARNING,
     Line,
+    action_label,
     action_labels,
     bar,
     first_that_fits,
     percent,
     player_name,
-    plural,
-    spread,
-    width_of,
+    stands_for_waiting,
 )
 from .agent import ADVICE, likeliest
+from .departures import Comparison, departure_lines
 from .panel import Contents, Panel, flowed, paragraph
 from .tree import tree_lines
 
@@ -45,9 +43,15 @@ READING_FOOTNOTES = ("written before the choice · p: prompt · z: zoom", "p: pr
 # With fewer lines than this, a reading goes without its headings.
 ROOMY_LINES = 16
 MOST_EARLIER = 8
-MOST_DEPARTURES = 4
 # Advice that has less than this share is not listed.
 LEAST_SHARE = 0.005
+
+# Why a kind of action may be impossible on a host, at length and in short.
+OBSTACLES = {
+    "Isolate": ("the host is already isolated", "Already isolated"),
+    "Unisolate": ("the host is not isolated", "Not isolated"),
+    "Decoy": ("the host has no free port", "No free port"),
+}
 
 Section = list[Line]
 
@@ -65,8 +69,7 @@ class TeacherPanel(Panel):
     def __init__(self, playhead: Playhead) -> None:
         super().__init__("teacher", TEACHER)
         self._playhead = playhead
-        self._habits = cache(partial(recall.habits, playhead.reader))
-        self._departures = lru_cache(1)(self._read_departures)
+        self._comparison = Comparison(playhead)
 
     def update(self) -> None:
         self.fill(self._contents)
@@ -88,44 +91,53 @@ class TeacherPanel(Panel):
         return Contents(title, lines, subtitle, footnote)
 
     def _sections(self, frame: Frame, width: int, height: int) -> list[Section]:
-        """Return all that belongs to the step on screen."""
-        playhead = self._playhead
-        header, decision = playhead.reader.header, frame.decision
-        sections = [_evidence(frame.evidence, width)] if header.game.evidence_fields else []
+        """Return all that belongs to the step on screen. The departures get the room that the rest leaves."""
+        header, decision = self._playhead.reader.header, frame.decision
+        alone = header.spec.techniques and (frame.over or (decision and not decision.teacher_weight))
+        departures = self._comparison.up_to(frame) if alone else None
+        advice = self._advice(frame, departures, width, height)
         if reading := frame.reading:
-            sections = _reading(reading, width, roomy=height >= ROOMY_LINES)
-        if frame.over and header.spec.techniques:
-            sections.append(_departure_lines(self._departures(frame.position, frame.agent), width))
-        if decision is None or header.spec.teacher == "none":
-            return sections
-        alone = header.spec.techniques and not decision.teacher_weight
-        departures = self._departures(frame.position, frame.agent) if alone else None
-        if decision.teacher is None:
-            note = "Not asked about this step."
-            if departures and departures.advice is not None:
-                note = f"Not asked. In such a state it used to advise {header.game.action_names[departures.advice]}."
-            elif playhead.status.state == "running":
-                note += " Pause or slow down to hear it."
-            sections.append(paragraph(note, width, FAINT))
+            obstacle = _obstacle(header.game, frame, reading)
+            sections = _reading(reading, obstacle, width, height - sum(map(len, advice)), height >= ROOMY_LINES)
+        elif not header.game.evidence_fields:
+            sections = []
+        elif frame.evidence_logged:
+            sections = [_evidence(frame.evidence, width)]
         else:
-            sections.append(_advice(header.game, decision.teacher, max(1, min(4, height // 6)), width))
-            if reading and decision.advised == header.game.idle_action and height >= ROOMY_LINES:
-                sections[-1] += paragraph("That is how blue waits in this game.", width, FAINT)
-            sections.append(paragraph(misread(playhead.status.answers), width, WARNING))
+            sections = [paragraph("This run did not log its records.", width, FAINT)]
+        sections += advice
+        if decision and decision.teacher is not None and header.spec.teacher != "none":
             if header.tree and kind_of(header.spec.agent) != "tree":
                 room = height - sum(len(section) + 1 for section in sections if section)
                 sections.append(tree_lines(header.tree, decision.tree_path or "", width, room))
             elif not reading:
-                sections.append(_rationale(frame, playhead.status.live, playhead.awaits_rationale, width))
+                rationale = _rationale(frame, self._playhead.status.live, self._playhead.awaits_rationale, width)
+                sections.append(_cut(rationale, max(1, height - sum(map(len, sections)))))
         elsewhere = {host: lines for host, lines in frame.evidence.items() if reading and host != reading.host}
         if elsewhere and height >= ROOMY_LINES:
             sections.append(_evidence(elsewhere, width))
         if departures:
-            sections.append(_departure_lines(departures, width))
+            sections.append(departure_lines(departures, width, height - sum(map(len, sections))))
         return sections
 
-    def _read_departures(self, position: Position, agent: int) -> recall.Departures:
-        return recall.departures(self._playhead.reader, position, agent, self._habits(agent))
+    def _advice(self, frame: Frame, departures: recall.Departures | None, width: int, height: int) -> list[Section]:
+        """Return the teacher's advice for this step, or else say that it was not asked."""
+        playhead, decision = self._playhead, frame.decision
+        game = playhead.game
+        if decision is None or playhead.reader.header.spec.teacher == "none":
+            return []
+        if decision.teacher is None:
+            note = "Not asked about this step."
+            if departures and departures.advice is not None:
+                usual = action_label(game, departures.advice, game.host_names)
+                note = f"Not asked. In such a state it used to advise {usual}."
+            elif playhead.status.state == "running":
+                note += " Pause or slow down to hear it."
+            return [paragraph(note, width, FAINT)]
+        lines = _advice_lines(game, decision.teacher, max(1, min(4, height // 6)), width)
+        if decision.advised is not None and stands_for_waiting(game, decision.advised) and height >= ROOMY_LINES:
+            lines += paragraph(f"This game plays a wait as {game.action_names[decision.advised]}.", width, FAINT)
+        return [lines, paragraph(misread(playhead.status.answers), width, WARNING)]
 
     def _earlier(self, frame: Frame) -> list[Earlier]:
         """Return the teacher's latest words before this step or, if it has said nothing, the latest evidence."""
@@ -179,8 +191,19 @@ def _evidence(evidence: Mapping[str, Sequence[str]], width: int) -> Section:
     return lines
 
 
-def _reading(reading: Reading, width: int, roomy: bool) -> list[Section]:
-    """Return what the model was given, what it wrote, and what it then chose."""
+def _obstacle(game: Game, frame: Frame, reading: Reading) -> tuple[str, str] | None:
+    """Say why the model's choice cannot be played on its host. Only then does the advice give it no share at all."""
+    advice = frame.decision.teacher if frame.decision else None
+    if advice is None or reading.host not in game.host_names or reading.choice not in OBSTACLES:
+        return None
+    on_host = np.flatnonzero(game.action_hosts == game.host_names.index(reading.host)).tolist()
+    if any(advice[action] for action in on_host if game.actions[action].family == reading.choice):
+        return None
+    return OBSTACLES[reading.choice]
+
+
+def _reading(reading: Reading, obstacle: tuple[str, str] | None, width: int, height: int, roomy: bool) -> list[Section]:
+    """Return what the model was given, what it wrote, and what it then chose. Its words give way to a host's log."""
     given = reading.given.splitlines() if roomy or not reading.host else _log_of(reading)
     about = reading.host or "the network"
     heading = [
@@ -195,15 +218,20 @@ def _reading(reading: Reading, width: int, roomy: bool) -> list[Section]:
         verdict = [("Intruder inside", DANGER + STRONG) if inside else ("No intruder", GOOD), (f", {sure}", PLAIN)]
         if roomy:
             verdict.append((" sure. ", PLAIN))
+    choice: Line = []
     if reading.choice is None:
         verdict = [("Its answer could not be read.", WARNING)]
+    elif obstacle and not roomy:
+        choice = [(f"{obstacle[1]}, so ", PLAIN), (reading.choice, STRONG), (" is a wait.", PLAIN)]
     elif roomy or not verdict:
-        verdict += [("It chooses ", PLAIN), (reading.choice, STRONG), (".", PLAIN)]
-    return [
-        [heading, *(line for part in given for line in paragraph(part, width))],
-        [_heading("Its reading", width), *text] if roomy else text,
-        flowed(verdict, width),
-    ]
+        ending = f", but {obstacle[0]}, so that counts as waiting." if obstacle else "."
+        verdict += [("It chooses ", PLAIN), (reading.choice, STRONG), (ending, PLAIN)]
+    log = [heading, *(line for part in given for line in paragraph(part, width))]
+    words = [_heading("Its reading", width), *text] if roomy else text
+    conclusion = flowed(verdict, width) + (flowed(choice, width) if choice else [])
+    if reading.host:
+        words = _cut(words, height - len(log) - len(conclusion))
+    return [log, words, conclusion]
 
 
 def _log_of(reading: Reading) -> list[str]:
@@ -217,7 +245,7 @@ def _label(reading: Reading) -> str:
     return f"{about}: {reading.choice}" if reading.choice else about
 
 
-def _advice(game: Game, advice: NDArray[np.float32], count: int, width: int) -> Section:
+def _advice_lines(game: Game, advice: NDArray[np.float32], count: int, width: int) -> Section:
     first, *others = likeliest(advice, count) or [0]
     actions = [first, *(action for action in others if advice[action] >= LEAST_SHARE)]
     gap = " " if width >= 30 else ""
@@ -245,31 +273,13 @@ def _rationale(frame: Frame, live: bool, awaited: bool, width: int) -> Section:
     return paragraph(rationale.text + ("▌" if live else "…"), width)
 
 
-def _departure_lines(departures: recall.Departures, width: int) -> Section:
-    """Say how often the agent's pick is not the advice, and list what it most often picks in place of what."""
-    if not departures.compared:
-        return []
-    differing, steps = departures.counts.total(), plural(departures.compared, "step")
-    if not differing:
-        return paragraph(f"The agent agreed with it on all of {steps}.", width, AGENT)
-    share = f"{differing / departures.compared:.0%}"
-    wordings = (
-        f"The agent departs from it on {share} of {steps}",
-        f"The agent departs on {share}",
-        f"Departs on {share}",
-    )
-    lines: Section = [[(first_that_fits(width, *wordings), AGENT + STRONG)]]
-    for (advice, pick), count in departures.counts.most_common(MOST_DEPARTURES):
-        tally = f"{count / departures.compared:.0%}"
-        left: Line = [(pick, AGENT), (" elsewhere", PLAIN)]
-        if advice != pick:
-            joint = " in place of " if len(pick + advice + tally) + 14 <= width else ", not "
-            left = [(pick, AGENT), (joint, PLAIN), (advice, TEACHER)]
-        if width_of(left) + len(tally) < width:
-            lines.append(spread(left, [(tally, FAINT)], width))
-        else:
-            lines += [spread(left[:1], [(tally, FAINT)], width), [(f" {left[1][0].lstrip(', ')}", PLAIN), *left[2:]]]
-    return lines
+def _cut(section: Section, length: int) -> Section:
+    """Keep up to so many lines. If any are lost, the last word that is kept gives way to an ellipsis."""
+    kept = section[: max(0, length)]
+    if 0 < length < len(section):
+        *whole, (text, style) = kept[-1] or [("", PLAIN)]
+        kept[-1] = [*whole, (f"{text.rstrip().rpartition(' ')[0] or text[:-1]}…", style)]
+    return kept
 
 
 def _fitted(sections: list[Section], height: int) -> list[Line]:
@@ -281,11 +291,7 @@ def _fitted(sections: list[Section], height: int) -> list[Line]:
         lengths[lengths.index(max(lengths))] -= 1
     lines: list[Line] = []
     for section, length in zip(sections, lengths, strict=True):
-        kept = section[:length]
-        if length < len(section):
-            *whole, (text, style) = kept[-1] or [("", PLAIN)]
-            kept[-1] = [*whole, (f"{text[:-1]}…", style)]
-        lines += (gap if lines else []) + kept
+        lines += (gap if lines else []) + _cut(section, length)
     return lines
 
 

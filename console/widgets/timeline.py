@@ -1,6 +1,6 @@
 """The episode so far: blue's move, who chose it, what blue then saw, and the truth of red's move and the reward."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -91,14 +91,12 @@ class Timeline(Panel):
         if frame.history and (last := frame.history[-1]).familiarity is not None:
             verdict = "≠ unfamiliar" if self._moves.is_unfamiliar(last) else "familiar"
             notes.append(f"step {last.step} {verdict}: p {last.familiarity:.2g}")
-        if not _columns(width, frame.withheld).chooser:
-            choosers = {"operator" if _is_starred(outcome) else outcome.chosen_by for outcome in shown}
-            notes += [f"{sign.glyph} {sign.meaning}" for name, sign in CHOOSER_SIGNS.items() if name in choosers]
-        elif any(map(_is_starred, shown)):
-            notes.append(f"{STARRED.glyph} {STARRED.meaning}")
-        if any(outcome.red_target for outcome in shown):
-            notes.append(f"{WORKED.glyph} {WORKED.meaning}  {FAILED.glyph} {FAILED.meaning}")
-        return first_that_fits(width - 2, *("  ".join(notes[:count]) for count in range(5, 0, -1)))
+        return footnote([*notes, *self._moves.key(shown, width)], width)
+
+
+def footnote(notes: Sequence[str], width: int) -> str:
+    """Join as many of the first notes as fit in the border of a panel."""
+    return first_that_fits(width - 2, *("  ".join(notes[:count]) for count in range(max(1, len(notes)), 0, -1)))
 
 
 def _why_no_outcome(frame: Frame, answered: bool) -> str:
@@ -126,6 +124,18 @@ class Moves:
 
     def is_unfamiliar(self, outcome: Outcome) -> bool:
         return outcome.familiarity is not None and self.threshold is not None and outcome.familiarity <= self.threshold
+
+    def key(self, shown: Sequence[Outcome], width: int) -> list[str]:
+        """Explain the signs in the lines of these steps."""
+        notes = []
+        if not _columns(width, self.withheld).chooser:
+            choosers = {"operator" if _is_starred(outcome) else outcome.chosen_by for outcome in shown}
+            notes += [f"{sign.glyph} {sign.meaning}" for name, sign in CHOOSER_SIGNS.items() if name in choosers]
+        elif any(map(_is_starred, shown)):
+            notes.append(f"{STARRED.glyph} {STARRED.meaning}")
+        if any(outcome.red_target for outcome in shown):
+            notes.append(f"{WORKED.glyph} {WORKED.meaning}  {FAILED.glyph} {FAILED.meaning}")
+        return notes
 
     def heading(self, width: int) -> Line:
         wordings = (

@@ -184,6 +184,7 @@ class RunReader:
                 reward=decoding.finite(row["reward"] or 0.0),
                 busy=row["acting"] == 0,
                 evidence={} if evidence is None else game.evidence_lines(evidence[0]),
+                evidence_logged=evidence is not None,
                 withheld=self._withholding,
                 reading=next(self._readings(db, position, agent, "="), None),
             )

@@ -18,8 +18,12 @@ HABIT_STEPS = 2048
 # States look the same if they agree in these columns.
 _LOOKS = "activity, belief, isolated, evidence"
 
-# The teacher's commonest advice, by how the state looked.
-Habits = Mapping[tuple[object, ...], int]
+
+class Habits(NamedTuple):
+    """The teacher's commonest advice, by how the state looked."""
+
+    advice: Mapping[tuple[object, ...], int]
+    settled: bool  # whether the run has got so far that its later steps cannot change this
 
 
 class Seen(NamedTuple):
@@ -32,7 +36,8 @@ class Seen(NamedTuple):
 class Departures(NamedTuple):
     """How the agent's picks compare with its teacher's advice."""
 
-    compared: int  # the steps for which the advice is known
+    steps: int  # the latest that it played with no guidance
+    compared: int  # those for which the advice is known
     counts: Counter[tuple[str, str]]  # those at which they differ, by the families of the advice and of the pick
     advice: int | None  # that for the last of the steps, if it is known
 
@@ -64,14 +69,16 @@ def earlier_rationales(run: RunReader, position: Position, agent: int, count: in
 
 
 def habits(run: RunReader, agent: int) -> Habits:
-    """Return what the teacher advised most often in each state of the run's first steps."""
-    sql = f"SELECT advised, {_LOOKS} FROM frames WHERE agent = ? ORDER BY episode, step LIMIT {HABIT_STEPS}"
+    """Return what the teacher advised most often in each state of the run's first steps, in episodes that are over."""
+    sql = f"""SELECT advised, {_LOOKS} FROM frames WHERE agent = ? AND episode <= (SELECT max(episode) FROM episodes)
+              ORDER BY episode, step LIMIT {HABIT_STEPS}"""
     tallies = defaultdict[tuple[object, ...], Counter[int]](Counter)
     with run.open() as db:
-        for advised, *look in db.execute(sql, [agent]):
+        rows = db.execute(sql, [agent]).fetchall()
+        for advised, *look in rows:
             if advised is not None and any(look):
                 tallies[tuple(look)][decoding.action(run.header.game, advised)] += 1
-    return {look: tally.most_common(1)[0][0] for look, tally in tallies.items()}
+    return Habits({look: tally.most_common(1)[0][0] for look, tally in tallies.items()}, len(rows) == HABIT_STEPS)
 
 
 def departures(run: RunReader, position: Position, agent: int, usual: Habits) -> Departures:
@@ -81,14 +88,15 @@ def departures(run: RunReader, position: Position, agent: int, usual: Habits) ->
     in a state that looked the same stands in.
     """
     sql = f"""SELECT teacher_weight, proposed, advised, {_LOOKS} FROM frames
-              WHERE (episode, step) <= (?, ?) AND agent = ? ORDER BY episode DESC, step DESC LIMIT {COMPARED_STEPS}"""
+              WHERE (episode, step) <= (?, ?) AND agent = ? AND proposed NOT NULL
+              ORDER BY episode DESC, step DESC LIMIT {COMPARED_STEPS}"""
     with run.open() as db:
         rows = [row for row in db.execute(sql, (*position, agent)) if row["teacher_weight"] == 0]
         found = [_advice_and_pick(run.header.game, row, usual) for row in rows]
     pairs = [pair for pair in found if pair]
     game = run.header.game
     differing = ((family_of(game, advice), family_of(game, pick)) for advice, pick in pairs if advice != pick)
-    return Departures(len(pairs), Counter(differing), found[0][0] if found and found[0] else None)
+    return Departures(len(rows), len(pairs), Counter(differing), found[0][0] if found and found[0] else None)
 
 
 def family_of(game: Game, action: int) -> str:
@@ -99,5 +107,5 @@ def family_of(game: Game, action: int) -> str:
 def _advice_and_pick(game: Game, row: sqlite3.Row, usual: Habits) -> tuple[int, int] | None:
     _, proposed, advised, *look = row
     if advised is None:
-        advised = usual.get(tuple(look))
+        advised = usual.advice.get(tuple(look))
     return None if advised is None else (decoding.action(game, advised), decoding.action(game, proposed))

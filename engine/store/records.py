@@ -306,5 +306,6 @@ class Frame(NamedTuple):
     reward: float = 0.0  # the team's for this step, once it has been played
     busy: bool = False  # the agent is in the game, but still at an earlier action
     evidence: Mapping[str, Sequence[str]] = {}  # in words, by host: the raw records that the step before left
+    evidence_logged: bool = True  # it was not before format 4
     reading: Reading | None = None  # behind this step's advice, if the prompt asks for one
     withheld: bool = False  # a blind run is under way: there are no `truths`, no moves of red's, and rewards read 0

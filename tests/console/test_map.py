@@ -16,7 +16,8 @@ from watchfloor.console.widgets.canvas import Canvas
 from watchfloor.console.widgets.map_layout import Network, lay_out
 from watchfloor.console.widgets.network import NetworkMap
 from watchfloor.console.widgets.topology import Viewport
-from watchfloor.engine.store.records import Position
+from watchfloor.engine.games.status import Activity, Belief
+from watchfloor.engine.store.records import Position, Sighting
 
 FIVE_SUBNETS = Path(__file__).parents[1] / "data" / "five-subnets.yaml"
 STEPS = {"u": (0, -1), "d": (0, 1), "l": (-1, 0), "r": (1, 0)}
@@ -107,6 +108,23 @@ async def test_five_subnets_are_all_in_sight_at_80x24_with_their_short_names_who
         shown = map_text(app)
     for name in ("Office", "DMZ", "Corporate", "Control", "Plant", "Desk0", "Proxy", "Files", "Relay", "Pump"):
         assert name in shown
+    assert re.search(r"→[a-z]\b", shown)
+    assert "→ab links to hosts marked a, b" in shown
+
+
+async def test_no_attack_is_drawn_from_or_to_an_isolated_host():
+    run = finished_run(changes={"agent": "sleep", "episodes": 1})
+    names, frame = run.header.game.host_names, run.frame(Position(1, 1))
+    app = Console(run, replay=True)
+    async with app.run_test(size=(80, 24)):
+        await see(app, "Network")
+        for isolated in (None, "User1", "Enterprise1"):
+            sightings = tuple(
+                Sighting(Activity.NONE, Belief(Belief.USER * (name in ("User1", "Enterprise1"))), name == isolated, 0)
+                for name in names
+            )
+            app.screen.query_one(NetworkMap).update(frame._replace(sightings=sightings), truth=False)
+            assert ("━" in map_text(app)) == (isolated is None)
 
 
 async def test_on_200_hosts_the_map_follows_alerts_pans_and_never_hides_the_critical_or_the_advised_host():

@@ -112,6 +112,9 @@ async def test_a_branch_that_starts_under_a_dialog_waits_for_it_to_close():
         await see(app, "has started", page)
         assert app.screen.is_modal
         await drive(app, pilot, ("escape", "against its parent"))
+        await pilot.resize_terminal(80, 24)
+        shown = await see(app, "\n╭ Branch")  # In so few columns it goes under its parent, and no word is cut.
+        assert ("…" in shown, "chosen by" in shown, "✓ worked" in shown) == (False, True, True)
 
 
 async def test_a_run_that_is_damaged_or_deleted_gives_a_notice():
