@@ -368,5 +368,5 @@ def test_a_file_that_asks_for_a_first_token_gets_exactly_one(tmp_path, tiny_gguf
     def apply_template(source, *rest):
         return apply_chat_template(template + source, *rest)
 
-    with closing(LanguageModel(LLMSettings(str(file)), tmp_path, apply_template, quietly).backend) as model:
+    with closing(LanguageModel.connect(LLMSettings(str(file)), tmp_path, apply_template, quietly).backend) as model:
         assert "".join(model.transcribe(Chat((), "", "Hi"))) == prompt
