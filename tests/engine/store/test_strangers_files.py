@@ -27,7 +27,7 @@ CHAMPION = SHIPPED / "champion.safetensors"
 DATA = Path(__file__).parents[2] / "data"
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_run_of_each_released_format_opens_whole_unchanged_and_migrates(version, tmp_path):
     original = DATA / "released" / f"format-{version}.db"
     run = RunReader(Path(shutil.copy(original, tmp_path)))
