@@ -28,7 +28,7 @@ from watchfloor.models.llm.client import LanguageModel
 from watchfloor.models.llm.context import Context
 from watchfloor.models.llm.fetch import obtain
 from watchfloor.models.llm.hub import _choose, download_model
-from watchfloor.models.llm.messages import Load, Prompt
+from watchfloor.models.llm.messages import Decide, Load, Prompt
 from watchfloor.models.llm.names import parse_hub_name
 from watchfloor.models.llm.protocol import Chat, Field, ModelError
 from watchfloor.models.settings import LLMSettings
@@ -119,13 +119,14 @@ def test_a_llama_folder_is_converted_once_and_again_when_it_changes(tmp_path, ch
 def test_words_that_share_their_first_tokens_get_the_models_own_probabilities():
     context, source = open_context(obtain(SMALLEST, paths.models(), quietly)), download_model(SMALLEST, "", quietly)
     prompt, words = Prompt("Count: host7, host8,", " host9,", ""), (" host1", " host10", " host11", " host2")
-    [ours] = context.choose(prompt, [Field("host", "", words)], greedy=False).probabilities
+    asked = (prompt,), (Field("host", "", words),)
+    [ours] = context.answer(Decide(*asked, "logits", 8))[0].probabilities
     tokens = context.split("Count: host7, host8, host9, host1")
     first, second = torch.tensor(source_logits(source, tokens)[-2:]).softmax(dim=1).numpy()
     zero, one, two = (context.split(digit)[0] for digit in "012")
     theirs = np.array([*first[one] * np.array([1 - second[zero] - second[one], second[zero], second[one]]), first[two]])
     assert ours == pytest.approx(theirs / theirs.sum(), abs=0.03)
-    forced = context.choose(prompt, [Field("host", "", words)], greedy=True)
+    [forced] = context.answer(Decide(*asked, "constrained", 8))
     assert (forced.text, forced.probabilities) == (" host10", ((0, 1, 0, 0),))
 
 
@@ -252,7 +253,7 @@ def test_a_refused_or_cut_download_says_why_offers_the_rules_teacher_and_leaves_
     with hub(tmp_path, files, cut=True) as run:
         result = run("train", "--headless")
     assert result.returncode == 2
-    assert "SmolLM2-360M-Instruct cannot be downloaded" in result.stderr
+    assert "SmolLM2-1.7B-Instruct cannot be downloaded" in result.stderr
     assert "--teacher rules" in result.stderr
     assert not list(home.iterdir())
     assert not list((tmp_path / "cache").glob("models/*.gguf"))
