@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -44,7 +45,8 @@ def test_an_experiment_reports_in_every_format_on_paired_seeds_and_skips_what_is
     result, folder = cli("experiment", file), home / "experiments" / "mine"
     assert result.exit_code == 0
     assert "9 runs made" in result.stderr
-    assert all(text in result.stdout for text in ("taught/by rules", "worst window", "24 episodes", "teacher"))
+    assert all(text in result.stdout for text in ("taught/by rules", "worst window", "teacher"))
+    assert re.search(r"\n +ep +0 .* 20 .* s +0", result.stdout), "the plots have ticks, by episode and by second"
     for name, start in (
         ("curves.png", b"\x89PNG"),
         ("curves.pdf", b"%PDF"),
