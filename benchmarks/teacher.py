@@ -134,7 +134,7 @@ def seconds_a_decision(teacher: LLMAgent) -> np.ndarray:
 
 
 def speed() -> None:
-    for questions in (2, 8):
+    for questions in (4, 8):
         alone, together = seconds_for(questions, 1), seconds_for(questions, questions)
         print(f"{questions} questions: {alone:.1f} s one by one, {together:.1f} s at once, {alone / together:.2f}x")
     seconds = seconds_a_decision(teacher := teacher_for("thesis", cache=False))

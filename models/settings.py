@@ -117,7 +117,7 @@ class LLMSettings(Struct, frozen=True):
     meaning: Literal["embedding", "bertscore"] = "embedding"
     max_tokens: Annotated[int, Meta(ge=1, le=8192)] = 24
     reading_tokens: Annotated[int, Meta(ge=1, le=32_768)] | None = None  # None leaves the limit to the prompt
-    batch: Annotated[int, Meta(ge=1, le=64)] = 8  # how many new questions are asked at once
+    batch: Annotated[int, Meta(ge=1, le=64)] = 4  # how many new questions are asked at once
     temperature: Annotated[float, Meta(ge=0.001)] = 0.5
     cache: bool = True
     timeout: Annotated[float, Meta(gt=0, le=86_400)] = 300  # seconds

@@ -9,8 +9,8 @@ from textual.binding import BindingType
 from textual.containers import Horizontal
 
 from ...engine.errors import InputError
-from ...engine.runs.branch import find_parent
 from ...engine.store import review
+from ...engine.store.catalogue import find_parent
 from ...engine.store.reader import RunReader
 from ..text import first_that_fits, player_name
 from ..widgets.panel import ROOMY_COLUMNS, Contents, Panel

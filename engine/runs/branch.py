@@ -4,7 +4,6 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from .. import paths
 from ..agents.attachments import attach
 from ..config.players import base_of, kind_of
 from ..config.spec import Opening, RunSpec
@@ -103,14 +102,3 @@ def why_no_teacher(parent: RunReader, named: Collection[str] = ()) -> str | None
     except InputError as error:
         return f"The branch has no teacher, since its parent's cannot be had. {error}"
     return None
-
-
-def find_parent(branch: RunReader) -> RunReader:
-    """Find a branch's parent where it was then, or else under its name beside the branch or in the home folder."""
-    if (parent := branch.header.parent) is None:
-        raise InputError("This run is not a branch. Press b on a step to make one.")
-    was = Path(parent.path)
-    for path in (was, branch.path.with_name(was.name), paths.home() / was.name):
-        if path.is_file() and (run := RunReader(path)).header.created == parent.created:
-            return run
-    raise InputError(f"The parent, {parent.name}, is no longer at {parent.path}.")

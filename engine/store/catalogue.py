@@ -91,3 +91,14 @@ def find_run(name: str, also: tuple[str, ...] = (), what: str = "run") -> RunRea
         raise InputError(f"{name}: there is no such file. `watchfloor runs` lists the runs.")
     names = [*also, *(file.stem for file in run_files())]
     raise InputError(f"There is no {what} named '{name}'. {suggest(name, names) if names else 'There are none yet.'}")
+
+
+def find_parent(branch: RunReader) -> RunReader:
+    """Find a branch's parent where it was then, or else under its name beside the branch or in the home folder."""
+    if (parent := branch.header.parent) is None:
+        raise InputError("This run is not a branch. Press b on a step to make one.")
+    was = Path(parent.path)
+    for path in (was, branch.path.with_name(was.name), paths.home() / was.name):
+        if path.is_file() and (run := RunReader(path)).header.created == parent.created:
+            return run
+    raise InputError(f"The parent, {parent.name}, is no longer at {parent.path}.")

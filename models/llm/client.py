@@ -113,7 +113,9 @@ def _connect(settings: LLMSettings, folder: Path, apply_template: ApplyTemplate,
     if settings.is_server:
         return _connect_to_server(settings, folder, progress)
     name, path, sha256 = obtain(settings.model, folder, progress)
-    load = Load(str(path), settings.threads, settings.context, settings.gpu_layers, settings.reuse_prefix)
+    load = Load(
+        str(path), settings.threads, settings.context, settings.gpu_layers, settings.reuse_prefix, settings.batch
+    )
     worker = Worker(name, load, settings.timeout, lambda: progress(f"Asking {name}", None))
     # Release 0.2.0 hashed only the first shard of a split model.
     former_sha256 = file_checksum(path, folder) if len(shards_of(path.name)) > 1 else sha256

@@ -32,7 +32,7 @@ class Context:
             verbose=False,
         )
         self._load = load
-        self._slots = Slots(self.llm, threads or (lambda: load.threads))
+        self._slots = Slots(self.llm, load.batch, threads or (lambda: load.threads))
         self._vocabulary = llama_cpp.llama_model_get_vocab(self.llm.model)
         self.adds_bos = bool(llama_cpp.llama_vocab_get_add_bos(self._vocabulary))
         self._head: tuple[str, Tokens] = "", []
@@ -58,19 +58,19 @@ class Context:
         return self._logits_after({0: tokens})[0]
 
     def _logits_after(self, prompts: dict[int, Tokens]) -> dict[int, Logits]:
-        self._reserve(max(prompts) + 1, max(map(len, prompts.values())))
+        self._reserve(max(map(len, prompts.values())))
         return self._slots.logits_after(prompts)
 
-    def _reserve(self, count: int, length: int, room: int = 0) -> None:
+    def _reserve(self, length: int, room: int = 0) -> None:
         """Make room for prompts of this length, and for as much of `room` more tokens as the limit allows."""
         if length > self._load.context:
             raise ModelError(
                 f"a prompt of {length:,} tokens does not fit llm.context = {self._load.context:,}. Raise it"
             )
-        self._slots.reserve(count, min(length + room, self._load.context))
+        self._slots.reserve(min(length + room, self._load.context))
 
     def _prepare(self, prompts: Sequence[Prompt], room: int) -> list[Tokens]:
-        """Return the tokens of some prompts that have one head, and reserve a slot for each."""
+        """Return the tokens of some prompts that have one head, and make room for them."""
         [head] = {prompt.head for prompt in prompts}
         if self._head[0] != head or not self._load.reuse_prefix:
             self._slots.clear()
@@ -79,7 +79,7 @@ class Context:
             self._head[1] + self._split_continuation(prompt.body) + self._split_continuation(prompt.tail, special=True)
             for prompt in prompts
         ]
-        self._reserve(len(prompts), max(map(len, tokens)), room)
+        self._reserve(max(map(len, tokens)), room)
         return tokens
 
     def answer(self, request: Decide) -> list[Said]:

@@ -24,6 +24,7 @@ class Load(Struct, frozen=True):
     context: int
     gpu_layers: int = 0
     reuse_prefix: bool = True
+    batch: int = 1  # the most prompts in one request
 
 
 class Decide(Struct, frozen=True, tag=True):

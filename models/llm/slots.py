@@ -26,25 +26,27 @@ class Slots:
     rounding of its logits, and an answer would depend on the questions that were asked beside it.
     """
 
-    def __init__(self, llm: llama_cpp.Llama, threads: Callable[[], int]) -> None:
+    def __init__(self, llm: llama_cpp.Llama, count: int, threads: Callable[[], int]) -> None:
         """`threads` is called before each evaluation. The number of threads changes the speed, but never an answer."""
         self._llm = llm
         self._threads = threads
-        self._held: list[Tokens] = []
+        self._held: list[Tokens] = [[] for _ in range(count)]
         self._length = 0
 
-    def reserve(self, count: int, length: int) -> None:
-        """Make room for `count` prompts of `length` tokens. If the cache must grow, it keeps only its first slot."""
-        if count <= len(self._held) and length <= self._length:
+    def reserve(self, length: int) -> None:
+        """Make room for `length` tokens in each slot. If the cache must grow, it keeps only its first slot.
+
+        The number of slots never changes, because llama.cpp restores a slot only into a cache with as many.
+        """
+        if length <= self._length:
             return
-        first = self._held[0] if self._held else []
-        if first:
+        if first := self._held[0]:
             state = (c_uint8 * llama_cpp.llama_state_seq_get_size(self._context, 0))()
             llama_cpp.llama_state_seq_get_data(self._context, state, len(state), 0)
-        if self._held:
+        if self._length:
             self._free()
-        self._held = [[] for _ in range(max(count, len(self._held)))]
-        self._length = max(self._length, -(-length // PAGE) * PAGE)
+        self._held = [[] for _ in self._held]
+        self._length = -(-length // PAGE) * PAGE
         self._allocate()
         if first and llama_cpp.llama_state_seq_set_data(self._context, state, len(state), 0):
             self._held[0] = first

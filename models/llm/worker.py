@@ -51,7 +51,7 @@ class Worker:
     @cached_property
     def _writer(self) -> Context:
         """The context for rationales. It is made on first use, and leaves one core free for training."""
-        return Context(self._load, lambda: max(1, self.threads() - 1))
+        return Context(msgspec.structs.replace(self._load, batch=1), lambda: max(1, self.threads() - 1))
 
     def ready(self) -> Ready:
         llm = self._chooser.llm

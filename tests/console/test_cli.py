@@ -114,3 +114,8 @@ def test_the_console_starts_without_torch_numba_or_llama_cpp():
         "print(sorted({'torch', 'numba', 'llama_cpp', 'textual'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "['textual']\n"
+
+
+def test_starting_the_console_loads_nothing_that_only_a_writer_needs():
+    code = "import sys, watchfloor.console.app; print(*{'sqlite_utils', 'pandas', 'torch', 'numba'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"

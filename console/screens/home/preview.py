@@ -17,8 +17,8 @@ from ....engine.config.spec import RunSpec
 from ....engine.config.unused_settings import why_unused
 from ....engine.errors import InputError
 from ....engine.experiments.teaching.learner import fix_of_branch, require_learner
-from ....engine.runs.branch import find_parent
 from ....engine.store import overview
+from ....engine.store.catalogue import find_parent
 from ....engine.store.comparison import flatten
 from ....engine.store.reader import RunReader
 from ....engine.store.records import RunHeader

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...config.players import kind_of
 from ...errors import InputError
-from ...runs.branch import find_parent
+from ...store.catalogue import find_parent
 from ...store.reader import RunReader
 from ...store.records import Position
 from ...store.saved import Saved, find_saved, split_checkpoint

@@ -26,6 +26,7 @@ from watchfloor.models.llm.fetch import obtain
 from watchfloor.models.llm.lookup import nearest
 from watchfloor.models.llm.messages import Decide, Load, Prompt
 from watchfloor.models.llm.protocol import Field, Passage
+from watchfloor.models.llm.slots import Slots
 from watchfloor.models.settings import LLMSettings
 
 GAME = official()
@@ -162,7 +163,7 @@ def test_every_advised_step_has_the_reading_on_the_host_that_it_was_about_even_f
 
 
 def test_a_batch_gives_each_question_the_answer_that_it_gets_alone_and_the_choice_follows_the_reading():
-    context = Context(Load(str(obtain(SMALLEST, paths.models(), print).path), 1, 512))
+    context = Context(Load(str(obtain(SMALLEST, paths.models(), print).path), 1, 512, batch=3))
     head, tail = "<|im_start|>user\n", "<|im_end|>\n<|im_start|>assistant\n"
     bodies = ("What colour is grass?", "Tell me what colour the sky is on a clear day.", "What colour is blood?")
     prompts = tuple(Prompt(head, body, tail) for body in bodies)
@@ -250,3 +251,14 @@ def test_one_costly_override_does_not_become_the_answer_for_every_quiet_server(m
         chat[-1]["content"] for chat in chats if chat[-2]["content"].endswith("server\nLog: Nothing was recorded.")
     ]
     assert re.search("Action: (skip|protect|audit|kill)", answer)
+
+
+def test_the_examples_are_evaluated_once_even_if_the_batch_and_the_cache_grow(monkeypatch):
+    context = Context(Load(str(obtain(SMALLEST, paths.models(), print).path), 1, 1024, batch=2))
+    head, fields = "The analyst restored a host. " * 30, (Field("word", "", (" yes", " no")),)
+    context.answer(Decide((Prompt(head, "Well?", ""),), fields, "logits", 8))
+    evaluated, decode = [], Slots._decode
+    monkeypatch.setattr(Slots, "_decode", lambda self, parts: evaluated.extend(parts.values()) or decode(self, parts))
+    prompts = Prompt(head, "Again?", ""), Prompt(head, "And again? " * 20, "")
+    context.answer(Decide(prompts, fields, "logits", 8))
+    assert 60 < sum(map(len, evaluated)) < 100

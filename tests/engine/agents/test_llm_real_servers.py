@@ -121,7 +121,7 @@ def ollama(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def thinking_ollama(ollama):
-    return ollama("thinker", file_of(SMALLER), GO_THAT_THINKS, "PARAMETER num_ctx 1024")
+    return ollama("thinker", file_of(SMALLER), GO_THAT_THINKS, "PARAMETER num_ctx 2048")
 
 
 @pytest.fixture(params=["thinking_llama_server", "thinking_ollama"])
@@ -163,8 +163,8 @@ def test_a_model_that_strays_from_the_form_is_held_to_it(server):
         assert model.backend.ask([Ask(CAPITAL, CITIES, "constrained", 8)])[0].probabilities == ((0, 1, 0),)
 
 
-def test_a_server_writes_its_reading_and_then_chooses(server):
-    with closing(make_agent("llm", GAME, LLMSettings(server, cache=False))) as teacher:
+def test_a_server_writes_its_reading_and_then_chooses(thinking_ollama):
+    with closing(make_agent("llm", GAME, LLMSettings(thinking_ollama, cache=False))) as teacher:
         teacher.advise(BlueView.at_start(GAME))
     assert [call.read_by for call in teacher.calls] == ["logits"] * 2
     assert all(len(call.reading.split()) > 3 and "Intruder inside" not in call.reading for call in teacher.calls)
