@@ -93,7 +93,7 @@ def measure(columns: int, rows: int, run: Path) -> None:
         times = {name: [terminal.press(*key) for key in pair * (PRESSES // 2)] for name, pair in pairs.items()}
         terminal.press(" ", "PAUSED")
         terminal.drain(1)
-        times["step, through the engine, with the LLM writing"] = [
+        times["step, through the engine, with the LLM's reading"] = [
             terminal.press("n", r"step \d|  end") for _ in range(PRESSES)
         ]
         times["override list"] = [
