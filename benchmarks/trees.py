@@ -33,9 +33,11 @@ def speed() -> None:
     print(f"evolve: {run['process']:.0f} s, {run['fresh']['mean']:.1f} against {run['rules']['mean']:.1f} for rules")
 
 
-def proposals(seeds: int) -> None:
+def proposals(seeds: int, model: str) -> None:
     for llm in ("none", "both"):
         command = "-m", "watchfloor", "evolve", "--generations", 8, "--population", 24, "--llm", llm, "--json"
+        if llm != "none":
+            command += "--model", model
         runs = [timed(*command, "--seed", seed) for seed in range(seeds)]
         first, last = (
             f"{np.mean(values):.1f} ± {np.std(values, ddof=1) / seeds**0.5:.1f}"
@@ -53,11 +55,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["speed", "proposals"])
     parser.add_argument("--seeds", type=int, default=30)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct", help="the one that proposes")
     options = parser.parse_args()
     use_cores(2)
     with tempfile.TemporaryDirectory() as os.environ["WATCHFLOOR_HOME"]:
         for part in options.parts:
-            speed() if part == "speed" else proposals(options.seeds)
+            speed() if part == "speed" else proposals(options.seeds, options.model)
 
 
 if __name__ == "__main__":
