@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 from click.testing import CliRunner
 
 from watchfloor.console.cli import main
@@ -96,6 +97,16 @@ def steer(run, command):
     before = run.last_command()
     run.channel.send(command)
     return wait_for(lambda: run.verdicts(os.getpid(), before))[-1][1]
+
+
+def children_with(text):
+    """Return this process's children whose command holds the text. One that has ended has no command."""
+    children = psutil.Process().children()
+    return [child for child in children if text in " ".join(child.as_dict(["cmdline"])["cmdline"] or ())]
+
+
+def engine_of(run):
+    return wait_for(lambda: children_with(str(run.path)))[0]
 
 
 def free_port():

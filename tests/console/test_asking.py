@@ -13,8 +13,9 @@ async def test_p_shows_the_recorded_answer_and_x_the_strongest_feature():
     [call], why = run.exchanges(position), Explainer(run.name).step(position)
     app = Console(run, replay=True)
     async with app.run_test(size=(160, 48)) as pilot:
-        shown = await drive(app, pilot, ("right right p", "Exact prompt"))
-        assert all(line in shown for line in (*call.raw.splitlines(), call.prompt.splitlines()[1]))
+        shown = await drive(app, pilot, ("right right p", "Raw answer"))
+        assert all(line in shown for line in (*call.raw.splitlines(), call.given))
+        assert call.prompt.splitlines()[1] in await drive(app, pilot, ("home", "Exact prompt"))
         shown = await drive(app, pilot, ("escape x", f"Why {why.action}"))
         [strongest] = [line for line in shown.splitlines() if f"{why.features[0].feature} " in line]
         assert f"{why.features[0].weight:+.3f}" in strongest

@@ -10,10 +10,9 @@ from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 
-import psutil
 import pytest
 from pilot import drive, see
-from support import cli, query, resumed, steer, wait_for
+from support import cli, engine_of, query, resumed, steer, wait_for
 
 from watchfloor.console.app import Console
 from watchfloor.engine.analysis.messages import Inspect, WhatIf
@@ -104,7 +103,7 @@ async def test_no_reader_command_or_screen_gives_the_truth_away_until_the_run_en
 
 
 def test_a_killed_run_stays_blind_and_one_that_was_stopped_is_not_blind_again(run):
-    [engine] = [child for child in psutil.Process().children() if str(run.path) in child.cmdline()]
+    engine = engine_of(run)
     engine.send_signal(signal.SIGKILL)
     wait_for(lambda: run.status().state == "lost")
     amend.relabel(run, Labels("study"))

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import psutil
 import pytest
-from support import PER_HOST, SMALLER, SMALLEST, cli, detached_run, finished_run, query, wait_for
+from support import PER_HOST, SMALLER, SMALLEST, children_with, cli, detached_run, finished_run, query, wait_for
 
 from watchfloor.engine import paths
 from watchfloor.engine.agents.loading import make_agent
@@ -95,7 +95,7 @@ def test_an_answer_is_not_lost_to_whoever_reads_the_rationale_meanwhile():
 
 
 def test_a_worker_that_dies_is_reported(teacher):
-    next(child for child in psutil.Process().children() if "worker" in " ".join(child.cmdline())).kill()
+    children_with("llm.worker")[0].kill()
     with pytest.raises(ModelError, match="ended with status -9"):
         teacher.advise(QUIET)
 
@@ -122,7 +122,7 @@ def test_a_prompt_that_overflows_the_context_and_a_worker_that_hangs_stop_the_ru
     assert "does not fit llm.context = 128" in run.status().message
     with closing(make_agent("llm", GAME, LLMSettings(SMALLEST, "per-host", cache=False, threads=1))) as teacher:
         teacher.llm.backend._worker._timeout = 0.2
-        next(child for child in psutil.Process().children() if SMALLEST[-20:] in " ".join(child.cmdline())).suspend()
+        children_with(SMALLEST[-20:])[0].suspend()
         with pytest.raises(ModelError, match=r"no answer within llm\.timeout"):
             teacher.advise(QUIET)
 

@@ -7,7 +7,7 @@ import re
 import numpy as np
 import psutil
 import pytest
-from support import cli, official, rollout_of, wait_for
+from support import children_with, cli, official, rollout_of, wait_for
 
 import watchfloor
 from watchfloor.engine.agents.history import batch_views
@@ -142,7 +142,7 @@ def test_a_bad_prompt_is_refused_with_the_cause(tmp_path, old, new, cause):
 def test_a_prompt_may_use_all_of_jinjas_filters_and_outlives_its_process(tmp_path):
     text = """{{ "{} of {}".format([1, 2] | sum, 2**3) }}, {{ "%.1f" | format(1.26 | round(1)) | indent(2, true) }}"""
     briefing = from_file(tmp_path, PER_HOST.replace("{{ evidence(host) }}", text))
-    [renderer] = [child for child in psutil.Process().children() if "renderer" in " ".join(child.cmdline())]
+    [renderer] = children_with("renderer")
     renderer.kill()
     wait_for(lambda: renderer.status() == psutil.STATUS_ZOMBIE)
     assert briefing.prompt.question(HostReport()) == "A workstation 3 of 8,   1.3."

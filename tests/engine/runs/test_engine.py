@@ -4,9 +4,8 @@ import signal
 import stat
 import time
 
-import psutil
 import pytest
-from support import detached_run, query, wait_for
+from support import detached_run, engine_of, query, wait_for
 
 from watchfloor.engine.store.commands import Accept, Override, Pause, Run, SetSpeed, Step, Stop, TakeAgent, UseRules
 from watchfloor.engine.store.records import Position
@@ -20,10 +19,6 @@ def reach(run, episode, step):
 def end(run):
     wait_for(lambda: not run.channel.engine_lives())
     return run.status().state
-
-
-def engine_of(run):
-    return next(child for child in psutil.Process().children() if str(run.path) in child.cmdline())
 
 
 def test_the_operator_steers_training_and_is_never_sampled():

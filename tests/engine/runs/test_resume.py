@@ -11,9 +11,20 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
-import psutil
 import pytest
-from support import QUICK, cli, detached_run, finished_run, query, resumed, steer, stopping_after, story, wait_for
+from support import (
+    QUICK,
+    cli,
+    detached_run,
+    engine_of,
+    finished_run,
+    query,
+    resumed,
+    steer,
+    stopping_after,
+    story,
+    wait_for,
+)
 
 from watchfloor.engine.errors import InputError
 from watchfloor.engine.runs import launch, recorder
@@ -44,13 +55,6 @@ def test_a_stopped_run_resumes_into_the_same_episodes(preset, changes, steps, mo
     assert broken.status().state == "stopped"
     assert story(resumed(broken)) == story(whole)
     assert "nothing to resume" in cli("resume", broken.name, "--headless").stderr
-
-
-def engine_of(run):
-    def engines():
-        return [p for p in psutil.Process().children() if str(run.path) in (p.as_dict(["cmdline"])["cmdline"] or ())]
-
-    return wait_for(engines)[0]
 
 
 def test_kills_at_random_moments_and_a_sigterm_lose_and_double_nothing(monkeypatch):

@@ -27,4 +27,4 @@ def test_the_store_works_on_sqlite_3_26():
     files = [next(TESTS.rglob(f"test_{name}.py")) for name in ("strangers_files", "log_stays_true", "export")]
     command = [sys.executable, "-m", "pytest", "-q", "-k", CHOSEN, *files, TESTS / "test_docs.py"]
     ended = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    assert "8 passed" in ended.stdout, ended.stdout
+    assert "9 passed" in ended.stdout, ended.stdout
