@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from support import SMALL, cli, finished_run, free_port, query, wait_for
+from support import SMALL, SMALLEST, cli, finished_run, free_port, query, wait_for
 
 ROOT = Path(__file__).parents[2]
 EXPERIMENT = """
@@ -99,7 +99,7 @@ def test_the_wheel_holds_every_file_and_runs_beside_a_users_own_models_folder(tm
     # With -S the editable install is out of sight, so only the wheel can be imported.
     packages = next(path for path in sys.path if path.endswith("site-packages"))
     environment = os.environ | {"PYTHONPATH": f"{tmp_path / 'site'}:{packages}", "HF_HUB_OFFLINE": "1"}
-    command = [sys.executable, "-S", "-m", "watchfloor", "doctor", "--json"]
+    command = [sys.executable, "-S", "-m", "watchfloor", "doctor", "--model", SMALLEST, "--json"]
     checked = subprocess.run(command, cwd=tmp_path / "work", env=environment, capture_output=True, check=True)
     states = {check["name"]: check["state"] for check in json.loads(checked.stdout)}
     assert (states["simulator"], states["model"]) == ("ok", "ok")
