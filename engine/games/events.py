@@ -1,6 +1,7 @@
 """The terms in which every game tells the log what red and green did in a step, and what the step cost."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -30,9 +31,14 @@ def where(present: Array, values: Array) -> Array:
     return np.where(present, values.astype(object), np.array(None))
 
 
+def name_by_host(game: Game, values: Array, columns: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Return an array of `[hosts, columns]` by the names of its hosts and columns, without the zeros."""
+    by_host: dict[str, dict[str, Any]] = {}
+    for host, column in np.argwhere(values).tolist():
+        by_host.setdefault(game.host_names[host], {})[columns[column]] = values[host, column].item()
+    return by_host
+
+
 def name_costs(game: Game, costs: Array) -> dict[str, dict[str, float]]:
     """Return one step's costs by host and cause, in points of reward and without the zeros."""
-    by_host: dict[str, dict[str, float]] = {}
-    for host, cause in np.argwhere(costs).tolist():
-        by_host.setdefault(game.host_names[host], {})[game.causes[cause]] = int(costs[host, cause]) / game.cost_unit
-    return by_host
+    return name_by_host(game, costs / game.cost_unit, game.causes)

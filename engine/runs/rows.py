@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ..games.events import name_costs, named, where
+from ..games.events import name_by_host, name_costs, named, where
 from ..protocols import NOTHING, Array, Game
 from ..store.format import DIGITS, PROBABILITY
 from ..training.rollout import CHOOSERS, Rollout
@@ -161,10 +161,7 @@ def _costs(game: Game, costs: bytes) -> str:
 @lru_cache(maxsize=4096)
 def _evidence(game: Game, counts: bytes) -> str:
     by_host = np.frombuffer(counts, np.uint8).reshape(game.hosts, -1)
-    named_counts: dict[str, dict[str, int]] = {}
-    for host, field in np.argwhere(by_host).tolist():
-        named_counts.setdefault(game.host_names[host], {})[game.evidence_fields[field]] = int(by_host[host, field])
-    return msgspec.json.encode(named_counts).decode()
+    return msgspec.json.encode(name_by_host(game, by_host, game.evidence_fields)).decode()
 
 
 def _only(present: Array, columns: dict[str, Array]) -> dict[str, Array]:
