@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..errors import InputError
+from ..games.given_evidence import Evidence, as_counts, missing_evidence
 from ..games.sampling import draw
 from ..protocols import Array, Game, TimeStep, View
 from ..store.records import LLMCall, Outline, Reason, misread
-from .given_evidence import Evidence, as_counts, missing_evidence
 
 if TYPE_CHECKING:
     from .ood import OODDetector

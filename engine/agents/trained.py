@@ -13,10 +13,10 @@ from ...models.dqn import QNetwork
 from ..config.footprint import require_storable
 from ..config.spec import RunSpec
 from ..errors import InputError
+from ..games.features import FeatureExtractor
 from ..protocols import Array, Game, View
 from ..store.saved import Saved
 from .agent import Agent, Assessment
-from .features import FeatureExtractor
 
 
 def new_model(spec: RunSpec, game: Game, seed: int, device: str) -> tuple[FeatureExtractor, ActorCritic | QNetwork]:

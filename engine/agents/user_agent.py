@@ -9,9 +9,9 @@ import numpy as np
 from ..errors import InputError
 from ..games import GameSettings
 from ..games.cage2 import TITLES, Cage2
+from ..games.given_evidence import require_evidence
 from ..protocols import Array, Game, View
 from .agent import Agent, Assessment
-from .given_evidence import require_evidence
 from .history import views_before
 from .user_code import blaming, import_attribute
 

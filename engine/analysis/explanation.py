@@ -8,7 +8,6 @@ from msgspec import Struct, structs
 from ...models.dqn import QNetwork
 from ...models.lime import lime
 from ..agents.agent import Agent
-from ..agents.features import FeatureExtractor
 from ..agents.history import view_at, views_along
 from ..agents.loading import load_trained, make_agent
 from ..agents.trained import TrainedAgent
@@ -18,6 +17,7 @@ from ..config.trust import needs_naming
 from ..errors import InputError
 from ..games.cage2 import Cage2, as_cage2
 from ..games.cage2.terms import ESCALATE_FOUND, OTHER_PORTS, RANK_OF_PORT
+from ..games.features import FeatureExtractor
 from ..games.status import SIGHT_COLUMNS, Activity, Belief
 from ..protocols import Array, TimeStep, View
 from ..store.catalogue import find_run

@@ -9,6 +9,7 @@ from ..config.players import kind_of
 from ..config.spec import RunSpec
 from ..errors import InputError
 from ..games import Scenario
+from ..games.features import require_inputs
 from ..protocols import Game
 from ..store.overrides import read_overrides
 from ..store.records import NO_ATTACHMENTS, Attachments
@@ -35,10 +36,7 @@ def require_fit(spec: RunSpec, game: Game) -> None:
     game.require_attacker(spec.game.red)
     if spec.learns:
         game.action_set(spec.policy.actions)
-        if spec.policy.memory and not game.has_memory:
-            raise InputError(f"policy.memory: there are no features of blue's memory for {game.describe()}.")
-        if spec.policy.evidence is True and not game.evidence_fields:
-            raise InputError(f"policy.evidence: blue is given no raw evidence in {game.describe()}.")
+        require_inputs(game, spec.policy, "policy.")
     if spec.learns and spec.games != 1:
         raise InputError(f"games is for an agent that does not learn. Set {spec.agent}.games.")
     for place, technique in enumerate(spec.techniques if spec.agent == "dqn" else ()):

@@ -11,8 +11,8 @@ from ...models.guidance import Guidance
 from ...models.learning import distinct
 from ...models.random_state import generator_state, set_generator_state
 from ..agents.agent import Agent
-from ..agents.features import FeatureExtractor
 from ..agents.history import batch_views
+from ..games.features import FeatureExtractor
 from ..protocols import NOTHING, Array, TimeStep, View
 from .rollout import Rollout
 

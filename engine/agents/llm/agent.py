@@ -13,10 +13,10 @@ from ....prompts.chat import apply_chat_template
 from ....prompts.reports import HostLog
 from ... import paths
 from ...games.cage2 import BlueView, Cage2
+from ...games.given_evidence import require_evidence
 from ...protocols import NOTHING, View
 from ...store.records import NO_ATTACHMENTS, Attachments, LLMCall, Reason
 from ..agent import Agent, Assessment
-from ..given_evidence import require_evidence
 from .afterword import Afterword
 from .briefing import Briefing, blaming_the_file
 from .interview import Interview

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...games.cage2 import BlueView, Cage2, as_cage2
+from ...games.given_evidence import require_evidence
 from ...games.status import Activity, Belief
 from ...protocols import NOTHING, Game, View
 from ...store.records import NO_ATTACHMENTS, Attachments, Reason
 from ...store.saved import Saved, find_saved
 from ..agent import Agent, Assessment
-from ..given_evidence import require_evidence
 from ..history import views_before
 from ..ood import OODDetector, load_detector
 from ..parts import locate_part

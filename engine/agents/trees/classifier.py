@@ -14,8 +14,8 @@ from ....models.optimisers import SOAP
 from ...config.spec import PolicySettings
 from ...errors import InputError
 from ...games.cage2 import BlueView, Cage2
+from ...games.features import FeatureExtractor
 from ...store.records import Attachments
-from ..features import FeatureExtractor
 from ..parts import part_file, read_part
 
 CLASSES = ("b_line", "meander", "switched")

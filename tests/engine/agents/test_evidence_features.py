@@ -6,11 +6,11 @@ import toy_game
 from support import finished_run, official, rollout_of
 
 import watchfloor
-from watchfloor.engine.agents.features import FeatureExtractor
 from watchfloor.engine.analysis.explanation import Explainer
 from watchfloor.engine.config.spec import PolicySettings
 from watchfloor.engine.errors import InputError
 from watchfloor.engine.games.cage2 import Cage2, load_scenario
+from watchfloor.engine.games.features import FeatureExtractor
 from watchfloor.engine.protocols import TimeStep
 from watchfloor.engine.store.records import Position
 

@@ -1,10 +1,33 @@
 """What a learner is given of blue's view, and the actions that it chooses among."""
 
+from typing import Protocol
+
 import numpy as np
 
-from ..config.spec import PolicySettings
+from ..errors import InputError
 from ..protocols import Array, Game, View
 from .given_evidence import require_evidence
+
+
+class Inputs(Protocol):
+    """What a learner sees and may do, as a run's `policy` settings or an environment's keywords give it."""
+
+    @property
+    def memory(self) -> bool: ...
+
+    @property
+    def evidence(self) -> bool | str: ...
+
+    @property
+    def actions(self) -> str: ...
+
+
+def require_inputs(game: Game, inputs: Inputs, prefix: str = "") -> None:
+    """Refuse features that the game does not have. The error puts `prefix` before the name of the setting."""
+    if inputs.memory and not game.has_memory:
+        raise InputError(f"{prefix}memory: there are no features of blue's memory for {game.describe()}.")
+    if inputs.evidence is True and not game.evidence_fields:
+        raise InputError(f"{prefix}evidence: blue is given no raw evidence in {game.describe()}.")
 
 
 class FeatureExtractor:
@@ -13,7 +36,7 @@ class FeatureExtractor:
     Where actions can be ruled out, an input starts with a flag for each action, which is 1 if it is. Features follow.
     """
 
-    def __init__(self, game: Game, policy: PolicySettings) -> None:
+    def __init__(self, game: Game, policy: Inputs) -> None:
         self.actions = game.action_set(policy.actions)
         self._memory, self._only_useful = policy.memory, policy.actions == "useful"
         self.reads_evidence = bool(policy.evidence and game.evidence_fields)
