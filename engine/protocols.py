@@ -69,6 +69,10 @@ class TimeStep(NamedTuple):
         never = np.zeros(len(observation), np.bool_)
         return cls(observation, np.zeros(len(observation)), never, never, ~never, action_mask, evidence)
 
+    def only(self, rows: slice | Array) -> Self:
+        """Return the time step of some of the rows."""
+        return self._make(None if part is None else part[rows] for part in self)
+
 
 class Past(NamedTuple):
     """An episode so far: for each step the moves of all rows, and the observations and evidence that followed them.
@@ -111,11 +115,10 @@ class View:
                 kept[-1].flags.writeable = False
         return type(self)(self.game, time_step, self.step + 1, self.past)
 
-    def only(self, rows: slice) -> Self:
-        """Return the view of some of the rows."""
-        time_step = TimeStep._make(None if part is None else part[rows] for part in self.time_step)
-        past = Past(*([step[rows] for step in steps] for steps in self.past))
-        return type(self)(self.game, time_step, self.step, past)
+    def only(self, rows: slice | Array) -> Self:
+        """Return the view of some of the rows, which are given as a slice or as indices."""
+        past = Past(*([step[rows] for step in steps] if steps != () else () for steps in self.past))
+        return type(self)(self.game, self.time_step.only(rows), self.step, past)
 
     def repeated(self, rows: int, keeps_past: bool = True) -> Self:
         """Return a view of so many copies of the first row, each of which can then go its own way."""
@@ -274,6 +277,8 @@ class Game(ABC):
     masks_actions = False
     # Whether its views have features of blue's memory.
     has_memory = False
+    # The least and the most that a feature of its memory or its evidence can be.
+    feature_bounds = (-np.inf, np.inf)
     # The return that heads its curves: `raw`, or `normalised` if `normalise` changes it.
     measure = "raw"
     has_green = False

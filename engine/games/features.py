@@ -1,12 +1,14 @@
 """What a learner is given of blue's view, and the actions that it chooses among."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, suggest
 from ..protocols import Array, Game, View
 from .given_evidence import require_evidence
+
+ACTION_SETS = ("all", "no_decoys", "useful")
 
 
 class Inputs(Protocol):
@@ -28,6 +30,28 @@ def require_inputs(game: Game, inputs: Inputs, prefix: str = "") -> None:
         raise InputError(f"{prefix}memory: there are no features of blue's memory for {game.describe()}.")
     if inputs.evidence is True and not game.evidence_fields:
         raise InputError(f"{prefix}evidence: blue is given no raw evidence in {game.describe()}.")
+
+
+def require_switches(**keywords: object) -> None:
+    for keyword, value in keywords.items():
+        if value not in (True, False, None):
+            raise InputError(f"{keyword}: give True or False, not {value!r}.")
+
+
+class InputKeywords(NamedTuple):
+    """The keywords with which a user's program asks for what the `policy` settings of the same names give."""
+
+    memory: bool = False
+    evidence: bool = False
+    actions: str = "all"
+
+    def checked(self, game: Game) -> Self:
+        require_switches(memory=self.memory, evidence=self.evidence)
+        if self.actions not in ACTION_SETS:
+            raise InputError(f"actions: there is no set {self.actions!r}. {suggest(self.actions, ACTION_SETS)}")
+        inputs = self._replace(memory=bool(self.memory), evidence=bool(self.evidence))
+        require_inputs(game, inputs)
+        return inputs
 
 
 class FeatureExtractor:

@@ -17,16 +17,20 @@ from numpy.typing import NDArray
 from ...env_specs import requested_time_limit
 from ...spaces import Bits
 from ..errors import InputError
-from .cage2 import evidence
-from .cage2.game import MAX_STEPS, Cage2
+from ..protocols import TimeStep
+from . import GameSettings
+from .adapter import METADATA, Adapter
+from .cage2.env import Cage2Env
+from .cage2.evidence import HostEvidence, gather
+from .cage2.game import MAX_STEPS, Cage2, Rules
 from .cage2.scenarios import load_scenario
-from .cage2.simulator import Simulator, check_length
-from .events import name_costs
+from .cage2.simulator import check_length
+from .features import require_switches
 
 SEEDS = 1 << 63
 # Gymnasium's `max_episode_steps` for an environment with no time limit.
 NO_TIME_LIMIT = -1
-NO_RENDERING = "Watchfloor's environments take no render_mode and draw nothing. Watch a game with `watchfloor play`."
+_THE_ONE = np.ones(1, np.bool_)
 
 Array = NDArray[Any]
 
@@ -46,58 +50,65 @@ def _episode_length(max_steps: int | None, max_episode_steps: int | None) -> int
     return max_episode_steps
 
 
-class _SimulatedEnvs:
+class _SimulatedEnvs(Adapter):
     """The simulator, spaces and extra methods that the single and the vector environment share."""
 
     def __init__(
         self,
         num_envs: int,
         max_steps: int,
-        rules: str,
+        rules: Rules,
         red: str = "b_line",
         scenario: str | os.PathLike[str] = "cage2",
         green: bool | None = None,
         block: bool = False,
-        render_mode: None = None,
+        **keywords: Any,
     ) -> None:
-        if render_mode is not None:
-            # Stable-Baselines3 first asks for a render mode. If that raises a TypeError, it asks again without one.
-            raise TypeError(NO_RENDERING)
-        for keyword, value in (("green", green), ("block", block)):
-            if value not in (True, False, None):
-                raise InputError(f"{keyword}: give True or False, not {value!r}.")
-        game = Cage2(load_scenario(os.fspath(scenario)), rules, bool(block), green)
-        self.simulator = Simulator(game, num_envs, red, max_steps)
-        self.action_names = game.action_names
-        self.host_names = game.scenario.host_names
-        self.evidence_fields = game.evidence_fields
-        self._started = np.zeros(num_envs, np.bool_)
+        require_switches(green=green, block=block)
+        settings = GameSettings("cage2", red, max_steps, rules, os.fspath(scenario), green, bool(block))
+        network = load_scenario(settings.scenario)
+        game = Cage2(network, rules, settings.block, green)
+        env = Cage2Env(game, num_envs, red, max_steps)
+        self.simulator = env.simulator
+        super().__init__(env, game, settings, network, num_envs, **keywords)
 
     def _spaces(self) -> tuple[spaces.Space[Array], spaces.Space[Any]]:
         """Return the observation space and the action space of one environment."""
-        game = self.simulator.game
+        game, actions = self.simulator.game, spaces.Discrete(len(self.game_actions))
+        if self._gives_features:
+            return self._feature_space(), actions
         shape = (game.observation_size,)
-        observations = spaces.Box(0, 1, shape, np.float32) if game.rules == "thesis" else Bits(shape)
-        return observations, spaces.Discrete(len(game.actions))
+        return spaces.Box(0, 1, shape, np.float32) if game.rules == "thesis" else Bits(shape), actions
 
-    def render(self) -> None:
-        warnings.warn(NO_RENDERING, stacklevel=2)
+    def _time_step(self) -> TimeStep:
+        """Return the part of a time step that a view reads."""
+        evidence = self.simulator.evidence() if self._extractor.reads_evidence else None
+        return TimeStep.of(self.simulator.observe(), evidence=evidence)
 
-    def evidence(self, env_index: int = 0) -> dict[str, evidence.HostEvidence]:
+    def _start(self, seeds: Array, envs: NDArray[np.bool_]) -> Array:
+        """Start an episode in each marked environment, and return the observations of all."""
+        self.simulator.reset(seeds, envs)
+        if self._journal:
+            self._journal.start(seeds, np.flatnonzero(envs))
+        if not self._follows:
+            self._has_started = self._has_started | envs
+            return self.simulator.observe_floats()
+        time_step = self._time_step()
+        self._started(time_step, envs)
+        return self._features(time_step)
+
+    def _follow(self, actions: Array) -> Array:
+        """Follow a step, in which the kernel may have started some new episodes, and return the observations."""
+        time_step, restarted = self._time_step(), self.simulator.state.episodes["step"] == 0
+        self._stepped(actions, time_step)
+        if restarted.any():
+            self._started(time_step, restarted)
+        return self._features(time_step)
+
+    def evidence(self, env_index: int = 0) -> dict[str, HostEvidence]:
         """Return the raw evidence that the latest step left on each host."""
-        self._check_started(env_index)
-        return evidence.gather(self.simulator.game, self.simulator.state, env_index)
-
-    def costs(self, env_index: int = 0) -> dict[str, dict[str, float]]:
-        """Return the latest step's costs by host and cause. They are positive, and add up to minus the reward."""
-        self._check_started(env_index)
-        state = self.simulator.state.take(np.array([env_index]))
-        [costs] = self.simulator.itemise(state.episodes, state.hosts, state.sight)
-        return name_costs(self.simulator.game, costs)
-
-    def _check_started(self, env_index: int) -> None:
-        if not self._started[env_index]:
-            raise gymnasium.error.ResetNeeded("No episode has started. Call reset() first.")
+        self._require_started(env_index)
+        return gather(self.simulator.game, self.simulator.state, env_index)
 
 
 def _warn_of_unknown(options: dict[str, Any] | None, known: tuple[str, ...] = ()) -> None:
@@ -112,26 +123,42 @@ class CageEnv(_SimulatedEnvs, gymnasium.Env[Array, int]):
     def __init__(self, max_steps: int | None = None, **settings: Any) -> None:
         super().__init__(1, _episode_length(max_steps, None), **settings)
         self.observation_space, self.action_space = self._spaces()
+        self.metadata = dict(METADATA)
         self._ended = True
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
         _warn_of_unknown(options)
-        self.simulator.reset([self.np_random.integers(SEEDS)])
-        self._started = np.ones(1, np.bool_)
+        observations = self._start(self.np_random.integers(SEEDS, size=1), _THE_ONE)
         self._ended = False
-        return self.simulator.observe_floats()[0], {}
+        return observations[0], self._own_info()
 
     def step(self, action: int) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         if self._ended:
             raise gymnasium.error.ResetNeeded("No episode is under way. Call reset() first.")
-        rewards, ended = self.simulator.step((action,))
-        self._ended = ended.item()
-        return self.simulator.observe_floats()[0], rewards.item(), False, self._ended, {}
+        actions = self._to_game((action,)) if self._follows else (action,)
+        rewards, ended = self.simulator.step(actions)
+        reward, self._ended = rewards.item(), ended.item()
+        if self._journal:
+            self._journal.step(int(actions[0]), reward)
+        if self._follows:
+            return self._follow(np.asarray(actions))[0], reward, False, self._ended, self._own_info()
+        return self.simulator.observe_floats()[0], reward, False, self._ended, {}
+
+    def _own_info(self) -> dict[str, Array]:
+        return {name: values[0] for name, values in self._info().items()}
+
+    def action_masks(self) -> NDArray[np.bool_]:
+        """Return which actions are worth choosing at the next step. sb3-contrib's MaskablePPO calls this."""
+        return np.asarray(self._masks()[0])
+
+    def render(self) -> Any:
+        pictures = self._pictures()
+        return pictures[0] if pictures else None
 
     def evidence_counts(self) -> NDArray[np.uint8]:
         """Return the raw evidence of the latest step, as counts in `[hosts, evidence_fields]`."""
-        self._check_started(0)
+        self._require_started()
         return np.asarray(self.simulator.evidence()[0])
 
 
@@ -149,7 +176,7 @@ class CageVectorEnv(_SimulatedEnvs, VectorEnv[Array, Array, Array]):
     ) -> None:
         self.max_episode_steps = _episode_length(max_steps, max_episode_steps)
         super().__init__(num_envs, self.max_episode_steps, **settings)
-        self.metadata = {"render_modes": [], "autoreset_mode": AutoresetMode.NEXT_STEP}
+        self.metadata = METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.num_envs = num_envs
         self.single_observation_space, self.single_action_space = self._spaces()
         self.observation_space = batch_space(self.single_observation_space, num_envs)
@@ -172,10 +199,9 @@ class CageVectorEnv(_SimulatedEnvs, VectorEnv[Array, Array, Array]):
         else:
             super().reset(seed=seed)
             episode_seeds = self.np_random.integers(SEEDS, size=mask.sum())
-        self.simulator.reset(episode_seeds, mask)
-        self._started = self._started | mask
-        self._all_started = bool(self._started.all())
-        return self.simulator.observe_floats(), {}
+        observations = self._start(episode_seeds, mask)
+        self._all_started = bool(self._has_started.all())
+        return observations, self._batch_info()
 
     def _seed_each(self, seeds: list[int | None]) -> Array:
         """Return an episode seed for each environment.
@@ -195,8 +221,30 @@ class CageVectorEnv(_SimulatedEnvs, VectorEnv[Array, Array, Array]):
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         if not self._all_started:
             raise gymnasium.error.ResetNeeded("Call reset() on all the environments before step().")
+        if self._follows:
+            actions = self._to_game(actions)
         rewards, ended = self.simulator.step(actions)
-        return self.simulator.observe_floats(), rewards, np.zeros(self.num_envs, np.bool_), ended, {}
+        if self._journal:
+            self._journal.step(np.array(actions), rewards.copy())
+            episodes = self.simulator.state.episodes
+            if len(restarted := np.flatnonzero(episodes["step"] == 0)):
+                self._journal.start(episodes["seed"][restarted], restarted)
+        never = np.zeros(self.num_envs, np.bool_)
+        if self._follows:
+            return self._follow(actions), rewards, never, ended, self._batch_info()
+        return self.simulator.observe_floats(), rewards, never, ended, {}
+
+    def _batch_info(self) -> dict[str, Array]:
+        """Gymnasium has a mask beside each entry, which says in which environments it is present."""
+        info = self._info()
+        return info | {f"_{name}": np.ones(self.num_envs, np.bool_) for name in info}
+
+    def action_masks(self) -> NDArray[np.bool_]:
+        """Return which actions are worth choosing at the next step, as `[num_envs, actions]`."""
+        return self._masks()
+
+    def render(self) -> Any:
+        return self._pictures()
 
     def evidence_counts(self) -> NDArray[np.uint8]:
         """Return the raw evidence of the latest step, as counts in `[num_envs, hosts, evidence_fields]`."""

@@ -80,6 +80,7 @@ class Cage2(Game):
     cost_unit = COST_UNIT
     evidence_fields = EVIDENCE_FIELDS
     has_memory = True
+    feature_bounds = (-1.0, 1.0)
     evaluation_cells = tuple(product(("b_line", "meander", "sleep"), (30, 50, 100)))
 
     def __init__(self, scenario: Scenario, rules: str, block: bool = False, green: bool | None = None) -> None:

@@ -44,7 +44,7 @@ class BlueView(View):
         self.game.memory_kernel.remember(actions, view)
         return view
 
-    def only(self, rows: slice) -> Self:
+    def only(self, rows: slice | Array) -> Self:
         view = super().only(rows)
         view._memory = self.memory[rows]
         return view

@@ -1,0 +1,63 @@
+"""Notes the seeds and actions of a user's episodes, which is all that it takes to play them again."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..protocols import NOTHING, Array
+
+
+class Episode(NamedTuple):
+    """One episode as it was played. Playing it again must give the same `rewards`."""
+
+    seed: int
+    actions: Array  # the game's own, as `[steps, agents]`
+    rewards: Array  # the team's, for each step
+
+
+class Journal:
+    """Follows a batch of environments, whose episodes need not start together. A step costs two appends."""
+
+    def __init__(self, num_envs: int, agents: int, resets_at_once: bool) -> None:
+        """With `resets_at_once`, the next episode has begun by the time that anyone hears of the last one's end."""
+        self._shape, self._resets_at_once = (num_envs, agents), resets_at_once
+        self._actions: list[Any] = []
+        self._rewards: list[Any] = []
+        self._seeds = np.zeros(num_envs, np.int64)
+        self._first = np.full(num_envs, NOTHING)  # where in those lists each episode starts
+        self._previous: dict[int, Episode | None] = {}
+
+    def start(self, seeds: Any, env_indices: Array | None = None) -> None:
+        """Note that an episode has started from each seed, in every environment or in the given ones."""
+        chosen = np.arange(len(self._first)) if env_indices is None else env_indices
+        if self._resets_at_once:
+            self._previous.update(zip(chosen.tolist(), self._under_way(chosen.tolist()), strict=True))
+        self._seeds[chosen] = seeds
+        self._first[chosen] = len(self._actions)
+        begun = self._first != NOTHING
+        spent = int(self._first[begun].min(initial=len(self._actions)))
+        del self._actions[:spent], self._rewards[:spent]
+        self._first[begun] -= spent
+
+    def step(self, actions: Any, rewards: Any) -> None:
+        """Note each row's action and each environment's reward. Nobody may change these arrays afterwards."""
+        self._actions.append(actions)
+        self._rewards.append(rewards)
+
+    def ended(self, env_indices: Sequence[int]) -> list[Episode | None]:
+        """Return the episodes that have just ended, with None for one that began before this journal."""
+        if self._resets_at_once:
+            return [self._previous.get(index) for index in env_indices]
+        return self._under_way(env_indices)
+
+    def _under_way(self, env_indices: Sequence[int]) -> list[Episode | None]:
+        steps, (num_envs, agents) = len(self._actions), self._shape
+        actions = np.array(self._actions, np.int64).reshape(steps, num_envs, agents)
+        rewards = np.array(self._rewards, np.float64).reshape(steps, num_envs)
+        episodes: list[Episode | None] = []
+        for index in env_indices:
+            first = self._first[index]
+            episode = Episode(int(self._seeds[index]), actions[first:, index], rewards[first:, index])
+            episodes.append(None if first == NOTHING else episode)
+        return episodes
