@@ -69,9 +69,9 @@ class TimeStep(NamedTuple):
         never = np.zeros(len(observation), np.bool_)
         return cls(observation, np.zeros(len(observation)), never, never, ~never, action_mask, evidence)
 
-    def only(self, rows: slice | Array) -> Self:
+    def only(self, rows: slice | Array) -> "TimeStep":
         """Return the time step of some of the rows."""
-        return self._make(None if part is None else part[rows] for part in self)
+        return TimeStep._make(None if part is None else part[rows] for part in self)
 
 
 class Past(NamedTuple):

@@ -22,9 +22,7 @@ from .journal import Episode, Journal
 from .rendering import draw_step
 
 METADATA = {"render_modes": ["ansi"], "render_fps": 4}
-HOW_TO_RENDER = (
-    "Pass render_mode='ansi' for text, or watch a game in the console with `watchfloor play`."
-)
+HOW_TO_RENDER = "Pass render_mode='ansi' for text, or watch a game in the console with `watchfloor play`."
 
 
 class Played(NamedTuple):
