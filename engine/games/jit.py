@@ -25,7 +25,8 @@ def _cache_folder() -> str:
     Numba itself notices a change only in the file of an entry point, and not in the files of the rules that it calls.
     """
     games = Path(__file__).parent
-    patterns = ("jit.py", "sampling.py", "status.py", "*/kernel/*.py", "*/network.py", "*/state.py", "*/terms.py")
+    shared = ("jit.py", "rng.py", "sampling.py", "status.py")
+    patterns = (*shared, "*/kernel/*.py", "*/network.py", "*/state.py", "*/terms.py")
     sources = sorted(source for pattern in patterns for source in games.glob(pattern))
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
     return str(paths.cache() / "kernel" / digest.hexdigest()[:16])

@@ -4,11 +4,12 @@ import numpy as np
 
 from ....protocols import NOTHING
 from ...jit import rule
+from ...rng import random_below
 from ..network import Network
 from ..state import Play
 from ..terms import Attacker, Move, Trace
 from .red import has_access
-from .rng import pick_place, random_below
+from .targets import pick_place
 
 # The stops on a route.
 HOME_SUBNET, USER, ENTRY, ENTRY_SUBNET, PIVOT, SERVER = range(6)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ....protocols import NOTHING
 from ...jit import entry_point, macro, rule
+from ...rng import happens, random_below, random_bits
 from ..network import Network
 from ..state import Play, SimState, Table
 from ..terms import COST_UNIT, Attacker, Cause, Move, Trace, Verb
@@ -16,7 +17,6 @@ from .meander import meander_chooses, meander_learns
 from .monitor import forget_activity, green_acts, monitor
 from .opportunist import opportunist_chooses, opportunist_learns
 from .red import learn_address, learn_subnet, red_acts, take_root
-from .rng import happens, random_below, random_bits
 
 # The first and the last step at which `switch` may turn into B-line.
 EARLIEST_SWITCH, LATEST_SWITCH = 10, 50

@@ -6,6 +6,7 @@ An `rng` here is an array of one `EPISODE` record, of which only the random stre
 import numpy as np
 
 from ...jit import entry_point, rule
+from ...rng import happens, random_below, random_bits
 from ...status import Activity, Belief
 from ..network import Network
 from ..state import Play, SimState, Table
@@ -13,7 +14,6 @@ from ..terms import CMD_FILE, Attacker
 from .batch import play_at, play_step
 from .records import write_records
 from .red import take_root
-from .rng import happens, random_below, random_bits
 
 
 @rule

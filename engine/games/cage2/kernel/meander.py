@@ -5,7 +5,7 @@ from ...jit import rule
 from ..network import Network
 from ..state import Play, Record
 from ..terms import Move
-from .rng import pick_place
+from .targets import pick_place
 
 
 @rule

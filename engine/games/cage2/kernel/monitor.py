@@ -4,12 +4,12 @@ import numpy as np
 
 from ....protocols import NOTHING
 from ...jit import rule
+from ...rng import happens, random_below
 from ...status import Activity, Belief
 from ..network import Network
 from ..state import Play, Record
 from ..terms import LOGIN_ATTEMPTS, Trace
 from .red import PORT_COUNT
-from .rng import happens, random_below
 
 GREEN_SCAN_PROBABILITY = 0.5
 

@@ -6,10 +6,10 @@ shipped agent was trained against it.
 
 from ....protocols import NOTHING
 from ...jit import rule
+from ...rng import random_below
 from ..network import Network
 from ..state import Play
 from ..terms import Move
-from .rng import random_below
 
 # The stages of a raid.
 PICK, EXPLOIT, ESCALATE = range(3)

@@ -8,11 +8,11 @@ import numpy as np
 
 from ....protocols import NOTHING
 from ...jit import rule
+from ...rng import happens, random_below
 from ...status import PATCH_UNIT
 from ..network import HARDENED, NO_LISTENER, ROOT_LISTENER, Network
 from ..state import Play, Record
 from ..terms import CMD_FILE, ESCALATE_FILE, RANK_OF_PORT, Move, Trace
-from .rng import happens, random_below
 
 BEST_EXPLOIT_PROBABILITY = 0.75
 DETECTION_PROBABILITY = 0.95
