@@ -69,9 +69,13 @@ class TimeStep(NamedTuple):
         never = np.zeros(len(observation), np.bool_)
         return cls(observation, np.zeros(len(observation)), never, never, ~never, action_mask, evidence)
 
+    def mapped(self, change: Callable[[Array], Array]) -> "TimeStep":
+        """Return the time step with this change made to each of its arrays."""
+        return TimeStep._make(None if part is None else change(part) for part in self)
+
     def only(self, rows: slice | Array) -> "TimeStep":
         """Return the time step of some of the rows."""
-        return TimeStep._make(None if part is None else part[rows] for part in self)
+        return self.mapped(lambda part: part[rows])
 
 
 class Past(NamedTuple):
@@ -99,6 +103,9 @@ class View:
     its observations; a game whose defender remembers more extends it.
     """
 
+    # The episode's first time step, once it lies in a past that is kept.
+    start: TimeStep | None = None
+
     def __init__(self, game: "Game", time_step: TimeStep, step: int = 0, past: Past | None = None) -> None:
         """`step` counts the steps played. The `past` grows with each step if it is made of lists."""
         self.game, self.time_step, self.step, self.past = game, time_step, step, past or Past()
@@ -113,25 +120,31 @@ class View:
             if isinstance(kept, list) and latest is not None:
                 kept.append(latest.copy())
                 kept[-1].flags.writeable = False
-        return type(self)(self.game, time_step, self.step + 1, self.past)
+        view = type(self)(self.game, time_step, self.step + 1, self.past)
+        leaves_start = not self.step and isinstance(self.past.moves, list)
+        view.start = self.time_step.mapped(np.copy) if leaves_start else self.start
+        return view
+
+    def _mapped(self, change: Callable[[Array], Array], past: Past | None) -> Self:
+        view = type(self)(self.game, self.time_step.mapped(change), self.step, past)
+        view.start = self.start.mapped(change) if self.start and past else None
+        return view
 
     def only(self, rows: slice | Array) -> Self:
         """Return the view of some of the rows, which are given as a slice or as indices."""
         past = Past(*([step[rows] for step in steps] if steps != () else () for steps in self.past))
-        return type(self)(self.game, self.time_step.only(rows), self.step, past)
+        return self._mapped(lambda part: part[rows], past)
 
     def repeated(self, rows: int, keeps_past: bool = True) -> Self:
         """Return a view of so many copies of the first row, each of which can then go its own way."""
-        time_step = TimeStep._make(None if part is None else part[:1].repeat(rows, axis=0) for part in self.time_step)
         past = None
         if keeps_past:
             past = Past(*([np.broadcast_to(step[0], (rows, *step.shape[1:])) for step in steps] for steps in self.past))
-        return type(self)(self.game, time_step, self.step, past)
+        return self._mapped(lambda part: part[:1].repeat(rows, axis=0), past)
 
     def copy(self) -> Self:
         """Return a view that may be changed. The past is shared, and is read-only."""
-        time_step = TimeStep._make(None if part is None else part.copy() for part in self.time_step)
-        return type(self)(self.game, time_step, self.step, self.past)
+        return self._mapped(np.copy, self.past)
 
     def transplanted(self, rows: Array, donors: Array) -> Self:
         """Return an imagined view of these rows, with no past, in which some hosts have another's records and memory.

@@ -37,14 +37,17 @@ class ActionSpace:
 
     def features(self, inputs: Tensor) -> Tensor:
         """Return what the network is shown, which is the inputs without the mask."""
-        return inputs[:, self.mask_size :] if self.mask_size else inputs
+        return inputs[..., self.mask_size :] if self.mask_size else inputs
 
     def mask(self, outputs: Tensor, inputs: Tensor) -> Tensor:
         """Return the logits or action values, with those of masked actions too low ever to be chosen."""
-        return outputs.add(inputs[:, : self.mask_size], alpha=-MASK_PENALTY) if self.mask_size else outputs
+        if not self.mask_size:
+            return outputs
+        return outputs.add(inputs[..., : self.mask_size].flatten(0, -2), alpha=-MASK_PENALTY)
 
     def uniform(self, inputs: Tensor) -> Tensor:
         """Return, for each input, the uniform distribution over the actions that are not masked."""
+        inputs = inputs.flatten(0, -2)
         unmasked = 1 - inputs[:, : self.mask_size] if self.mask_size else inputs.new_ones(len(inputs), self.size)
         return unmasked.div_(unmasked.sum(dim=1, keepdim=True))
 

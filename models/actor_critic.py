@@ -1,6 +1,5 @@
 """The model that PPO trains."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,7 +8,7 @@ from torch import Tensor
 
 from .action_space import ActionSpace
 from .learning import Floats
-from .networks import MLP, ModuleNetwork, Network
+from .networks import MLP, MakeNetwork, Network
 from .settings import PPOSettings
 
 # A shared MLP starts with a nearly uniform policy, so that the critic's first errors do not skew it.
@@ -30,23 +29,21 @@ class ActorCritic:
         settings: PPOSettings,
         seed: int = 0,
         device: str = "cpu",
-        make_module: Callable[[int, int], torch.nn.Module] | None = None,
+        make_network: MakeNetwork | None = None,
     ) -> None:
-        """The networks are MLPs, unless `make_module` is given to build each from its numbers of inputs and outputs."""
+        """The networks are MLPs, unless `make_network` is given."""
         self.action_space = action_space
         features = inputs - action_space.mask_size
         generator = torch.Generator().manual_seed(seed)
 
         def network(outputs: int) -> Network:
-            if make_module is None:
-                return MLP((features, *settings.hidden, outputs), generator, device)
-            # Modules draw their first weights from torch's global generator.
-            with torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(int(torch.randint(1 << 62, (), generator=generator)))
-                return ModuleNetwork(make_module(features, outputs), features, outputs, device)
+            if make_network:
+                return make_network(features, outputs, generator)
+            return MLP((features, *settings.hidden, outputs), generator, device)
 
         self.actor = network(action_space.size + 1 if settings.shared else action_space.size)
         self.critic = None if settings.shared else network(1)
+        self.recurrent = self.actor.recurrent
         self.networks = {"actor": self.actor}
         if self.critic:
             self.networks["critic"] = self.critic
@@ -68,7 +65,11 @@ class ActorCritic:
     def assess(self, inputs: NDArray[Any]) -> tuple[Floats, Floats | None]:
         """Return the probabilities of the game's actions. A shared network gives the values too."""
         batch = self.actor.tensor(inputs)
-        logits, values = self.heads(self.actor(self.action_space.features(batch)), batch)
+        return self.interpret(self.actor(self.action_space.features(batch)), batch)
+
+    def interpret(self, outputs: Tensor, inputs: Tensor) -> tuple[Floats, Floats | None]:
+        """Return what `assess` does, given the actor's outputs."""
+        logits, values = self.heads(outputs, inputs)
         probabilities = self.action_space.widen(logits.softmax(dim=1).numpy(force=True))
         return probabilities, None if values is None else values.numpy(force=True)[:, 0]
 

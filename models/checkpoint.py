@@ -34,6 +34,6 @@ def load(networks: dict[str, Network], weights: bytes, sha256: str) -> None:
     for name, tensor in _tensors(networks).items():
         if name not in stored or stored[name].shape != tensor.shape:
             raise ValueError(f"{name} does not have the shape {tuple(tensor.shape)}")
-        if not stored[name].isfinite().all():
+        if not stored[name].isfinite().all() and tensor.isfinite().all():  # an attention mask may hold infinities
             raise ValueError(f"{name} holds values that are not finite")
         tensor.copy_(stored[name])

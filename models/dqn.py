@@ -1,7 +1,8 @@
 """Deep Q-learning (Mnih et al., 2015), with Double DQN's target and a dueling head as options."""
 
 import math
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from .action_space import ActionSpace
 from .guidance import Guidance
 from .learning import Experience, Floats, UpdateReport, prefixed
 from .losses import gradient_of
-from .networks import MLP, Network
+from .networks import MLP, MakeNetwork, Network
 from .optimisers import OPTIMISERS
 from .random_state import generator_state, set_generator_state
 from .settings import DQNSettings
@@ -26,11 +27,24 @@ class QNetwork:
     """Estimates the value of each action, and plays epsilon-greedily on those estimates."""
 
     def __init__(
-        self, inputs: int, action_space: ActionSpace, settings: DQNSettings, seed: int = 0, device: str = "cpu"
+        self,
+        inputs: int,
+        action_space: ActionSpace,
+        settings: DQNSettings,
+        seed: int = 0,
+        device: str = "cpu",
+        make_network: MakeNetwork | None = None,
     ) -> None:
+        """The network is an MLP, unless `make_network` is given."""
         outputs = 1 + action_space.size if settings.dueling else action_space.size
-        sizes = inputs - action_space.mask_size, *settings.hidden, outputs
-        self.q = MLP(sizes, torch.Generator().manual_seed(seed), device)
+        features = inputs - action_space.mask_size
+        generator = torch.Generator().manual_seed(seed)
+        self.q: Network
+        if make_network:
+            self.q = make_network(features, outputs, generator)
+        else:
+            self.q = MLP((features, *settings.hidden, outputs), generator, device)
+        self.recurrent = self.q.recurrent
         self.networks: dict[str, Network] = {"q": self.q}
         self.action_space = action_space
         self.epsilon = 0.0
@@ -52,8 +66,13 @@ class QNetwork:
 
     def assess(self, inputs: NDArray[Any]) -> tuple[Floats, Floats]:
         """Return the epsilon-greedy probabilities of the game's actions, and the value of the best action."""
-        values = self.action_values(self.q.tensor(inputs)).numpy(force=True)
-        if (allowed := self.action_space.allowed(inputs)) is None:
+        batch = self.q.tensor(inputs)
+        return self.interpret(self.q(self.action_space.features(batch)), batch)
+
+    def interpret(self, outputs: Tensor, inputs: Tensor) -> tuple[Floats, Floats]:
+        """Return what `assess` does, given the network's outputs."""
+        values = self.head(outputs, inputs).numpy(force=True)
+        if (allowed := self.action_space.allowed(inputs.numpy(force=True))) is None:
             probabilities = np.full_like(values, self.epsilon / values.shape[1])
         else:
             probabilities = (allowed * self.epsilon / allowed.sum(axis=1, keepdims=True)).astype(np.float32)
@@ -76,8 +95,8 @@ class Transitions(NamedTuple):
     discounts: NDArray[Any]
 
 
-def transitions(experience: Experience, gamma: float) -> Transitions:
-    """Return a transition for each of the agent's decisions.
+def outcomes(experience: Experience, gamma: float) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    """Return the reward, the discount and the last step of the transition that starts at each step of each row.
 
     A transition lasts until the row's next turn, or until its episode ends. Its reward is the discounted sum over those
     steps. Its discount is `gamma` to the power of their number, or zero if the episode terminated.
@@ -93,6 +112,12 @@ def transitions(experience: Experience, gamma: float) -> Transitions:
         rewards[step, rows] += gamma * rewards[step + 1, rows]
         discounts[step, rows] = gamma * discounts[step + 1, rows]
         last_steps[step, rows] = last_steps[step + 1, rows]
+    return rewards, discounts, last_steps
+
+
+def transitions(experience: Experience, gamma: float) -> Transitions:
+    """Return a transition for each of the agent's decisions."""
+    rewards, discounts, last_steps = outcomes(experience, gamma)
     decisions = experience.decisions
     return Transitions(
         states=experience.of_samples(experience.observations),
@@ -101,6 +126,18 @@ def transitions(experience: Experience, gamma: float) -> Transitions:
         rewards=rewards[decisions],
         discounts=discounts[decisions],
     )
+
+
+class Buffer(Protocol):
+    """What DQN itself asks of a replay buffer."""
+
+    added: int  # how many transitions it has been given, counting those that have been replaced
+
+    def state(self) -> dict[str, Tensor]:
+        """Return what a resumed run needs, under names that start with `buffer.`."""
+
+    def restore(self, state: dict[str, Tensor], added: int) -> None:
+        """Go back to a saved state."""
 
 
 class ReplayBuffer:
@@ -145,23 +182,20 @@ class ReplayBuffer:
                 array[: len(state[name])] = state[name].numpy()
 
 
-class DQN:
+class BaseDQN(ABC):
     """Trains a `QNetwork` on batches from a replay buffer, against a target network that follows it with a lag."""
 
-    def __init__(
-        self, model: QNetwork, settings: DQNSettings, seed: int, input_type: type[np.generic] = np.float32
-    ) -> None:
-        """The replay buffer stores inputs as `input_type`."""
+    _buffer: Buffer
+
+    def __init__(self, model: QNetwork, settings: DQNSettings, seed: int) -> None:
         self.model = model
         self._settings = settings
         model.epsilon = settings.epsilon
-        self.target = MLP(model.q.sizes, torch.Generator(), model.q.device)
-        self.target.weights.copy_(model.q.weights)
+        self.target = model.q.copy()
         self._average = model.q.weights.clone()
         self._optimiser = OPTIMISERS[settings.optimiser](model.q, settings.max_norm or math.inf)
         self._rng = np.random.default_rng(seed)
-        inputs = model.q.sizes[0] + model.action_space.mask_size
-        self._buffer = ReplayBuffer(settings.buffer, inputs, input_type, settings.gamma)
+        self._input_size = model.q.sizes[0] + model.action_space.mask_size
         self._batches = 0
 
     def num_envs(self, guidance: Guidance) -> int:
@@ -170,8 +204,7 @@ class DQN:
     def update(self, experience: Experience, guidance: Guidance) -> UpdateReport | None:
         """Store the new transitions, and train on one batch for every `steps_per_batch` of them."""
         model, settings = self.model, self._settings
-        new = transitions(experience, settings.gamma)
-        self._buffer.add(new._replace(actions=model.action_space.columns(new.actions, new.states)))
+        self._store(experience)
         mean_squares = self._replay(self._buffer.added // settings.steps_per_batch - self._batches)
 
         # The first updates count equally, so that the untrained weights have no part in the average.
@@ -185,48 +218,39 @@ class DQN:
         self._lower_epsilon(model.epsilon - settings.epsilon_step * episodes)
         if not mean_squares:
             return None
-        return UpdateReport(len(new.actions), critic_loss=float(np.mean(mean_squares)), epsilon=model.epsilon)
+        samples = int(experience.decisions.sum())
+        return UpdateReport(samples, critic_loss=float(np.mean(mean_squares)), epsilon=model.epsilon)
 
+    @abstractmethod
+    def _store(self, experience: Experience) -> None:
+        """Add a batch of episodes to the buffer."""
+
+    @abstractmethod
     def _replay(self, batches: int) -> list[float]:
         """Train on so many batches from the buffer, and return the mean squared error of each."""
-        settings, tensor = self._settings, self.model.q.tensor
-        at_once = max(1, DRAWN_AT_ONCE // settings.batch)
-        mean_squares = []
-        for done in range(0, batches, at_once):
-            drawn = self._buffer.sample((min(at_once, batches - done), settings.batch), self._rng)
-            tensors = (
-                tensor(drawn.states),
-                tensor(drawn.next_states),
-                tensor(drawn.actions[..., None], np.int64),
-                tensor(drawn.rewards[..., None]),
-                tensor(drawn.discounts[..., None]),
-            )
-            errors = []
-            for batch in zip(*tensors, strict=True):
-                errors.append(self._train(*batch))
-                self._batches += 1
-                if self._batches % settings.target_every == 0:
-                    self.target.weights.lerp_(self.model.q.weights, settings.tau)
-                self._lower_epsilon(self.model.epsilon * settings.epsilon_decay)
-            mean_squares += torch.stack(errors).square().mean(dim=(1, 2)).tolist()
-        return mean_squares
 
-    def _train(
-        self, states: Tensor, next_states: Tensor, actions: Tensor, rewards: Tensor, discounts: Tensor
-    ) -> Tensor:
-        """Take one step down the temporal-difference loss, and return the errors."""
-        model, settings = self.model, self._settings
-        # Double DQN picks the next action with the trained network (van Hasselt et al., arXiv 1509.06461).
-        next_values = model.action_values(next_states, self.target)
-        picking_values = model.action_values(next_states) if settings.double else next_values
-        targets = rewards + discounts * next_values.gather(1, picking_values.argmax(dim=1, keepdim=True))
+    def _best_values(self, states: Tensor) -> Tensor:
+        """Return the target network's value of the best action in each state.
 
-        outputs = model.q.forward(model.action_space.features(states))
-        values = model.head(outputs, states).gather(1, actions)
-        criterion = huber_loss if settings.huber else mse_loss
+        Double DQN picks that action with the trained network (van Hasselt et al., arXiv 1509.06461).
+        """
+        values = self.model.action_values(states, self.target)
+        picking_values = self.model.action_values(states) if self._settings.double else values
+        return values.gather(1, picking_values.argmax(dim=1, keepdim=True))
+
+    def _descend(self, outputs: Tensor, values: Tensor, targets: Tensor) -> Tensor:
+        """Move the values, which come from these outputs, towards their targets. Return the errors."""
+        criterion = huber_loss if self._settings.huber else mse_loss
         loss = criterion(values, targets, reduction="sum")
-        self._optimiser.step(gradient_of(loss, outputs) / settings.batch, settings.learning_rate)
+        self._optimiser.step(gradient_of(loss, outputs) / len(values), self._settings.learning_rate)
         return values.detach() - targets
+
+    def _count_batch(self) -> None:
+        """Follow a batch of training with the target network, and with epsilon."""
+        self._batches += 1
+        if self._batches % self._settings.target_every == 0:
+            self.target.weights.lerp_(self.model.q.weights, self._settings.tau)
+        self._lower_epsilon(self.model.epsilon * self._settings.epsilon_decay)
 
     def _lower_epsilon(self, epsilon: float) -> None:
         """Set epsilon, but not below its floor. A run that starts below the floor stays where it started."""
@@ -247,3 +271,49 @@ class DQN:
         self._batches = int(batches)
         self._buffer.restore(state, int(added))
         set_generator_state(self._rng, state["rng"].numpy())
+
+
+class DQN(BaseDQN):
+    """Replays single transitions."""
+
+    _buffer: ReplayBuffer
+
+    def __init__(
+        self, model: QNetwork, settings: DQNSettings, seed: int, input_type: type[np.generic] = np.float32
+    ) -> None:
+        """The replay buffer stores inputs as `input_type`."""
+        super().__init__(model, settings, seed)
+        self._buffer = ReplayBuffer(settings.buffer, self._input_size, input_type, settings.gamma)
+
+    def _store(self, experience: Experience) -> None:
+        new = transitions(experience, self._settings.gamma)
+        self._buffer.add(new._replace(actions=self.model.action_space.columns(new.actions, new.states)))
+
+    def _replay(self, batches: int) -> list[float]:
+        settings, tensor = self._settings, self.model.q.tensor
+        at_once = max(1, DRAWN_AT_ONCE // settings.batch)
+        mean_squares = []
+        for done in range(0, batches, at_once):
+            drawn = self._buffer.sample((min(at_once, batches - done), settings.batch), self._rng)
+            tensors = (
+                tensor(drawn.states),
+                tensor(drawn.next_states),
+                tensor(drawn.actions[..., None], np.int64),
+                tensor(drawn.rewards[..., None]),
+                tensor(drawn.discounts[..., None]),
+            )
+            errors = []
+            for batch in zip(*tensors, strict=True):
+                errors.append(self._train(*batch))
+                self._count_batch()
+            mean_squares += torch.stack(errors).square().mean(dim=(1, 2)).tolist()
+        return mean_squares
+
+    def _train(
+        self, states: Tensor, next_states: Tensor, actions: Tensor, rewards: Tensor, discounts: Tensor
+    ) -> Tensor:
+        """Take one step down the temporal-difference loss, and return the errors."""
+        model = self.model
+        targets = rewards + discounts * self._best_values(next_states)
+        outputs = model.q.forward(model.action_space.features(states))
+        return self._descend(outputs, model.head(outputs, states).gather(1, actions), targets)

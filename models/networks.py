@@ -1,10 +1,10 @@
-"""The networks that learners train: a fast multilayer perceptron, and an adapter for any `torch.nn.Module`.
+"""The networks that learners train, and the fast multilayer perceptron. `modules` adapts any `torch.nn.Module`.
 
-A training step is the same for both. `forward` gives the outputs, autograd gives the loss's gradient at those outputs,
+A training step is the same for all. `forward` gives the outputs, autograd gives the loss's gradient at those outputs,
 and an optimiser hands that gradient to `backward`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, Protocol
 
@@ -34,6 +34,8 @@ class Network(Protocol):
     device: str
     weights: Tensor
     gradient: Tensor
+    # A recurrent network takes whole episodes, as `[steps, rows, inputs]`, and returns `[steps * rows, outputs]`.
+    recurrent: bool = False
 
     def __call__(self, inputs: Tensor) -> Tensor:
         """Return the outputs, for play or as a target. Nothing can be learned from them."""
@@ -50,9 +52,20 @@ class Network(Protocol):
     def named_tensors(self) -> dict[str, Tensor]:
         """Return live views of all that a checkpoint holds, by name."""
 
+    def fixed_tensors(self) -> dict[str, Tensor]:
+        """Return those of the named tensors that are not among the `weights`, and so are never trained."""
+        return {}
+
+    def copy(self) -> "Network":
+        """Return a network like this one, with weights of its own that start as these."""
+
     def tensor(self, array: NDArray[Any], dtype: type[np.generic] = np.float32) -> Tensor:
         """Return the array as a tensor on this network's device."""
         return torch.from_numpy(np.ascontiguousarray(array, dtype)).to(self.device)
+
+
+# Makes a network from its numbers of inputs and outputs. The generator gives its first weights.
+MakeNetwork = Callable[[int, int, torch.Generator], Network]
 
 
 class MLP(Network):
@@ -94,6 +107,11 @@ class MLP(Network):
             tensors[f"{layer}.bias"] = bias
         return tensors
 
+    def copy(self) -> "MLP":
+        twin = MLP(self.sizes, torch.Generator(), self.device)
+        twin.weights.copy_(self.weights)
+        return twin
+
     def _activations(self, inputs: Tensor) -> list[Tensor]:
         """Return the input of each layer, followed by the network's outputs."""
         activations = [inputs]
@@ -119,51 +137,3 @@ class MLP(Network):
             if layer:
                 # ReLU passes the gradient on only where its output was positive.
                 gradient = torch.ops.aten.threshold_backward.default(gradient.mm(self._transposed[layer]), inputs, 0)
-
-
-class ModuleNetwork(Network):
-    """Lets a learner train any `torch.nn.Module`, whose trainable parameters become views of one flat tensor.
-
-    The module stays in evaluation mode. PPO's ratio assumes that the same weights give the same policy, which dropout
-    and batch statistics would break.
-    """
-
-    def __init__(self, module: torch.nn.Module, inputs: int, outputs: int, device: str = "cpu") -> None:
-        """Raise a `ValueError` if the module has nothing to train, or does not give so many outputs."""
-        self.sizes = inputs, outputs
-        self.device = device
-        self.module = module.to(device, torch.float32).eval()
-        self._parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
-        if not self._parameters:
-            raise ValueError("the network has no parameters to train")
-        shape = list(self(torch.zeros(2, inputs, device=device)).shape)
-        if shape != [2, outputs]:
-            raise ValueError(f"the network must turn the shape [2, {inputs}] into [2, {outputs}], but it gave {shape}")
-        self.weights = torch.cat([parameter.detach().flatten() for parameter in self._parameters])
-        self.gradient = torch.zeros_like(self.weights)
-        for parameter, block in zip(self._parameters, self.blocks(self.weights), strict=True):
-            parameter.data = block.view_as(parameter)
-        self._outputs = torch.empty(0)
-
-    def blocks(self, flat: Tensor) -> list[Tensor]:
-        """Return a view for each parameter, with all its axes after the first joined into one."""
-        parts = torch.split(flat, [parameter.numel() for parameter in self._parameters])
-        heights = [len(parameter) if parameter.dim() else 1 for parameter in self._parameters]
-        return [part.view(height, -1) for part, height in zip(parts, heights, strict=True)]
-
-    def named_tensors(self) -> dict[str, Tensor]:
-        return dict(self.module.state_dict())
-
-    def __call__(self, inputs: Tensor) -> Tensor:
-        with torch.no_grad():
-            outputs: Tensor = self.module(inputs)
-        return outputs
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        outputs: Tensor = self.module(inputs)
-        self._outputs = outputs
-        return outputs.detach().requires_grad_()
-
-    def backward(self, gradient: Tensor) -> None:
-        parts = torch.autograd.grad(self._outputs, self._parameters, gradient, materialize_grads=True)
-        torch.cat([part.flatten() for part in parts], out=self.gradient)

@@ -26,7 +26,8 @@ class _Batch(NamedTuple):
     """The steps that PPO trains on. Each field after `rows` has one entry for each step.
 
     Bare observations repeat often, so the networks may be given each distinct input only once. `rows` then holds each
-    step's row in `inputs`.
+    step's row in `inputs`. A recurrent network is given whole episodes, as `[steps, episodes, size]`, and `rows` counts
+    along the first two axes.
     """
 
     inputs: Tensor
@@ -45,8 +46,17 @@ class _Batch(NamedTuple):
         """Return these steps, with only the inputs that they use."""
         if self.rows is None:
             return self._select(steps, self.inputs.index_select(0, steps), None)
+        if self.inputs.dim() == 3:
+            used, places = torch.unique(self.episodes()[steps], return_inverse=True)
+            rows = self.rows[steps] // self.inputs.shape[1] * len(used) + places
+            return self._select(steps, self.inputs.index_select(1, used), rows)
         used, rows = torch.unique(self.rows[steps], return_inverse=True)
         return self._select(steps, self.inputs.index_select(0, used), rows)
+
+    def episodes(self) -> Tensor:
+        """Return the episode that each step belongs to, in a batch for a recurrent network."""
+        assert self.rows is not None
+        return self.rows % self.inputs.shape[1]
 
     def decisions(self) -> "_Batch":
         """Return the steps at which the agent chose an action. They keep all of this batch's inputs."""
@@ -68,7 +78,7 @@ class _Batch(NamedTuple):
         """Given the gradient of each step's own loss, return that of the mean loss, with a row for each input."""
         if self.rows is None:
             return gradients / len(gradients)
-        total = gradients.new_zeros(len(self.inputs), gradients.shape[1])
+        total = gradients.new_zeros(self.inputs.shape[:-1].numel(), gradients.shape[1])
         return total.index_add_(0, self.rows, gradients, alpha=1 / len(gradients))
 
 
@@ -206,7 +216,11 @@ class PPO:
         counted = experience.decisions | experience.busy
         acting = experience.decisions[counted]
         step_inputs = at_steps(experience.observations, counted)
-        if experience.values is None:
+        if model.recurrent:
+            values = model.values(experience.observations).reshape(experience.observations.shape[:2])
+            inputs = tensor(experience.observations[:-1])
+            rows = tensor(np.flatnonzero(counted), np.int64)
+        elif experience.values is None:
             observations, places = distinct(experience.observations)
             values = model.values(observations)[places]
             used, places = np.unique(places[:-1][counted], return_inverse=True)
@@ -276,6 +290,9 @@ class PPO:
             if parts == 1:
                 yield batch
                 continue
+            if self.model.recurrent:
+                yield from self._whole_episodes(batch, parts)
+                continue
             order = torch.randperm(steps, generator=self._shuffle).to(batch.actions.device)
             if batch.acting is None:
                 yield from map(batch.take, order.tensor_split(parts))
@@ -283,6 +300,13 @@ class PPO:
                 # The decisions are dealt out first, so that every minibatch has some.
                 order = order[batch.acting[order].argsort(descending=True, stable=True)]
                 yield from (batch.take(order[part::parts]) for part in range(parts))
+
+    def _whole_episodes(self, batch: _Batch, parts: int) -> Iterator[_Batch]:
+        """Deal out the episodes in which the agent decided anything, into so many minibatches at most."""
+        episodes = torch.unique(batch.decisions().episodes())
+        order = torch.randperm(len(episodes), generator=self._shuffle).to(episodes.device)
+        for chosen in episodes[order].tensor_split(min(parts, len(episodes))):
+            yield batch.take(torch.isin(batch.episodes(), chosen).nonzero()[:, 0])
 
     def state(self) -> dict[str, Tensor]:
         state = prefixed("actor", self._actor_optimiser.state())

@@ -18,6 +18,10 @@ Hidden = Annotated[tuple[Annotated[int, Meta(ge=1, le=8192)], ...], Meta(max_len
 # A server's address has no place for a user name, a password or a query, where a key could hide.
 SERVER_URL = re.compile(r"https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?(/[^?#\s]*)?(#.*)?")
 
+# The networks that `policy.network` takes by name. Each but the MLP stands for the `module:attribute` that makes it,
+# which is called just as a user's would be.
+NETWORKS: dict[str, str | None] = {"mlp": None}
+
 
 class PPOSettings(Struct, frozen=True):
     """The `[ppo]` table of a spec. The defaults are the thesis's (Table 4.2)."""

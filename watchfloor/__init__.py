@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 from .registration import register
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from .engine.agents.agent import Agent
 
 __all__ = ["load_agent"]
@@ -14,13 +16,15 @@ __all__ = ["load_agent"]
 register()
 
 
-def load_agent(agent: str, *, rules: str | None = None, scenario: str | None = None, trust: str | None = None) -> Agent:
+def load_agent(
+    agent: str, *, rules: str | None = None, scenario: str | None = None, trust: str | Iterable[str] = ()
+) -> Agent:
     """Load a built-in agent such as `champion`, a run, an agent's or a tree's file, or `module:attribute`.
 
     A trained agent plays the game it was trained on; the others play the official game unless told otherwise.
-    If an agent was trained to see the advice of your own code or of a server, it needs that teacher to play. Name the
-    teacher as `trust` to allow it.
+    An agent's file never runs code or calls a server by itself. If the agent has your own network, or was trained to
+    see the advice of your code or of a server, name each of those in `trust`.
     """
     from .engine.agents.loading import load_agent
 
-    return load_agent(agent, rules, scenario, [trust] if trust else [])
+    return load_agent(agent, rules, scenario, [trust] if isinstance(trust, str) else list(trust or ()))

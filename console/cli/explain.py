@@ -3,7 +3,7 @@
 import click
 
 from ...engine.errors import InputError
-from .options import for_option, json_option, parse_step, print_json
+from .options import for_option, json_option, parse_step, print_json, trust_option
 
 
 @click.command()
@@ -12,6 +12,7 @@ from .options import for_option, json_option, parse_step, print_json
 @click.option("--action", metavar="NAME", help="Explain this action instead of the agent's own.")
 @click.option("--teacher", metavar="NAME", help="The teacher to ask; by default the run's, unless that is code.")
 @click.option("--top", type=click.IntRange(1), help="How many features to list; by default 10, or all as JSON.")
+@trust_option
 @for_option
 @json_option
 def explain(
@@ -20,6 +21,7 @@ def explain(
     action: str | None,
     teacher: str | None,
     top: int | None,
+    trusted: tuple[str, ...],
     for_agent: str | None,
     as_json: bool,
 ) -> None:
@@ -35,7 +37,7 @@ def explain(
     from ..reports.explanation import print_checkpoints, print_features
     from ..text import player_name
 
-    explainer = Explainer(run, teacher, action, for_agent)
+    explainer = Explainer(run, teacher, action, for_agent, trusted)
     try:
         explanations = [explainer.step(place)] if place else explainer.checkpoints()
     except ModelError as error:

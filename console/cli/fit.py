@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ...engine.errors import InputError
-from .options import game_option, gather_changes, set_option, with_options
+from .options import game_option, gather_changes, set_option, trust_option, with_options
 
 if TYPE_CHECKING:
     from ...engine.agents.agent import Agent
@@ -19,7 +19,18 @@ if TYPE_CHECKING:
     from .progress import Bar
 
 # The settings that have an effect on fitting.
-USABLE = ("seed", "device", "game.name", "game.rules", "game.scenario", "game.steps", "game.green", "game.block", "llm")
+USABLE = (
+    "seed",
+    "device",
+    "trust",
+    "game.name",
+    "game.rules",
+    "game.scenario",
+    "game.steps",
+    "game.green",
+    "game.block",
+    "llm",
+)
 _options = with_options(
     click.option("--out", type=Path, required=True, metavar="FILE.safetensors", help="It is never overwritten."),
     click.option(
@@ -32,6 +43,7 @@ _options = with_options(
     click.option("--scenario", metavar="NAME|FILE.yaml", help="The network."),
     click.option("--seed", type=click.IntRange(0, 2**60), metavar="N"),
     set_option,
+    trust_option,
 )
 
 
@@ -69,7 +81,9 @@ def _fitting(
     require_used_by_llm([plan.spec for plan in plans], plans[0].game, given)
     with new_file(out) as draft, Bar() as bar, ExitStack() as stack:
         agents = [
-            stack.enter_context(make_agent(spec.agent, game, spec.llm, bar.waiting, attachments, device=spec.device))
+            stack.enter_context(
+                make_agent(spec.agent, game, spec.llm, bar.waiting, attachments, spec.trust, spec.device)
+            )
             for spec, game, attachments, _ in plans[: len(names)]
         ]
         yield agents, plans[0].spec, draft, bar

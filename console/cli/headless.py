@@ -57,7 +57,7 @@ def _ways_on(reader: RunReader, name: str, failed: bool) -> list[str]:
     """Return the lines that tell the user how to go on with a run that did not finish."""
     spec = reader.header.spec
     arguments = [name]
-    for needed in dict.fromkeys(named_in(spec)):
+    for needed in named_in(spec):
         arguments += ["--trust", needed]
     ways = [f"To go on: watchfloor resume {shlex.join(arguments)}"]
     if failed and kind_of(base_of(spec.teacher)) == "code" and reader.checkpoints():

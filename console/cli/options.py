@@ -57,7 +57,7 @@ label_options = with_options(
     click.option("--note", metavar="TEXT", help="A line on what it is for."),
 )
 trust_option = click.option(
-    "--trust", "trusted", multiple=True, metavar="NAME", help="Let the run use this module:attribute or server again."
+    "--trust", "trusted", multiple=True, metavar="NAME", help="Let a run or an agent use this code or server again."
 )
 
 
@@ -70,7 +70,13 @@ def _complete_runs(_context: click.Context, _parameter: click.Parameter, typed: 
 
 run_argument = click.argument("run", shell_complete=_complete_runs)
 # The dotted key of the setting that each of these options stands for.
-KEYS = {"scenario": "game.scenario", "model": "llm.model", "prompt": "llm.prompt", "reader": "llm.reader"}
+KEYS = {
+    "trusted": "trust",
+    "scenario": "game.scenario",
+    "model": "llm.model",
+    "prompt": "llm.prompt",
+    "reader": "llm.reader",
+}
 
 
 def parse_step(text: str) -> Position:
@@ -102,7 +108,7 @@ def gather_changes(changes: Iterable[str], options: Mapping[str, Any]) -> dict[s
     """
     from ...engine.config.loading import dotted, parse_change
 
-    given = {KEYS.get(key, key): value for key, value in options.items() if value is not None}
+    given = {KEYS.get(key, key): value for key, value in options.items() if value not in (None, ())}
     changed = dict(dotted(dict(map(parse_change, changes))))
     of_game = dict(dotted({"game": given.pop("game")})) if "game" in given else {}
     # The game's attacker and length are only defaults, but its name and rules are what the option says.

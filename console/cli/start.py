@@ -52,6 +52,7 @@ _run_options = with_options(
     llm_options,
     device_option,
     set_option,
+    trust_option,
     _speed_option,
     headless_option,
     json_option,

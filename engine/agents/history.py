@@ -1,6 +1,6 @@
 """Rebuilds what blue knew at a step, from the moves, observations and evidence before it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import repeat
 
@@ -26,16 +26,13 @@ def batch_views(
 
 
 def views_before(view: View) -> Iterator[View]:
-    """Yield the views that came before this one, in a game whose episodes start with nothing to see."""
+    """Yield the views that came before this one, if it has kept its past. Each is good until the next is made."""
     moves, observations, evidence = view.past
-    if moves:
-        records = _from_the_start(evidence) if len(evidence) == len(moves) else None
-        yield from batch_views(view.game, moves[:-1], _from_the_start(observations), records)
-
-
-def _from_the_start(seen: Sequence[Array]) -> Iterator[Array]:
-    yield np.zeros(seen[0].shape, seen[0].dtype)
-    yield from (step.copy() for step in seen)
+    if moves and view.start:
+        first = view.start
+        has_evidence = first.evidence is not None and len(evidence) == len(moves)
+        records = map(np.array, [first.evidence, *evidence]) if has_evidence else None
+        yield from batch_views(view.game, moves[:-1], map(np.array, [first.observation, *observations]), records)
 
 
 def views_along(game: Game, history: History, agent: int = 0) -> Iterator[View]:

@@ -15,7 +15,7 @@ from ...models.settings import LLMSettings
 from ..config.loading import change_spec
 from ..config.players import base_of, kind_of
 from ..config.spec import RunSpec
-from ..config.trust import unnamed
+from ..config.trust import require_among_named, unnamed
 from ..errors import InputError
 from ..games import GameSettings
 from ..games.cage2 import as_cage2
@@ -74,7 +74,7 @@ def make_agent(
         case "tree":
             from .trees.agent import load_tree
 
-            agent = load_tree(name, game, attachments, load_trained)
+            agent = load_tree(name, game, attachments, partial(load_trained, trusted=trusted))
         case "operator":
             overrides = read_overrides(name, game, attachments)
             otherwise = make_agent(overrides.otherwise, game, llm, progress, overrides.attachments, trusted)
@@ -91,10 +91,12 @@ def make_agent(
 def load_trained(
     saved: Saved, trusted: Collection[str] = (), device: str = "cpu", with_values: bool = False
 ) -> TrainedAgent:
-    """Load a saved agent. A teacher of its own that is code, or a server, is used only if it is among the `trusted`."""
-    from .trained import TrainedAgent  # torch takes seconds, and a bad file has been refused by now
-
+    """Load a saved agent. Its network or its teacher, if that is code or a server, must be among the `trusted`."""
     spec = saved.header.spec
+    if kind_of(spec.policy.network) == "code":
+        require_among_named([spec.policy.network], trusted, f"The agent {saved.name}")
+        _tell_of_change(spec.policy.network, saved, "was trained")
+    from .trained import TrainedAgent  # torch takes seconds, and a bad file has been refused by now
 
     def make_teacher() -> Agent:
         if needed := unnamed(spec.teacher, spec, trusted):
@@ -103,21 +105,21 @@ def load_trained(
                 f"server by itself, so name it again: --trust {needed}, or --teacher where a command has no --trust."
             )
         if kind_of(base_of(spec.teacher)) == "code":
-            _tell_of_changed_teacher(saved)
+            _tell_of_change(spec.teacher, saved, "was trained on its advice")
         return make_agent(spec.teacher, saved.header.game, spec.llm, attachments=saved.attachments, trusted=trusted)
 
     return TrainedAgent(saved, make_teacher, device, with_values)
 
 
-def _tell_of_changed_teacher(saved: Saved) -> None:
-    """Say so if the code whose advice an agent is shown has been edited. To refuse would lock the agent away."""
+def _tell_of_change(code: str, saved: Saved, since: str) -> None:
+    """Say so if code that an agent depends on has been edited. To refuse would lock the agent away."""
     from .fingerprints import fingerprints
 
     header = saved.header
-    for name, now in fingerprints(header.spec.teacher, header.spec, header.game, saved.attachments).items():
+    for name, now in fingerprints(code, header.spec, header.game, saved.attachments).items():
         if header.fingerprints.get(name, now) != now:
             logging.getLogger(__name__).warning(
-                "%s has changed since this agent was trained on its advice, so the agent may play differently.", name
+                "%s has changed since this agent %s, so the agent may play differently.", name, since
             )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,6 +11,8 @@ from ...models import checkpoint
 from ...models.action_space import ActionSpace
 from ...models.actor_critic import ActorCritic
 from ...models.dqn import QNetwork
+from ...models.recurrence import Recurrence
+from ...models.settings import NETWORKS
 from ..config.footprint import require_storable
 from ..config.spec import RunSpec
 from ..errors import InputError
@@ -17,6 +20,8 @@ from ..games.features import FeatureExtractor
 from ..protocols import Array, Game, View
 from ..store.saved import Saved
 from .agent import Agent, Assessment
+from .history import views_before
+from .user_network import network_maker
 
 
 def new_model(spec: RunSpec, game: Game, seed: int, device: str) -> tuple[FeatureExtractor, ActorCritic | QNetwork]:
@@ -26,9 +31,19 @@ def new_model(spec: RunSpec, game: Game, seed: int, device: str) -> tuple[Featur
     extractor = FeatureExtractor(game, spec.policy)
     inputs = spec.guidance_after(0, game).inputs(len(extractor.names))
     action_space = ActionSpace(len(game.actions), extractor.actions, extractor.flags, strict=game.masks_actions)
+    make_network = network_maker(spec, game, extractor.names[extractor.flags :], device)
     if spec.agent == "dqn":
-        return extractor, QNetwork(inputs, action_space, spec.dqn, seed, device)
-    return extractor, ActorCritic(inputs, action_space, spec.ppo, seed, device)
+        return extractor, QNetwork(inputs, action_space, spec.dqn, seed, device, make_network)
+    return extractor, ActorCritic(inputs, action_space, spec.ppo, seed, device, make_network)
+
+
+class _Followed(NamedTuple):
+    """The latest view that a recurrent network was shown, the state that this left it in, and its answer."""
+
+    moves: Sequence[Array]
+    step: int
+    recurrence: Recurrence
+    assessment: Assessment
 
 
 class TrainedAgent(Agent):
@@ -46,9 +61,14 @@ class TrainedAgent(Agent):
         try:
             checkpoint.load(self.model.networks, saved.weights, saved.sha256)
         except ValueError as error:
-            raise InputError(f"{saved.name}: the agent is damaged: {error}.") from error
+            fault = (
+                "is damaged" if spec.policy.network in NETWORKS else f"does not fit {spec.policy.network} as it is now"
+            )
+            raise InputError(f"{saved.name}: the agent {fault}: {error}.") from error
         self.guidance = spec.guidance_after(saved.episodes, self.game)
-        self.remembers, self.needs_past = self.extractor.remembers, self.guidance.shows_advice
+        self.remembers = self.extractor.remembers or self.model.recurrent
+        self.needs_past = self.guidance.shows_advice or self.model.recurrent
+        self._followed: _Followed | None = None
         self.reads_evidence = self.extractor.reads_evidence
 
     @cached_property
@@ -64,6 +84,8 @@ class TrainedAgent(Agent):
         return self.guidance.observe(self.extractor.read(view), advised)
 
     def assess(self, view: View) -> Assessment:
+        if self.model.recurrent:
+            return self._follow(view)
         inputs = self.inputs(view)
         # Episodes that have all gone alike, as against Sleep or at the start, need the network only once.
         alike = len(inputs) > 1 and np.array_equal(inputs[0], inputs[-1]) and bool((inputs == inputs[0]).all())
@@ -74,6 +96,30 @@ class TrainedAgent(Agent):
         if copies == 1:
             return Assessment(probabilities, values)
         return Assessment(probabilities.repeat(copies, axis=0), None if values is None else values.repeat(copies))
+
+    def _follow(self, view: View) -> Assessment:
+        """Bring a recurrent network to this view: by one step if it saw the one before, or else from the start.
+
+        So it may be asked about any rows at any step, as a teacher is once it has handed over.
+        """
+        last = self._followed
+        if last and last.moves is view.past.moves and view.step == last.step:
+            return last.assessment
+        if last and last.moves is view.past.moves and view.step == last.step + 1:
+            recurrence, earlier = last.recurrence, []
+        elif len(view.past.moves) == view.step:
+            recurrence, earlier = Recurrence(self.model), [self.inputs(each) for each in views_before(view)]
+        else:
+            raise InputError(f"{self.saved.name} has a recurrent network, so it needs the episode so far.")
+        assessment = Assessment(*recurrence.assess(np.stack([*earlier, self.inputs(view)])))
+        # The views of one batch share the list of their moves, which tells them from those of any other.
+        self._followed = _Followed(view.past.moves, view.step, recurrence, assessment) if view.start else None
+        return assessment
+
+    def require_feedforward(self, task: str) -> None:
+        if self.model.recurrent:
+            network = self.saved.header.spec.policy.network
+            raise InputError(f"{task} takes each state by itself, so it cannot use the recurrent network {network}.")
 
     def close(self) -> None:
         if "teacher" in vars(self):

@@ -1,5 +1,6 @@
 """Explains an agent's decision with LIME, at a logged step or across a run's checkpoints (thesis, 5.5.2)."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from ..agents.loading import load_trained, make_agent
 from ..agents.trained import TrainedAgent
 from ..config.loading import change_spec
 from ..config.players import base_of, kind_of
-from ..config.trust import needs_naming
+from ..config.trust import code_in, needs_naming, require_among_named
 from ..errors import InputError
 from ..games.cage2 import Cage2, as_cage2
 from ..games.cage2.terms import ESCALATE_FOUND, OTHER_PORTS, RANK_OF_PORT
@@ -62,17 +63,24 @@ class Explainer:
     """Explains the agent of a run, named as `RUN` or `RUN@EPISODES`."""
 
     def __init__(
-        self, name: str, teacher: str | None = None, action: str | None = None, agent: str | None = None
+        self,
+        name: str,
+        teacher: str | None = None,
+        action: str | None = None,
+        agent: str | None = None,
+        trusted: Collection[str] = (),
     ) -> None:
         """`teacher` is asked in place of the run's own. It is also how the run's is named again, if that is code.
 
-        `agent` names one of the game's agents, and is by default the first.
+        `agent` names one of the game's agents, and is by default the first. `trusted` holds the code that the user
+        has named, such as the agent's network.
         """
         run_name, episodes = split_checkpoint(name)
         self._run = run = find_run(run_name)
         spec, self._game = run.header.spec, run.header.game
         self._agent = self._game.agent_named(agent) if agent else 0
         self._named_teacher = teacher and change_spec(spec, {"teacher": teacher}, "--teacher", Path.cwd()).teacher
+        self._trusted = [*trusted, self._named_teacher or ""]
         self._only_played = kind_of(spec.agent) == "trained"
         if self._only_played and episodes is not None:
             raise InputError(f"{name}: this run only played, so it has no checkpoints. Leave out @{episodes}.")
@@ -103,7 +111,9 @@ class Explainer:
         return features, np.resize([advised or 0 for advised in advice], len(features))
 
     def _trained(self, saved: Saved) -> TrainedAgent:
-        return load_trained(saved, trusted=[self._named_teacher or ""])
+        trained = load_trained(saved, self._trusted)
+        trained.require_feedforward("LIME")
+        return trained
 
     def _teacher(self) -> Agent:
         """Make the teacher that the user named, or else the run's own."""
@@ -116,7 +126,7 @@ class Explainer:
                 else "Name a checkpoint, as in RUN@100."
             )
             raise InputError(f"This needs the run's teacher, {needed}, which a file never starts by itself. {cure}")
-        return make_agent(name, self._game, spec.llm, attachments=self._run.attachments())
+        return make_agent(name, self._game, spec.llm, attachments=self._run.attachments(), trusted=self._trusted)
 
     def checkpoints(self) -> list[Explanation]:
         """Explain the thesis's critical state, under the named checkpoint or else under each."""
@@ -132,7 +142,9 @@ class Explainer:
         ):
             advised = int(self._teacher().advise(view).argmax())
         kept = [self._saved] if self._pinned else (Saved.in_run(self._run, n) for n in self._run.checkpoints())
-        return [self._explain(load_trained(saved), saved.episodes, "checkpoint", view, advised, None) for saved in kept]
+        return [
+            self._explain(self._trained(saved), saved.episodes, "checkpoint", view, advised, None) for saved in kept
+        ]
 
     def step(self, position: Position) -> Explanation:
         """Explain a logged step, under the named checkpoint or else under the policy that played it."""
@@ -154,6 +166,7 @@ class Explainer:
             [inputs] = trained.guidance.observe(self._extractor.read(view), np.array([advised or 0]))
             if not gives(trained, inputs, decision):
                 teaches = spec.techniques or kind_of(spec.teacher) == "operator"
+                require_among_named(code_in(spec), self._trusted, self._run.name)
                 rewind(trained, self._run, episode, self._teacher() if teaches else None)
                 policy = "the run, repeated up to this step"
             if not gives(trained, inputs, decision):

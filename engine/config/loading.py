@@ -11,7 +11,7 @@ import msgspec
 from msgspec import structs
 
 from ...models.llm.names import is_hub_name
-from ...models.settings import LLMSettings
+from ...models.settings import NETWORKS, LLMSettings
 from .. import documents, paths
 from ..errors import InputError
 from ..games import GameSettings, find_game
@@ -114,7 +114,9 @@ def _anchor(spec: RunSpec, folder: Path) -> RunSpec:
         return str(paths.absolute(name, folder)) if is_file else name
 
     llm = structs.replace(spec.llm, model=_anchor_model(spec.llm, folder))
-    return map_files(structs.replace(spec, llm=llm, game=_tidy_game(spec.game)), anchored)
+    network = spec.policy.network
+    policy = structs.replace(spec.policy, network=network.lower() if network.lower() in NETWORKS else network)
+    return map_files(structs.replace(spec, llm=llm, policy=policy, game=_tidy_game(spec.game)), anchored)
 
 
 def _tidy_game(settings: GameSettings) -> GameSettings:

@@ -3,6 +3,9 @@
 import re
 from typing import Literal
 
+from ...models.settings import NETWORKS
+from ..errors import InputError
+
 LEARNERS = ("ppo", "dqn")
 TREES = ("tree", "tree-guarded", "tree-no-switch")
 # The trained agents that ship with Watchfloor. Each is made by the preset of the same name.
@@ -47,3 +50,11 @@ def base_of(name: str) -> str:
 def plays_as_teacher(agent: str) -> bool:
     """Return whether an agent is a teacher that plays its own advice."""
     return kind_of(agent) not in ("learner", "sleep", "random", "trained")
+
+
+def require_known_network(name: str) -> None:
+    if name not in NETWORKS and kind_of(name) != "code":
+        raise InputError(
+            f"policy.network: there is no network '{name}'. Use {', '.join(NETWORKS)}, or name your own as "
+            "module:attribute, as in mine:Network."
+        )

@@ -34,6 +34,7 @@ Seed = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
 class RewardSettings(Struct, frozen=True):
     """What the learner is given. The log keeps the raw reward too."""
 
+    function: str | None = None  # the user's `module:attribute`, whose result takes the place of the raw reward
     base: Literal["normalised", "raw"] = "normalised"
     scale: Positive = 1.0
     floor: float | None = None  # a raw reward below this counts as this
@@ -42,6 +43,7 @@ class RewardSettings(Struct, frozen=True):
 class PolicySettings(Struct, frozen=True):
     """What a learner sees and may do."""
 
+    network: str = "mlp"  # one of `NETWORKS`, or the user's `module:attribute`
     memory: bool = False  # features of blue's memory, in place of the bare observation
     # Features of the raw evidence too. With `auto`, that is only if the game gives any.
     evidence: bool | Literal["auto"] = False
@@ -79,6 +81,8 @@ class RunSpec(Struct, frozen=True):
     monitor: str | None = None  # a file from `watchfloor fit monitor`, or the name of a shipped OOD detector
     threads: Annotated[int, Meta(ge=1, le=512)] = 1
     device: Literal["cpu", "cuda"] = "cpu"
+    # Code and servers that a trained agent among its players needs, such as the agent's own network.
+    trust: tuple[str, ...] = ()
     guidance: tuple[AnyTechnique, ...] = ()
     game: GameSettings = field(default_factory=GameSettings)
     policy: PolicySettings = field(default_factory=PolicySettings)

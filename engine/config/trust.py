@@ -21,15 +21,28 @@ def unnamed(player: str, spec: RunSpec, named: Collection[str]) -> str | None:
     return None if needed in {base_of(name) for name in named} else needed
 
 
+def code_in(spec: RunSpec) -> list[str]:
+    """Return the user's code that a run calls, other than as its agent or its teacher."""
+    network = spec.policy.network if spec.learns else None
+    return [name for name in (network, spec.reward.function, *spec.trust) if name and kind_of(name) == "code"]
+
+
 def named_in(spec: RunSpec) -> list[str]:
-    """Return the code and the servers that the spec's own agent and teacher use."""
-    return [name for player in (spec.teacher, spec.agent) if (name := needs_naming(player, spec))]
+    """Return all the code and the servers that a spec uses."""
+    players = [name for player in (spec.teacher, spec.agent) if (name := needs_naming(player, spec))]
+    return list(dict.fromkeys([*players, *code_in(spec), *spec.trust]))
 
 
 def require_named(spec: RunSpec, named: Collection[str], run: str) -> None:
-    for player in (spec.teacher, spec.agent):
-        if name := unnamed(player, spec, named):
-            raise InputError(
-                f"{run} uses {name}. A file never runs code or calls a server by itself: on the command line, add "
-                f"--trust {name}"
-            )
+    require_among_named(named_in(spec), named, run)
+
+
+def require_among_named(needed: Collection[str], named: Collection[str], user: str) -> None:
+    """Refuse, unless the user has `named` all the code and the servers that a run or an agent needs."""
+    allowed = {base_of(name) for name in named}
+    if missing := [name for name in needed if name not in allowed]:
+        options = " ".join(f"--trust {name}" for name in missing)
+        raise InputError(
+            f"{user} uses {' and '.join(missing)}. A file never runs code or calls a server by itself: on the command "
+            f"line, add {options}"
+        )

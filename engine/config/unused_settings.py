@@ -42,6 +42,8 @@ def why_unused(key: str, value: Any, spec: RunSpec) -> str | None:
         )
     if (table in ("policy", "corrections", "guidance") or key == "log.checkpoints") and not spec.learns:
         return f"it is for an agent that learns, and {spec.agent} only plays. Leave it out, or use `train`."
+    if key == "trust" and not (kinds & {"trained", "tree", "operator"} or spec.ppo.critic_from):
+        return "it lets a trained agent use code or a server again, and none plays or advises here. Leave it out."
     if table == "llm" and "llm" not in kinds:
         return "no language model plays or advises here. Leave it out, or make llm the teacher or the agent."
     if spec.teacher == "none" and (table == "guidance" or (key == "advice" and not plays_as_teacher(spec.agent))):

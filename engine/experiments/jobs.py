@@ -20,7 +20,7 @@ from ..agents.fingerprints import fingerprints
 from ..agents.parts import locate_part
 from ..config.players import base_of, kind_of
 from ..config.spec import RunSpec, map_files
-from ..config.trust import named_in
+from ..config.trust import code_in, named_in
 from ..errors import InputError
 from ..games import Scenario
 from ..new_file import new_file
@@ -110,7 +110,8 @@ class JobRunner:
             model = self._model_hash(spec.llm) if base_of(name) == "llm" else ""
             return "".join(hashes) + model
 
-        portable = metadata.version("watchfloor"), map_files(spec, content), scenario
+        code = [content("", name) for name in code_in(spec)]
+        portable = metadata.version("watchfloor"), map_files(spec, content), scenario, *code
         key = hashlib.sha256(msgspec.json.encode(portable)).hexdigest()
         stem = "-".join(re.findall(r"[a-z0-9]+", label.lower()))[:80]
         path = self.folder / "runs" / f"{stem}.seed{spec.seed}.{key[:10]}.db"

@@ -7,7 +7,7 @@ from typing import Any
 from ..agents.attachments import attach
 from ..config.players import base_of, kind_of
 from ..config.spec import Opening, RunSpec
-from ..config.trust import require_named, unnamed
+from ..config.trust import needs_naming, require_named, unnamed
 from ..errors import InputError
 from ..store import review
 from ..store.reader import RunReader
@@ -47,6 +47,10 @@ def create_branch(
     if kind_of(chosen) == "learner":
         saved = Saved.in_run(parent, position.episode)
         chosen, inherited[saved.name] = saved.name, saved.as_file()
+    # What the parent's agent needs must be named. Whatever else was named is there for the agent that takes its place.
+    trust = [name for name in named if name and name != agent and (agent or name in spec.trust)]
+    if not agent:
+        trust += _needed_by_agent(spec, itself=chosen != teacher)
     branch = RunSpec(
         seed=spec.seed,
         episodes=1,
@@ -55,16 +59,25 @@ def create_branch(
         advice=spec.advice,
         monitor=spec.monitor,
         game=spec.game,
+        trust=tuple(dict.fromkeys(trust)),
         reward=spec.reward,
         llm=spec.llm,
         opening=Opening(parent.episode_seed(position.episode), moves),
     )
-    if spec.shows_advice and not agent:  # its agent cannot play without the teacher
-        require_named(spec, named, header.name)
     require_named(branch, named, header.name)
     origin = Parent(header.name, str(parent.path.resolve()), header.created, *position)
     checked = check(branch, header.scenario, inherited)
     return create_run(checked, "branch", status or Status(), out, parent=origin, labels=labels)
+
+
+def _needed_by_agent(spec: RunSpec, itself: bool) -> list[str]:
+    """Return the code and the servers without which a run's agent cannot play on, `itself` or through its teacher."""
+    needed = list(spec.trust) if spec.shows_advice or not (itself and spec.learns) else []
+    if itself and spec.learns and kind_of(spec.policy.network) == "code":
+        needed.append(spec.policy.network)
+    if spec.shows_advice and (teacher := needs_naming(spec.teacher, spec)):
+        needed.append(teacher)
+    return needed
 
 
 def decision_allowing(parent: RunReader, position: Position, action: int, agent_index: int) -> Decision:
@@ -95,7 +108,10 @@ def _opening_moves(parent: RunReader, position: Position, action: int, agent_ind
 def why_no_teacher(parent: RunReader, named: Collection[str] = ()) -> str | None:
     """Say why a branch of this run must go without the run's teacher, if it must."""
     spec = parent.header.spec
-    if needed := unnamed(spec.teacher, spec, named):
+    # A teacher that is a trained agent, or that holds one, may need what its run was trusted with.
+    holds_agent = kind_of(base_of(spec.teacher)) in ("trained", "tree", "operator")
+    missing = [name for name in spec.trust if holds_agent and name not in named]
+    if needed := unnamed(spec.teacher, spec, named) or next(iter(missing), None):
         return f"The branch has no teacher, since a file never starts {needed} by itself. `branch --trust` allows it."
     try:  # a run from before format 3 has no copy of its teacher
         attach(RunSpec(teacher=spec.teacher, llm=spec.llm), parent.header.game, parent.attachments())

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ...models.guidance.techniques import AuxiliaryLoss, BehaviourCloning, Mask
 from ..agents.attachments import attach
 from ..config.footprint import require_memory
-from ..config.players import kind_of
+from ..config.players import kind_of, require_known_network
 from ..config.spec import RunSpec
 from ..errors import InputError
 from ..games import Scenario
@@ -34,7 +34,10 @@ def game_of(spec: RunSpec) -> Game:
 def require_fit(spec: RunSpec, game: Game) -> None:
     """Refuse settings that do not go together, or not with this game."""
     game.require_attacker(spec.game.red)
+    if spec.reward.function is not None and kind_of(spec.reward.function) != "code":
+        raise InputError(f"reward.function: write '{spec.reward.function}' as module:attribute, as in mine:reward.")
     if spec.learns:
+        require_known_network(spec.policy.network)
         game.action_set(spec.policy.actions)
         require_inputs(game, spec.policy, "policy.")
     if spec.learns and spec.games != 1:

@@ -19,7 +19,7 @@ from ...models.llm.protocol import ModelError
 from ..agents.agent import Agent
 from ..agents.loading import make_agent
 from ..config.players import base_of, kind_of
-from ..config.trust import named_in
+from ..config.trust import code_in, named_in
 from ..errors import OUT_OF_MEMORY, InputError, is_out_of_memory
 from ..store.reader import ResumePoint, RunReader
 from ..store.records import Attachments, Status
@@ -195,11 +195,13 @@ class Engine:
             raise Changed(f"The model {name} is no longer the one that this run started with.")
 
     def _require_unchanged(self, attachments: Attachments) -> dict[str, str]:
-        """Refuse to resume with a player that is not as it was. Returns the players' fingerprints."""
+        """Refuse to resume with a player, or other code, that is not as it was. Returns their fingerprints."""
         from ..agents.fingerprints import fingerprints
 
         spec, game, before = self._header.spec, self._header.game, self._header.fingerprints
-        now = fingerprints(spec.agent, spec, game, attachments) | fingerprints(spec.teacher, spec, game, attachments)
+        now: dict[str, str] = {}
+        for name in (spec.agent, spec.teacher, *code_in(spec)):
+            now |= fingerprints(name, spec, game, attachments)
         for name in now if self._resumed else ():
             if before.get(name, now[name]) != now[name]:
                 what = f"The prompt {spec.llm.prompt}" if kind_of(name) == "llm" else name

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 
 from ...models.actor_critic import ActorCritic
-from ...models.behaviour_cloning import BehaviourCloner
+from ...models.behaviour_cloning import BehaviourCloner, EpisodeCloner
 from ...models.guidance import Guidance
+from ...models.guidance.techniques import BehaviourCloning
 from ...models.learning import distinct
 from ...models.random_state import generator_state, set_generator_state
 from ..agents.agent import Agent
@@ -25,11 +26,14 @@ class Cloner:
     An imagined state is a played one in which a few hosts look as some host once did, so it takes no simulator. It has
     no history, so only played states are used if the teacher or the agent has a memory, or the game cannot mix hosts.
     The exception is the evidence: for a teacher or an agent that reads it, a host's memory moves along with its looks.
+    A recurrent network is fitted to the episodes that were played, each as a whole.
     """
 
-    def __init__(self, teacher: Agent, model: ActorCritic, extractor: FeatureExtractor, seed: int) -> None:
+    def __init__(self, teacher: Agent, model: ActorCritic, extractor: FeatureExtractor, seed: int, steps: int) -> None:
+        """No episode has more than so many `steps`."""
         self._teacher, self._game, self._extractor = teacher, teacher.game, extractor
-        self._cloner, self._rng = BehaviourCloner(model, seed), np.random.default_rng(seed)
+        self._cloner = EpisodeCloner(model, seed, steps) if model.recurrent else BehaviourCloner(model, seed)
+        self._rng = np.random.default_rng(seed)
         hosts = self._game.by_host(np.zeros((0, self._game.observation_size)))
         self._imagines = hosts is not None and not (teacher.remembers or extractor.remembers or extractor.flags)
         self._transplants = teacher.judges_each_host or (
@@ -44,18 +48,25 @@ class Cloner:
         if (hosts := self._game.by_host(played)) is not None:
             self._looks = distinct(np.vstack([self._looks, hosts.reshape(-1, hosts.shape[2])]))[0]
         for settings, weight in guidance.clonings:
-            subjects = None
-            if self._transplants:
-                inputs, advice, subjects = self._ask_along(rollout, guidance, settings.imagined)
-            elif self._imagines:
-                states = np.vstack([played, self.imagine(played, settings.imagined)])
-                advice = self._teacher.advise(self._game.make_view(TimeStep.of(states), keeps_past=False))
-                inputs = guidance.observe(states, advice.argmax(axis=1))
-            else:
-                acting = rollout.acting()[:-1]
-                inputs, advice = rollout.inputs[:-1][acting], rollout.advice[:-1][acting]
-            self._cloner.remember(inputs, settings.targets(advice, guidance.hosts, subjects))
+            self._add_examples(rollout, played, guidance, settings)
             self._cloner.fit(round(settings.steps * weight), settings.batch, settings.learning_rate, progress)
+
+    def _add_examples(self, rollout: Rollout, played: Array, guidance: Guidance, settings: BehaviourCloning) -> None:
+        """`played` holds the batch's distinct observations."""
+        acting, subjects = rollout.acting()[:-1], None
+        if isinstance(self._cloner, EpisodeCloner):
+            targets = settings.targets(rollout.advice[:-1][acting], guidance.hosts)
+            self._cloner.remember_episodes(rollout.inputs[:-1], acting, targets)
+            return
+        if self._transplants:
+            inputs, advice, subjects = self._ask_along(rollout, guidance, settings.imagined)
+        elif self._imagines:
+            states = np.vstack([played, self.imagine(played, settings.imagined)])
+            advice = self._teacher.advise(self._game.make_view(TimeStep.of(states), keeps_past=False))
+            inputs = guidance.observe(states, advice.argmax(axis=1))
+        else:
+            inputs, advice = rollout.inputs[:-1][acting], rollout.advice[:-1][acting]
+        self._cloner.remember(inputs, settings.targets(advice, guidance.hosts, subjects))
 
     def _ask_along(self, rollout: Rollout, guidance: Guidance, imagined: int) -> tuple[Array, Array, Array]:
         """Return the inputs, the advice and its subjects, for the played states and so many imagined ones."""

@@ -21,6 +21,7 @@ from ..games.sampling import draw
 from ..protocols import NOTHING, Array, Env, Game
 from ..store.commands import Accept, OperatorDecision, Override
 from ..store.records import NO_ATTACHMENTS, Attachments, Position, Script, Scripted
+from .reward import Reward
 from .rollout import AGENT, CHOOSERS, OPERATOR, TEACHER, Rollout
 
 if TYPE_CHECKING:
@@ -79,6 +80,7 @@ class Loop:
     ) -> None:
         """With no `agent`, the loop makes the learner that the spec asks for. The agent may also be the teacher."""
         self.spec, self.game, self.teacher = spec, game, teacher
+        self._reward = Reward(spec.reward)
         self.trainer: Trainer | None = None
         self.agent = agent or self._make_trainer(attachments)
         if spec.advice == "sampled" and (agent is teacher or plays_as_teacher(spec.agent)):
@@ -225,7 +227,7 @@ class Loop:
         """Have the agent weigh the actions and pick one for each row. Returns its probabilities."""
         step = rollout.played
         if self.trainer:
-            assessment = Assessment(*self.trainer.model.assess(rollout.inputs[step]))
+            assessment = self.trainer.assess_next_step(rollout)
         elif self.agent is self.teacher:
             assessment = Assessment(rollout.advice[step])
         else:
@@ -240,10 +242,7 @@ class Loop:
 
     def _shape(self, rollout: Rollout, guidance: Guidance, step: int) -> Array:
         """Return the reward that a learner is given for a step."""
-        settings, raw = self.spec.reward, rollout.rewards[step]
-        if settings.floor is not None:
-            raw = np.maximum(raw, settings.floor)
-        base = settings.scale * (self.game.normalise(raw) if settings.base == "normalised" else raw)
+        base = self._reward.of_latest_step(rollout)
         shaped = guidance.reward(base, rollout.actions[step], rollout.advised[step])
         # Following the teacher earns its bonus once, not at every step that the action takes.
         return shaped if rollout.always_acting else np.where(rollout.time_steps[step].acting, shaped, base)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -14,7 +16,8 @@ from watchfloor.models.guidance import Guidance
 from watchfloor.models.guidance.techniques import AuxiliaryLoss, LogitMask, Mask
 from watchfloor.models.learning import Experience
 from watchfloor.models.losses import cross_entropy, gradient_of
-from watchfloor.models.networks import MLP, ModuleNetwork
+from watchfloor.models.modules import ModuleNetwork, adapt
+from watchfloor.models.networks import MLP
 from watchfloor.models.optimisers import SOAP, Adam
 from watchfloor.models.ppo import PPO, generalised_advantages
 from watchfloor.models.settings import DAggerSettings, DQNSettings, Handover, Phase, PPOSettings
@@ -486,7 +489,7 @@ class Gated(torch.nn.Module):
 
 
 def with_modules(seed, **settings):
-    return ActorCritic(4, ActionSpace(4), PPOSettings(**settings), seed, make_module=Gated)
+    return ActorCritic(4, ActionSpace(4), PPOSettings(**settings), seed, make_network=partial(adapt, Gated))
 
 
 @pytest.mark.parametrize("changes", [{}, {"shared": True, "optimiser": "soap", "minibatches": 2}])

@@ -57,6 +57,7 @@ class RunScreen(Page):
         self._navigator = Navigator(self, self.playhead, self.draw, self.send)
         self._controls = Controls(self, self.playhead, self.remote, self._navigator, self.send)
         self._inspector = Inspector(self, self.playhead, self._controls, self._analysis, self.branch, trusted)
+        self._trusted = trusted
         self._first_notice = notice
         self._subpages: dict[str, Page] = {}
         self._reported_state = ""
@@ -190,15 +191,13 @@ class RunScreen(Page):
             from ....engine.runs.branch import create_branch, why_no_teacher
             from ....engine.runs.launch import detach
 
-            run = create_branch(self.reader, position, action, agent_index=agent)
+            run = create_branch(self.reader, position, action, named=self._trusted, agent_index=agent)
             detach(run)
-            return RunReader(run.path), why_no_teacher(self.reader)
+            return RunReader(run.path), why_no_teacher(self.reader, self._trusted)
 
         branch, notice = await asyncio.to_thread(start)
         self.say("" if self.is_active else f"The branch {branch.name} has started.")
-        self.when_in_front(
-            lambda: self.app.push_screen(RunScreen(branch, replay=False, notice=notice or "", agent=agent))
-        )
+        self.when_in_front(lambda: self.app.push_screen(RunScreen(branch, False, notice or "", agent, self._trusted)))
 
     def _show_outcomes_of_new_branch(self) -> None:
         parent = self.reader.header.parent

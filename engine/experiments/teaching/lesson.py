@@ -66,6 +66,7 @@ def teach(run: RunReader, fix: Fix, tell: Tell = lambda _: None) -> Lesson:
     saved = require_learner(run, fix.learner)()
     decision_allowing(run, fix.position, fix.action, fix.agent_index)
     with closing(load_trained(saved, fix.trusted)) as agent:
+        agent.require_feedforward("Teaching a fix")
         agent.game = run.header.game  # Its own plays like this one, but may differ in green.
         state = agent.inputs(view_at(run, fix.position, fix.agent_index))
         _require_teachable(agent, state, fix.action)
