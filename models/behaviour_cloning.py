@@ -35,6 +35,11 @@ class BehaviourCloner:
         self._inputs = torch.cat([self._inputs, tensor(inputs)])[-kept:]
         self._targets = torch.cat([self._targets, tensor(targets)])[-kept:]
 
+    def forget(self) -> None:
+        """Drop all the examples."""
+        self._inputs = self._inputs[:0].clone()
+        self._targets = self._targets[:0].clone()
+
     def fit(
         self, steps: int, batch: int, learning_rate: float, progress: Callable[[float], None] = lambda _: None
     ) -> None:

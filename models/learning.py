@@ -39,6 +39,7 @@ class Experience(NamedTuple):
     terminated: NDArray[np.bool_] | None = None
     # How many episodes the rows belong to. None means that each row is one.
     episodes: int | None = None
+    extended: bool = False  # whether these episodes lie beyond the end that the run first had
 
     @property
     def turns(self) -> NDArray[np.bool_]:

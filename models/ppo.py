@@ -111,15 +111,15 @@ class PPO:
         phase: Phase = getattr(self._handover, guidance.phase)
         return phase.apply(self._settings)
 
-    def _scheduled_settings(self, guidance: Guidance, progress: float) -> PPOSettings:
+    def _scheduled_settings(self, guidance: Guidance, experience: Experience) -> PPOSettings:
         """Return the settings as they stand for this update, after the handover's phase and every schedule."""
         settings = self._settings_in_phase(guidance)
         gamma = settings.gamma
         if settings.final_gamma is not None:
             # The horizon, 1 / (1 - gamma), changes by equal factors over the first half of the run.
-            share = min(1, 2 * progress)
+            share = 1 if experience.extended else min(1, 2 * experience.progress)
             gamma = 1 - (1 - gamma) ** (1 - share) * (1 - settings.final_gamma) ** share
-        remaining = 1 - progress if settings.anneal else 1
+        remaining = 1 - experience.progress if settings.anneal else 1
         entropy = remaining * settings.entropy * settings.entropy_decay ** int(self._updates)
         return structs.replace(
             settings,
@@ -131,7 +131,7 @@ class PPO:
         )
 
     def update(self, experience: Experience, guidance: Guidance) -> UpdateReport | None:
-        settings = self._scheduled_settings(guidance, experience.progress)
+        settings = self._scheduled_settings(guidance, experience)
         critic_epochs = settings.epochs if settings.critic_epochs is None else settings.critic_epochs
         if not self.model.critic:
             critic_epochs = 0

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ...engine.errors import InputError
-from .jobs import executor_options
+from .jobs import executor_options, open_executor
 from .options import INTERRUPTED, game_option, gather_changes, json_option, model_option, print_json, set_option
 
 # The best tree is scored again on this many new episodes, since its score in the search is optimistic.
@@ -64,7 +64,6 @@ def evolve(
     from ...engine.experiments.evaluation import play_cell
     from ...engine.experiments.evolution import generations as evolution
     from ...engine.experiments.evolution.log import Plan
-    from ...engine.experiments.executors import make_executor
     from ...engine.games.cage2 import as_cage2
     from ...engine.runs.preflight import require_fit
     from ..reports.evaluation import with_margin
@@ -97,7 +96,7 @@ def evolve(
         plan = msgspec.structs.replace(plan, evidence=True)
     named = f"{Path(preset).stem.lower()}-{hashlib.sha256(msgspec.json.encode(plan)).hexdigest()[:8]}"
     folder = paths.absolute(out or paths.home() / "evolutions" / named)
-    executor = make_executor(jobs, cluster)
+    executor = open_executor(jobs, cluster)
     history = []
     try:
         with Bar() as bar:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ...engine.errors import InputError
-from .jobs import job_options, open_job_runner
+from .jobs import job_options, open_executor, open_job_runner
 from .options import gather_changes, print_json
 
 
@@ -70,7 +70,6 @@ def _neurosymbolic(
     episodes: int, seed: int, jobs: int | None, cluster: str | None, out: Path | None, as_json: bool
 ) -> None:
     from ...engine import paths
-    from ...engine.experiments.executors import make_executor
     from ...engine.experiments.neurosymbolic import STUDIES, run_neurosymbolic
     from ..reports.studies import print_studies, write_studies
     from .progress import Bar
@@ -78,7 +77,7 @@ def _neurosymbolic(
     if episodes < 1 or seed < 0:
         raise InputError("--episodes counts from 1, and --seed from 0.")
     folder = paths.absolute(out or paths.home() / "experiments" / "neurosymbolic")
-    executor = make_executor(jobs, cluster)
+    executor = open_executor(jobs, cluster)
     try:
         with Bar() as bar:
             tables = run_neurosymbolic(episodes, seed, executor, bar.counter("Studying", STUDIES))

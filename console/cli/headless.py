@@ -45,7 +45,7 @@ def run_headless(run: launch.NewRun, as_json: bool) -> None:
         launch.discard(run.path)
         offer = " To go on without it, use --teacher rules." if isinstance(engine.error, ModelError) else ""
         raise InputError(f"{engine.error}{offer}")
-    if isinstance(engine.error, Changed):
+    if engine.error and (isinstance(engine.error, Changed) or status.state == "finished"):  # it was not extended
         raise engine.error
     _report(reader, as_json)
     if status.state == "failed":

@@ -14,6 +14,7 @@ from ...engine.errors import InputError
 from .options import INTERRUPTED, game_option, json_option, set_option, with_options
 
 if TYPE_CHECKING:
+    from ...engine.experiments.executors import Executor
     from ...engine.experiments.jobs import Job, JobRunner
 
 executor_options = with_options(
@@ -31,13 +32,21 @@ job_options = with_options(
 )
 
 
+def open_executor(jobs: int | None, cluster: str | None) -> Executor:
+    """Return the executor that `executor_options` ask for. A cluster says on standard error when it lacks workers."""
+    from ...engine.experiments.executors import make_executor
+    from ..text import inert
+
+    # A progress bar replaces `sys.stderr`, so as to keep such lines above itself.
+    return make_executor(jobs, cluster, lambda sentence: print(inert(sentence), file=sys.stderr, flush=True))
+
+
 @contextmanager
 def open_job_runner(folder: Path, jobs: int | None, cluster: str | None, expected_runs: int = 0) -> Iterator[JobRunner]:
     """Open a folder of runs under a progress bar, and say at the end how many were made and which failed.
 
     A search plans its runs a few at a time, so it gives their total as `expected_runs`.
     """
-    from ...engine.experiments.executors import make_executor
     from ...engine.experiments.jobs import JobRunner
     from ...models.llm.protocol import ModelError
     from ..text import inert_lines
@@ -62,7 +71,7 @@ def open_job_runner(folder: Path, jobs: int | None, cluster: str | None, expecte
             bar.show(f"{len(ended)}/{runs} runs", sum(ended), sum(planned) * runs // len(planned))
 
     try:
-        with bar, JobRunner(folder, make_executor(jobs, cluster), watch, bar.waiting) as job_runner:
+        with bar, JobRunner(folder, open_executor(jobs, cluster), watch, bar.waiting) as job_runner:
             yield job_runner
     except ModelError as error:
         raise InputError(f"{error} To go on without it, add --set teacher=rules.") from error

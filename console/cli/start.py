@@ -118,23 +118,37 @@ def _start(
 
 
 @click.command()
-@with_options(run_argument, trust_option, _speed_option, _paused_option, headless_option, json_option)
+@run_argument
+@click.option("--episodes", type=int, metavar="N", help="Extend the run, finished or not, to N episodes in all.")
+@with_options(trust_option, _speed_option, _paused_option, headless_option, json_option)
 def resume(
-    run: str, trusted: tuple[str, ...], speed: float | None, paused: bool, headless: bool, as_json: bool
+    run: str,
+    episodes: int | None,
+    trusted: tuple[str, ...],
+    speed: float | None,
+    paused: bool,
+    headless: bool,
+    as_json: bool,
 ) -> None:
-    """Carry RUN on from its latest checkpoint. It plays the same episodes as if it had never stopped."""
+    """Carry RUN on from its latest checkpoint. It plays the same episodes as if it had never stopped.
+
+    With --episodes, it goes on beyond the end that it had.
+    """
     from ...engine.runs.launch import reopen
     from ...engine.store.catalogue import find_run
     from ...engine.store.records import Breakpoints
 
     reader = find_run(run)
     _prepare_output(headless, as_json)
-    if reader.header.blind and not reader.header.withheld and reader.status().state != "finished":
+    if reader.header.blind and not reader.header.withheld and (episodes or reader.status().state != "finished"):
         click.echo(
             "This run's truth has been open since it stopped, so its next steps do not count as blind.", err=True
         )
     unattended = {"breakpoints": Breakpoints()} if headless else {}
-    _follow(reopen(reader, trusted, paused=paused, speed=speed, **unattended), headless, as_json)
+    again = reopen(reader, trusted, episodes, paused=paused, speed=speed, **unattended)
+    if episodes and not reader.has_resume_point():
+        click.echo("This run has kept no state to go on from, so it first plays its episodes again.", err=True)
+    _follow(again, headless, as_json)
 
 
 @click.command()

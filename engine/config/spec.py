@@ -94,6 +94,15 @@ class RunSpec(Struct, frozen=True):
     llm: LLMSettings = field(default_factory=LLMSettings)
     log: LogSettings = field(default_factory=LogSettings)
     opening: Opening | None = None
+    # The numbers of episodes at which the run was to end before `resume --episodes` made it longer.
+    extended_after: tuple[Count, ...] = ()
+
+    def end_ahead(self, done: int) -> int:
+        """Return the end that schedules and batches lead up to once so many episodes are over.
+
+        An extended run passes each earlier end as it did when that was the last, so that it can be played again.
+        """
+        return next((end for end in self.extended_after if end > done), self.episodes)
 
     @property
     def learns(self) -> bool:

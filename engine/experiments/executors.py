@@ -1,9 +1,11 @@
 """Runs tasks in parallel, in processes on this machine or on the workers of a Dask cluster."""
 
+import math
 import multiprocessing
 import os
 import signal
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
@@ -14,6 +16,8 @@ from ...models.cores import usable_cores
 from ..errors import InputError
 
 CONNECT_SECONDS = 15
+# While no task ends, the scheduler is asked this often whether it has any workers.
+LOOK_SECONDS = 2
 
 
 class Executor(Protocol):
@@ -28,11 +32,14 @@ class Executor(Protocol):
         """Stop the workers. With `at_once`, do not wait for the tasks that are under way."""
 
 
-def make_executor(workers: int | None, cluster: str | None) -> Executor:
-    """Return an executor on the Dask cluster at this address, or else on local processes, by default one a core."""
+def make_executor(workers: int | None, cluster: str | None, tell: Callable[[str], None]) -> Executor:
+    """Return an executor on the Dask cluster at this address, or else on local processes, by default one a core.
+
+    A cluster has a sentence to `tell` whenever its work starts to wait for workers, and when one has come.
+    """
     if workers and cluster:
         raise InputError("--jobs counts processes on this machine, and a --cluster has its own workers. Give only one.")
-    return _Cluster(cluster) if cluster else _Processes(workers or usable_cores())
+    return _Cluster(cluster, tell) if cluster else _Processes(workers or usable_cores())
 
 
 class _Processes:
@@ -98,7 +105,9 @@ class _Cluster:
 
     shares_disk = False
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, tell: Callable[[str], None]) -> None:
+        self._address, self._tell = address, tell
+        self._looked = -math.inf
         try:
             import distributed
         except ImportError:
@@ -116,11 +125,36 @@ class _Cluster:
             for number, task in enumerate(tasks)
         }
         results = self._dask.as_completed(list(numbers), with_results=True, raise_errors=False, loop=self._client.loop)
-        for future, result in results:
+        while numbers:
+            self._await_workers(results.has_ready)
+            future, result = next(results)
             if future.status == "cancelled":
                 raise InputError("The Dask scheduler has gone. Finished work is kept: run the same command again.")
             yield numbers.pop(future), result[1] if future.status == "error" else result
             future.release()
+
+    def _await_workers(self, has_result: Callable[[], bool]) -> None:
+        """Wait until a task has ended, and meanwhile say so whenever there is no worker to end one."""
+        waiting = False
+        while not has_result():
+            if time.monotonic() - self._looked > LOOK_SECONDS:
+                self._looked = time.monotonic()
+                waiting = self._look(waiting)
+            time.sleep(0.01)
+        if waiting:
+            self._look(waiting)
+
+    def _look(self, was_waiting: bool) -> bool:
+        """Return whether the cluster has no workers, and tell of it if that has changed."""
+        try:
+            waiting = not self._client.nthreads()
+        except Exception:  # Dask raises several kinds once the scheduler has gone. The tasks are then cancelled.
+            return was_waiting
+        if waiting and not was_waiting:
+            self._tell(f"Waiting for workers, since the cluster has none. To start one: dask worker {self._address}")
+        elif was_waiting and not waiting:
+            self._tell("A worker has joined.")
+        return waiting
 
     def close(self, at_once: bool) -> None:
         self._client.close()

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import sqlite3
 import subprocess
 import sys
@@ -12,10 +13,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec import structs
 
-from .. import paths
+from .. import documents, paths
 from ..config.footprint import require_memory
+from ..config.spec import RunSpec
 from ..config.trust import require_named
 from ..errors import InputError
 from ..store import catalogue
@@ -26,6 +29,9 @@ from ..store.reader import RunReader
 from ..store.records import NO_LABELS, Labels, Parent, RunHeader, Status
 from ..store.writer import RunWriter
 from .preflight import Checked, require_fit
+
+# How the job runner names its runs: by a label, the seed, and a hash of the spec.
+JOB_FILE = re.compile(r".*\.seed\d+\.[0-9a-f]{10}\.db")
 
 
 class NewRun(NamedTuple):
@@ -142,22 +148,48 @@ def amending(run: RunReader) -> Iterator[RunWriter]:
     os.close(lock)
 
 
-def reopen(run: RunReader, named: Collection[str] = (), **pace: Any) -> NewRun:
-    """Ready a run for a new engine. Code and servers in its spec must be among the `named`."""
+def reopen(run: RunReader, named: Collection[str] = (), episodes: int | None = None, **pace: Any) -> NewRun:
+    """Ready a run for a new engine, and extend it to so many `episodes` in all if they are given.
+
+    Code and servers in its spec must be among the `named`.
+    """
     run = RunReader(run.path, whole=True)
-    spec = run.header.spec
+    header, spec = run.header, run.header.spec
     require_named(spec, named, run.name)
-    if run.status().state == "finished":
-        raise InputError(f"{run.name} is finished, so there is nothing to resume.")
-    require_fit(spec, run.header.game)
-    require_memory(spec, run.header.game)
-    with held(run) as (writer, lock):
-        if (status := run.status()).state == "finished":
-            raise InputError(f"{run.name} has just finished.")
-        if run.header.blind and run.header.revealed_episode is None and status.state in ENDED:
-            writer.header(structs.replace(run.header, revealed_episode=status.episode, revealed_step=status.step))
+    state = run.status().state
+    if episodes is not None and (episodes != spec.episodes or state == "finished"):
+        spec = _extended(run, episodes)
+    elif state == "finished":
+        raise InputError(
+            f"{run.name} is finished, so there is nothing to resume. To make it longer: watchfloor resume {run.name} "
+            f"--episodes {2 * spec.episodes}"
+        )
+    require_fit(spec, header.game)
+    require_memory(spec, header.game)
+    with held(run) as (writer, lock), writer.atomic():
+        status = run.status()
+        if (status.state == "finished") != (state == "finished") or run.read_header().spec != header.spec:
+            raise InputError(f"{run.name} has just finished, or has just been extended.")
+        if header.blind and header.revealed_episode is None and status.state in ENDED:
+            header = structs.replace(header, revealed_episode=status.episode, revealed_step=status.step)
+        writer.header(structs.replace(header, spec=spec))
         writer.status(structs.replace(status, state="starting", message="", progress=None, touring=False, **pace))
     return NewRun(run.path, lock, new=False)
+
+
+def _extended(run: RunReader, episodes: int) -> RunSpec:
+    spec = run.header.spec
+    if episodes <= spec.episodes:
+        raise InputError(
+            f"--episodes counts from the start of the run, and can only make it longer. {run.name} has {spec.episodes}."
+        )
+    if JOB_FILE.fullmatch(run.path.resolve().name):
+        raise InputError(
+            f"{run.path} belongs to an experiment or a search, whose reports count on its length. Extend a copy, from "
+            "`watchfloor export RUN --out COPY.db`."
+        )
+    changes = {"episodes": episodes, "extended_after": [*spec.extended_after, spec.episodes]}
+    return documents.convert(msgspec.to_builtins(spec) | changes, RunSpec, "--episodes")
 
 
 def discard(path: Path) -> None:

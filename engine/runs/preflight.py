@@ -1,5 +1,6 @@
 """Refuses, before a run is made, what its engine would trip over later."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 from ...models.guidance.techniques import AuxiliaryLoss, BehaviourCloning, Mask
@@ -40,6 +41,8 @@ def require_fit(spec: RunSpec, game: Game) -> None:
         require_known_network(spec.policy.network)
         game.action_set(spec.policy.actions)
         require_inputs(game, spec.policy, "policy.")
+    if any(earlier >= later for earlier, later in pairwise((*spec.extended_after, spec.episodes))):
+        raise InputError("extended_after: each number must be lower than the next, and the last lower than episodes.")
     if spec.learns and spec.games != 1:
         raise InputError(f"games is for an agent that does not learn. Set {spec.agent}.games.")
     for place, technique in enumerate(spec.techniques if spec.agent == "dqn" else ()):

@@ -84,9 +84,9 @@ class Engine:
             # What a failed transaction published was never written.
             self.controller.status = self._reader.status()
             with self._writer.atomic():
+                if isinstance(self.error, InputError | ModelError) and self._undo_extension():
+                    state = "finished"
                 self.controller.publish(state=state, message=message, progress=None)
-                if state == "finished":
-                    self._writer.drop_resume_point()
         except (sqlite3.OperationalError, InputError):  # as on a full disk
             self.controller.status = structs.replace(self.controller.status, state=state, message=message)
             self._reader.channel.leave_last_words(message)
@@ -96,6 +96,14 @@ class Engine:
             self._writer.seal()
             self._reader.channel.remove()
         return self.controller.status
+
+    def _undo_extension(self) -> bool:
+        """Give a finished run its old length back, if it has not got beyond it. Return whether that was so."""
+        spec, status = self._header.spec, self.controller.status
+        if spec.extended_after[-1:] != (status.episodes_done,) or status.episode > status.episodes_done:
+            return False
+        self._amend(spec=structs.replace(spec, episodes=status.episodes_done, extended_after=spec.extended_after[:-1]))
+        return True
 
     def _play(self, cleanup: ExitStack) -> None:
         attachments = self._reader.attachments()

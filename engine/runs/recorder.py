@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 CHECKPOINT_SECONDS = 30
 # Where a checkpoint is very large, they are spaced out so that saving takes no more than this share of the time.
 MOST_SAVING = 0.05
+# A finished run keeps its state if that is no larger than this. Otherwise it is played again to be extended.
+KEPT_BYTES = 32_000_000
 # An update that takes longer than this says what it is doing.
 QUICK_UPDATE_SECONDS = 0.3
 
@@ -226,14 +228,16 @@ class Recorder(Callback):
             self._writer.checkpoint(episodes, *checkpoint.save(trainer.model.networks), self._lasting, asked_for)
 
     def checkpoint(self, asked_for: bool = False) -> None:
-        """Save the agent and, unless the run is over, all that it takes to resume. In mid-update there is neither."""
+        """Save the agent and all that it takes to resume, or to extend the run. In mid-update there is neither."""
         loop, start = self._loop, time.monotonic()
         if (state := loop.state()) is None:
             return
         with self._writer.atomic():
             self._keep_agent(loop.episodes_done, asked_for)
-            if loop.episodes_done < loop.spec.episodes:
+            if loop.episodes_done < loop.spec.episodes or sum(part.nbytes for part in state.values()) <= KEPT_BYTES:
                 self._writer.resume_point(loop.episodes_done, start - self._started, state)
+            else:
+                self._writer.drop_resume_point()
         now = time.monotonic()
         self._next_checkpoint = now + max(CHECKPOINT_SECONDS, (now - start) / MOST_SAVING)
 

@@ -356,6 +356,10 @@ class RunReader:
             rows = db.execute("SELECT name, content FROM attachments LIMIT ?", [MOST_ATTACHMENTS])
             return {str(name): bytes(memoryview(content)) for name, content in rows}
 
+    def has_resume_point(self) -> bool:
+        with self.open() as db:
+            return db.execute("SELECT 1 FROM resume_point").fetchone() is not None
+
     def resume_point(self) -> ResumePoint | None:
         """Return the episodes done and the loop's state, at the latest checkpoint."""
         with self.open(BULK_SECONDS) as db:

@@ -109,6 +109,9 @@ class Cloner:
             hosts[rows, rng.integers(self._game.hosts, size=len(rows))] = rng.choice(self._looks, len(rows))
         return self._game.from_hosts(hosts)
 
+    def forget(self) -> None:
+        self._cloner.forget()
+
     def state(self) -> dict[str, torch.Tensor]:
         own = {"examples.looks": self._looks, "rng": generator_state(self._rng)}
         return self._cloner.state() | {name: torch.from_numpy(array) for name, array in own.items()}

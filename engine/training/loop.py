@@ -174,7 +174,7 @@ class Loop:
                 callback.played(rollout)
         with self._timed("learn"):
             trainer = self.trainer
-            report = trainer.learn(rollout, guidance, done, self.spec.episodes, callback.learning) if trainer else None
+            report = trainer.learn(rollout, guidance, callback.learning) if trainer else None
         self._settle()
         callback.updated(guidance.weight, report)
 
@@ -183,7 +183,7 @@ class Loop:
 
     def next_batch_size(self, guidance: Guidance | None = None) -> int:
         wanted = self.trainer.learner.num_envs(guidance or self._guidance()) if self.trainer else self.spec.games
-        return min(wanted, self.spec.episodes - self.episodes_done)
+        return min(wanted, self.spec.end_ahead(self.episodes_done) - self.episodes_done)
 
     def _start(self, guidance: Guidance) -> Rollout:
         if (num_envs := self.next_batch_size(guidance)) != self._num_envs:

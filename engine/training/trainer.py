@@ -45,6 +45,7 @@ class Trainer(Agent):
         weights_seed, learner_seed, cloning_seed = seeds
         self.extractor, model = new_model(spec, game, weights_seed, spec.device)
         self.model = model
+        self._spec = spec
         self._take_starting_weights(spec, attachments)
         self.learner: Learner
         self._cloner: Cloner | None = None
@@ -112,19 +113,16 @@ class Trainer(Agent):
         return Assessment(*self._recurrence.assess(rollout.inputs[step : step + 1]))
 
     def learn(
-        self,
-        rollout: Rollout,
-        guidance: Guidance,
-        done: int,
-        episodes: int,
-        progress: Callable[[str, float | None], None],
+        self, rollout: Rollout, guidance: Guidance, progress: Callable[[str, float | None], None]
     ) -> UpdateReport | None:
-        """Learn from a batch, before which `done` of the run's `episodes` were over."""
-        experience = _experience(rollout, done, episodes)
+        """Learn from a batch of episodes."""
+        experience = _experience(rollout, self._spec)
         progress("The agent is learning from its rewards", None)
         report = self.learner.update(experience, guidance)
         if self._cloner and guidance.clonings:
             self._cloner.clone(rollout, guidance, partial(progress, "Fitting the agent to its teacher"))
+        elif self._cloner and experience.last:
+            self._cloner.forget()  # A finished run keeps its state, of which the examples would be nearly all.
         if self._dagger:
             for step, row in np.argwhere(rollout.chosen_by == OPERATOR):
                 self._correct(rollout.inputs[: step + 1, row], rollout.actions[step, row])
@@ -168,7 +166,9 @@ def _shapes(network: Network) -> dict[str, torch.Size]:
     return {name: tensor.shape for name, tensor in network.named_tensors().items()}
 
 
-def _experience(rollout: Rollout, done: int, episodes: int) -> Experience:
+def _experience(rollout: Rollout, spec: RunSpec) -> Experience:
+    done = rollout.first_episode - 1
+    episodes = spec.end_ahead(done)
     experience = Experience(
         observations=rollout.inputs,
         actions=rollout.actions,
@@ -181,6 +181,7 @@ def _experience(rollout: Rollout, done: int, episodes: int) -> Experience:
         progress=done / episodes,
         last=done + rollout.num_envs == episodes,
         episodes=rollout.num_envs,
+        extended=episodes != spec.end_ahead(0),
     )
     if rollout.always_acting and not rollout.time_steps[-1].terminated.any():
         return experience

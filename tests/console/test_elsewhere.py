@@ -116,3 +116,26 @@ def test_the_shell_completes_commands_and_runs():
     assert "_WATCHFLOOR_COMPLETE=bash_complete" in cli("completion", "bash").stdout
     assert completions("watchfloor eva") == "plain,evaluate\n"
     assert completions(f"watchfloor replay {run.name[:2]}") == f"plain,{run.name}\n"
+
+
+def test_a_cluster_says_when_it_waits_for_workers_and_when_one_has_come():
+    from distributed import LocalCluster
+
+    from watchfloor.engine.experiments.executors import make_executor
+
+    told = []
+
+    def tell(sentence):
+        told.append(sentence)
+        cluster.scale(1)
+
+    options = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=0, **options) as cluster:
+        executor = make_executor(None, cluster.scheduler_address, tell)
+        assert list(executor.each(abs, [(-1,)])) == [(0, 1)]
+        assert list(executor.each(abs, [(-2,)])) == [(0, 2)]
+        executor.close(at_once=False)
+    assert told == [
+        f"Waiting for workers, since the cluster has none. To start one: dask worker {cluster.scheduler_address}",
+        "A worker has joined.",
+    ]

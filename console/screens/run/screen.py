@@ -10,7 +10,7 @@ from textual.binding import BindingType
 from ....engine.errors import InputError
 from ....engine.store import commands
 from ....engine.store.reader import RunReader
-from ....engine.store.records import Position
+from ....engine.store.records import LIVE_STATES, Position
 from ...analysis_client import AnalysisClient
 from ...playhead import Playhead
 from ...remote import Remote
@@ -141,6 +141,7 @@ class RunScreen(Page):
         status = self.playhead.status
         if status.state == self._reported_state or not self.is_active:
             return
+        watched_live = self._reported_state in LIVE_STATES
         self._reported_state = status.state
         if status.state == "no_model":
             text = f"{status.message}\n\nThe rules teacher needs no model."
@@ -149,6 +150,8 @@ class RunScreen(Page):
         elif status.state == "failed":
             text = f"{status.message}\n\nAll that was played is in the run's file. Resume it from the list of runs."
             self.app.push_screen(Question("The run failed", text, {"enter": "look at it"}))
+        elif status.state == "finished" and status.message and watched_live:
+            self.app.push_screen(Question("The run was not extended", status.message, {"enter": "look at it"}))
         elif status.state == "lost":
             self.say("The engine was killed. Its log is here; resume it from the list (esc).")
 
