@@ -93,7 +93,9 @@ class Playhead:
         before = self.status
         self.status = self.reader.status()
         moved = self.status != before
-        if moved and before.state in ("starting", "no_model"):  # The engine completes the header as it starts.
+        # The engine completes the header as it starts. A recording does so once more as it ends.
+        recording_ended = self.reader.header.spec.external and before.state != self.status.state
+        if moved and (before.state in ("starting", "no_model") or recording_ended):
             self.reader.header = self.reader.read_header()
         old = self.frame
         if old and not moved and not self.awaits_rationale:

@@ -4,7 +4,8 @@ import os
 import time
 from typing import Protocol
 
-from ..engine.store.commands import Command, Explain, Pause, Run, SetSpeed, Step
+from ..engine.errors import InputError
+from ..engine.store.commands import Command, Explain, Pause, Run, SetSpeed, Step, why_not_steerable
 from ..engine.store.reader import RunReader
 from ..engine.store.records import Status
 
@@ -50,8 +51,15 @@ class Remote:
         """Whether a command was sent just now, so that its effect is expected."""
         return time.monotonic() - self._sent_at < EAGER_SECONDS
 
+    def require_steerable(self, command: type[Command]) -> None:
+        """Refuse a key before it opens anything, if its command would be refused. The app shows this as a notice."""
+        if refusal := why_not_steerable(self._reader.header, command):
+            raise InputError(refusal)
+
     def send(self, command: Command) -> str | None:
         """Send a command. Return None, or the reason why it could not be sent."""
+        if refusal := why_not_steerable(self._reader.header, type(command)):
+            return refusal
         try:
             self._reader.channel.send(command)
         except PermissionError:

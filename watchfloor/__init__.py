@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from .recording import record
 from .registration import register
 
 if TYPE_CHECKING:
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
 
     from .engine.agents.agent import Agent
 
-__all__ = ["load_agent"]
+__all__ = ["load_agent", "record"]
 
 register()
 

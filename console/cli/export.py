@@ -1,5 +1,6 @@
 """`watchfloor export`."""
 
+import shlex
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,7 +10,7 @@ import click
 from ...engine.errors import InputError, suggest
 from .options import run_argument
 
-WHAT = ("agent", "run", "episodes", "steps", "updates", "llm_calls", "actions")
+WHAT = ("agent", "run", "episodes", "steps", "updates", "llm_calls", "actions", "tensorboard")
 FORMATS = ("csv", "jsonl", "parquet")
 # What each ending of --out implies, if it is not that of a table.
 ENDINGS = {"safetensors": "agent", "db": "run"}
@@ -33,6 +34,7 @@ def export(run: str, what: str | None, out: Path | None, form: str | None, chat:
     """Write RUN's agent, the whole run, or one of its tables, to a file. It is safe while the run is live.
 
     With nothing named, it writes the agent, or what the ending of --out implies. RUN@EPISODES names a checkpoint.
+    `tensorboard` writes its curves as event files, into a new folder.
     """
     from ...engine.store.saved import split_checkpoint
 
@@ -48,6 +50,8 @@ def export(run: str, what: str | None, out: Path | None, form: str | None, chat:
     if what is None:
         wants_table = form or piped or ending in FORMATS
         what = ENDINGS.get(ending, "episodes" if wants_table else "agent")
+    if what == "tensorboard" and (form or piped):
+        raise InputError("Only a table has a --format, or goes to standard output. Event files need a folder.")
     if what in ENDINGS.values() and (form or piped):
         raise InputError(
             f"Only a table has a --format, or goes to standard output. The {what} needs a file of its own."
@@ -56,6 +60,8 @@ def export(run: str, what: str | None, out: Path | None, form: str | None, chat:
         raise InputError(f"{run} names an agent. To export anything else, leave out the @ and its number.")
     if what == "agent":
         _export_agent(run, out or _named_after(run, "safetensors"))
+    elif what == "tensorboard":
+        _export_events(run, out or _named_after(run, "events"))
     elif what == "run":
         _export_run(run, out or _named_after(run, "db"))
     else:
@@ -94,6 +100,15 @@ def _export_run(run: str, out: Path) -> None:
         raise InputError(f"{out}: a whole run is an SQLite file. Let its name end in .db.")
     export_run(find_run(run), out)
     click.echo(inert(f"Wrote {out}."))
+
+
+def _export_events(run: str, out: Path) -> None:
+    from ...engine.store.catalogue import find_run
+    from ...engine.store.tensorboard import export_events
+    from ..text import inert
+
+    points = export_events(find_run(run), out)
+    click.echo(inert(f"Wrote {out}: {points:,} points. To see them: tensorboard --logdir {shlex.quote(str(out))}"))
 
 
 def _export_chat(run: str, prompt: str | None, out: Path) -> None:

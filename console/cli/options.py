@@ -71,6 +71,7 @@ def _complete_runs(_context: click.Context, _parameter: click.Parameter, typed: 
 run_argument = click.argument("run", shell_complete=_complete_runs)
 # The dotted key of the setting that each of these options stands for.
 KEYS = {
+    "tensorboard": "log.tensorboard",
     "trusted": "trust",
     "scenario": "game.scenario",
     "model": "llm.model",

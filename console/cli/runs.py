@@ -63,12 +63,14 @@ def runs(as_json: bool) -> None:
 def stop(run: str, as_json: bool) -> None:
     """Stop RUN. Its log and its agent are kept."""
     from ...engine.store.catalogue import find_run
-    from ...engine.store.commands import Stop
+    from ...engine.store.commands import Stop, why_not_steerable
     from ...engine.store.summary import summarise
     from ..text import inert
 
     reader = find_run(run)
     was_live = reader.status().live
+    if was_live and (refusal := why_not_steerable(reader.header, Stop)):
+        raise InputError(f"{refusal} Interrupt that script, and the run is kept whole.")
     try:
         if was_live:
             reader.channel.send(Stop())

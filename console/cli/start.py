@@ -47,6 +47,9 @@ _run_options = with_options(
     click.option("--out", type=Path, metavar="FILE.db", help="Where the run goes. It is never overwritten."),
     label_options,
     click.option(
+        "--tensorboard", is_flag=True, default=None, help="Write event files too, in a folder beside the run."
+    ),
+    click.option(
         "--monitor", metavar="FILE", help="Score each step with an OOD detector from `watchfloor fit monitor`."
     ),
     llm_options,

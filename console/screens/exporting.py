@@ -5,7 +5,7 @@ from itertools import count
 from pathlib import Path
 
 from ...engine.agents.attachments import export_agent
-from ...engine.store import export
+from ...engine.store import export, tensorboard
 from ...engine.store.reader import RunReader
 from ...engine.store.saved import find_saved
 from .chooser import Choices
@@ -14,7 +14,11 @@ from .page import Page
 # For each export on offer, the ending of the file that it writes.
 ENDINGS = {
     f"{table.replace('_', ' ')}, as {form}": f"{table}.{form}" for table in export.TABLES for form in export.FORMATS
-} | {"the whole run, as one file": "db", "the agent, as a file of its own": "safetensors"}
+} | {
+    "the whole run, as one file": "db",
+    "the agent, as a file of its own": "safetensors",
+    "the curves, as TensorBoard's event files": "events",
+}
 
 
 def unused_path(stem: str, ending: str) -> Path:
@@ -46,6 +50,8 @@ def _write(run: RunReader, ending: str) -> Path:
     path = unused_path(run.header.name, ending)
     if ending == "db":
         export.export_run(run, path)
+    elif ending == "events":
+        tensorboard.export_events(run, path)
     elif ending == "safetensors":
         export_agent(find_saved(str(run.path)), path)
     else:

@@ -20,7 +20,7 @@ from ..playhead import Playhead
 from ..remote import Remote, Send
 from ..text import AGENT, FAINT, PLAIN, TEACHER, Line, bar, duration, first_that_fits, percent
 from ..widgets.curve import CurvePanel, TimeAxis, learning_curve, series_plot
-from ..widgets.panel import SHORTCUTS, Contents, Panel
+from ..widgets.panel import SHORTCUTS, Contents, Panel, paragraph
 from ..widgets.plot import Curve
 from ..widgets.rows import cell
 from ..widgets.signs import PLOT_SIGNS, explained
@@ -154,7 +154,7 @@ The actions are those of the last {overview.RECENT_STEPS:,} logged steps."""
         for panel in self._panels:
             panel.display = panel in shown
         live = self._progress is not None and self._progress.status.live
-        hints += LIVE_HINTS if live else [("enter", "replay")]
+        hints += LIVE_HINTS if live and not self._reader.header.spec.external else [("enter", "replay")]
         self.hint((*hints, ("?", "help"), ("esc", "back")))
 
     def action_enlarge(self, number: int) -> None:
@@ -228,18 +228,20 @@ The actions are those of the last {overview.RECENT_STEPS:,} logged steps."""
             weight = Curve(episodes.places, episodes.means["teacher_weight"], TEACHER, "weight")
             agreement = Curve(episodes.places, episodes.means["agreed"], AGENT, "agrees")
             draw("teacher", "Teacher", [weight, agreement], "No episode has ended yet.")
-        if_empty = "This learner has none." if updates.last else "No update yet."
+        no_update = "Your learner has given none." if spec.external else "No update yet."
+        if_empty = "This learner has none." if updates.last and not spec.external else no_update
         for name, (title, _) in UPDATE_PLOTS.items():
             draw(name, title, [Curve(updates.places, updates.means[name], AGENT)], if_empty)
         speed = Curve(updates.places, updates.means["steps_per_second"], AGENT)
-        draw("pace", "Steps a second", [speed], "No update yet.")
+        draw("pace", "Steps a second", [speed], no_update)
 
         self._draw_title(progress)
 
     def _draw_title(self, progress: _Progress) -> None:
         """Say how the run stands and how it is plotted. If not all fits, what the operator has changed is kept."""
         status, title = progress.status, f"Training of {self._reader.header.name}"
-        count = f"ep {status.episodes_done:,}/{self._reader.header.spec.episodes:,}"
+        total = self._reader.header.spec.episodes_in_all(status.episodes_done)
+        count = f"ep {status.episodes_done:,}/{total:,}" if total else f"ep {status.episodes_done:,}"
         weight = "" if status.held_weight is None else f"weight {status.held_weight:.0%}"
         left = self._time_left(progress)
         plots = self.describe_plots(progress.learning.episodes.window)
@@ -255,13 +257,22 @@ The actions are those of the last {overview.RECENT_STEPS:,} logged steps."""
         spec, status, updates = self._reader.header.spec, progress.status, progress.latest_updates
         rate = np.nan_to_num(updates.means["steps_per_second"][-5:]).mean() if updates.last else status.steps_per_second
         steps_left = (spec.episodes - status.episodes_done) * spec.game.steps
-        return duration(steps_left / rate, " left") if rate and status.live else ""
+        return (
+            duration(steps_left / rate, " left")
+            if rate and status.live and spec.episodes_in_all(status.episodes_done)
+            else ""
+        )
 
     def _draw_shares(self, progress: _Progress) -> None:
         means = progress.latest_updates.means
         seconds = {phase: np.nansum(means[f"{phase}_seconds"][-10:]) for phase in overview.PHASES}
         spent = Counter({phase: total for phase, total in seconds.items() if total > 0})
-        self._time.fill(partial(_shares, "Time by phase", spent))
+        if self._reader.header.spec.external:
+            self._time.fill(
+                lambda width, _: Contents("Time by phase", paragraph("Your loop is not timed.", width, FAINT))
+            )
+        else:
+            self._time.fill(partial(_shares, "Time by phase", spent))
         self._kinds.fill(partial(_shares, "Actions by kind", progress.actions_by_kind))
         self._hosts.fill(partial(_shares, "Actions by host", progress.actions_by_host))
 
@@ -283,6 +294,7 @@ The actions are those of the last {overview.RECENT_STEPS:,} logged steps."""
 
     async def action_weight(self) -> None:
         self._require_live()
+        self._remote.require_steerable(commands.HoldWeight)
         hint = "0 to 1; empty gives it back to its schedule"
         await self.app.push_screen(Entry("The teacher's weight", hint, self._hold_weight))
 

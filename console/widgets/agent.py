@@ -52,6 +52,7 @@ HIGHLIGHT = Style(reverse=True, bold=True)
 FLAT_ACTIONS, FLAT_RATIO = 10, 4
 FEWEST_GRID_HOSTS = 3
 EXPLORING = "It draws its pick at random, to explore."
+NO_PROBABILITIES = "Your learner gave no probabilities."
 
 
 def is_flat(decision: Decision) -> bool:
@@ -67,7 +68,8 @@ def is_plain(decision: Decision) -> bool:
 
 def explores(spec: RunSpec, decision: Decision) -> bool:
     """Return whether a learner that has the move drew an action other than its likeliest."""
-    return spec.learns and not decision.teacher_leads and bool(decision.agent[decision.proposed] < decision.agent.max())
+    learns = spec.learns or spec.external is not None
+    return learns and not decision.teacher_leads and bool(decision.agent[decision.proposed] < decision.agent.max())
 
 
 def likeliest(probabilities: NDArray[np.float32], count: int) -> list[int]:
@@ -105,6 +107,9 @@ class AgentPanel(Panel):
         if header.tree and kind_of(header.spec.agent) == "tree":
             lines = padded(self._list(frame, decision, 2, width), 4 if height > 14 else 3)
             lines += tree_lines(header.tree, decision.tree_path or "", width, height - len(lines))
+        elif header.spec.external and not header.spec.external.gives_probabilities:
+            played = paragraph(f"{PLAYED.glyph} {self._game.action_names[decision.proposed]}", width, AGENT + STRONG)
+            lines = _with_notes(played, [paragraph(NO_PROBABILITIES, width, FAINT), self._purposes(width)], height)
         elif is_plain(decision):
             lines = self._list(frame, decision, 0, width)
             notes = [self._purposes(width)]

@@ -60,7 +60,8 @@ def _place(header: RunHeader, frame: Frame) -> Line:
     episode, step = frame.position
     where = "end" if frame.over else f"step {step}/{spec.game.steps}"
     line: Line = [(f"  {agents[frame.agent]}", AGENT + STRONG)] if len(agents) > 1 else []
-    line.append((f"  ep {episode}/{spec.episodes}  {where}", PLAIN))
+    total = spec.episodes_in_all(episode)
+    line.append((f"  ep {episode}/{total}  {where}" if total else f"  ep {episode}  {where}", PLAIN))
     return line
 
 
@@ -70,7 +71,7 @@ def _about(header: RunHeader) -> str:
     if parent := header.parent:
         return f"branch of {parent.name} at {parent.episode}:{parent.step}"
     game = RULE_SETS[spec.game.rules] if header.scenario else spec.game.name
-    players = _player(spec.agent)
+    players = _player(spec.agent_name)
     if spec.teacher == spec.agent:
         players += " as agent and teacher"
     elif spec.teacher != "none":

@@ -13,7 +13,7 @@ from msgspec import structs
 from ...models.llm.fetch import Progress
 from ...models.settings import LLMSettings
 from ..config.loading import change_spec
-from ..config.players import base_of, kind_of
+from ..config.players import NO_AGENT, base_of, kind_of
 from ..config.spec import RunSpec
 from ..config.trust import require_among_named, unnamed
 from ..errors import InputError
@@ -82,6 +82,8 @@ def make_agent(
         case "trained":
             agent = load_trained(find_saved(name, game, attachments), trusted, device, with_values)
             agent.game = game  # The one that it was trained on plays like this, but may differ in green or its network.
+        case "external":
+            raise InputError(NO_AGENT)
         case _:
             raise InputError(f"{name} is not an agent that can play. To learn with it, train, and then name the run.")
     agent.remake = partial(make_agent, name, game, llm, attachments=attachments, trusted=trusted, device=device)

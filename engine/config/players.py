@@ -16,8 +16,13 @@ AGENTS = ("sleep", "random", *ADVISERS)
 TEACHERS = (*ADVISERS, "none")
 # The name of the planner on top of an agent is this, and then the name of that agent.
 ON_TOP = "planner@"
+# The agent of a run that `watchfloor.record` made. No run or kept agent can have this name.
+EXTERNAL = "your learner"
+NO_AGENT = "This run was recorded from your own training loop, so it holds no agent."
 
-Kind = Literal["none", "learner", "sleep", "random", "rules", "llm", "planner", "tree", "operator", "code", "trained"]
+Kind = Literal[
+    "none", "learner", "sleep", "random", "rules", "llm", "planner", "tree", "operator", "code", "trained", "external"
+]
 
 
 def kind_of(name: str) -> Kind:
@@ -29,6 +34,8 @@ def kind_of(name: str) -> Kind:
             return "planner"
         case "lookup":  # it is made as the language model is, from the same prompt
             return "llm"
+        case _ if name == EXTERNAL:
+            return "external"
         case _ if name in LEARNERS:
             return "learner"
         case _ if name.partition("@")[0] == "operator":

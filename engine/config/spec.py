@@ -57,6 +57,16 @@ class LogSettings(Struct, frozen=True):
     steps_every: Count = 1  # steps are kept for one episode in this many
     # The agent is kept as it stands after each of these episodes, as well as at the end.
     checkpoints: tuple[Count, ...] = (1, 8, 16, 50, 100, 200, 300, 500)
+    tensorboard: bool = False  # whether event files are written too, in a folder beside the run
+
+
+class External(Struct, frozen=True):
+    """What is known of the user's own learner, in a run that `watchfloor.record` made."""
+
+    learner: str = ""  # its name, such as PPO
+    settings: dict[str, str] = {}  # its hyperparameters
+    expected: bool = False  # whether the spec's `episodes` says how many there will be
+    gives_probabilities: bool = False
 
 
 class Opening(Struct, frozen=True):
@@ -94,6 +104,7 @@ class RunSpec(Struct, frozen=True):
     llm: LLMSettings = field(default_factory=LLMSettings)
     log: LogSettings = field(default_factory=LogSettings)
     opening: Opening | None = None
+    external: External | None = None
     # The numbers of episodes at which the run was to end before `resume --episodes` made it longer.
     extended_after: tuple[Count, ...] = ()
 
@@ -103,6 +114,15 @@ class RunSpec(Struct, frozen=True):
         An extended run passes each earlier end as it did when that was the last, so that it can be played again.
         """
         return next((end for end in self.extended_after if end > done), self.episodes)
+
+    @property
+    def agent_name(self) -> str:
+        """The agent as people know it, which for a recorded run is the name that the user gave their learner."""
+        return (self.external.learner if self.external else "") or self.agent
+
+    def episodes_in_all(self, done: int) -> int | None:
+        """Return how many episodes the run will have. A recorded run may not know, or may have gone beyond that."""
+        return None if self.external and not (self.external.expected and done <= self.episodes) else self.episodes
 
     @property
     def learns(self) -> bool:

@@ -34,6 +34,8 @@ def why_unused(key: str, value: Any, spec: RunSpec) -> str | None:
     kinds = set(map(kind_of, spec.bases))
     if value == []:  # it asks for nothing, and gets that
         return None
+    if spec.external and table != "game":
+        return None if describes_recording(key) else "your own loop does the training."
     if table == "game" and setting not in (*SHARED_SETTINGS, *find_game(spec.game.name).own_settings):
         return f"the game {spec.game.name} has no such setting. Leave it out."
     if table in ("ppo", "handover", "dqn") and spec.agent != (learner := "dqn" if table == "dqn" else "ppo"):
@@ -70,6 +72,12 @@ def why_unused(key: str, value: Any, spec: RunSpec) -> str | None:
     if table == "corrections" and setting == ("confidence" if spec.agent == "dqn" else "margin"):
         return "PPO takes corrections.confidence, and DQN takes corrections.margin."
     return None
+
+
+def describes_recording(key: str) -> bool:
+    """Return whether a setting says anything about a run that `watchfloor.record` made."""
+    own = ("episodes", "policy.memory", "policy.evidence", "policy.actions", "log.steps_every", "log.tensorboard")
+    return key in (*own, "seed") or key.startswith(("game.", "external.settings."))
 
 
 def teaches(spec: RunSpec) -> bool:

@@ -29,6 +29,7 @@ from ..runs import launch
 from ..runs.preflight import Checked, check
 from ..runs.process import Engine
 from ..runs.replay_check import Changed
+from ..store import tensorboard
 from ..store.channel import Channel
 from ..store.reader import RunReader
 from ..store.records import Attachments, Status
@@ -156,6 +157,8 @@ def _store_run(job: Job, file: bytes) -> None:
     launch.discard(job.path)
     with new_file(job.path) as draft:
         draft.write_bytes(file)
+    if job.spec.log.tensorboard:  # the worker's own events stayed on its disk
+        tensorboard.export_events(RunReader(job.path), tensorboard.folder_beside(job.path))
 
 
 def _execute(job: Job) -> str | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..agents.attachments import attach
-from ..config.players import base_of, kind_of
+from ..config.players import NO_AGENT, base_of, kind_of
 from ..config.spec import Opening, RunSpec
 from ..config.trust import needs_naming, require_named, unnamed
 from ..errors import InputError
@@ -40,6 +40,8 @@ def create_branch(
     moves = _opening_moves(parent, position, action, agent_index)
     if agent and kind_of(agent) == "learner":
         raise InputError(f"A branch plays one episode and trains nothing, so it cannot use {agent}. Name an agent.")
+    if spec.external and not agent:
+        raise InputError(f"{NO_AGENT} To branch it, say who plays on: watchfloor branch --agent.")
     inherited = {name: content for name, content in parent.attachments().items() if name != base_of(agent or "")}
     named = [*named, agent or ""]
     teacher = "none" if why_no_teacher(parent, named) else spec.teacher

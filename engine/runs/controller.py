@@ -1,11 +1,13 @@
 """The engine's side of the operator's controls."""
 
+import sqlite3
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from msgspec import structs
 
+from ..errors import InputError
 from ..protocols import TimeStep
 from ..store.channel import Channel
 from ..store.commands import (
@@ -27,6 +29,7 @@ from ..store.commands import (
     Stop,
     TakeAgent,
     UseRules,
+    why_not_steerable,
 )
 from ..store.reader import RunReader
 from ..store.records import Position, Status
@@ -65,6 +68,28 @@ class Controller:
 
     def begin(self) -> None:
         self.publish(state="paused" if self.status.paused else "running", message="", progress=None)
+
+    def end(self, state: str, message: str, is_finished_after_all: Callable[[], bool] = lambda: False) -> Status:
+        """Write the run's last status, close its file and give up its control folder. Return that status.
+
+        `is_finished_after_all` is called in the same transaction, and may change the file.
+        """
+        try:
+            # What a failed transaction published was never written.
+            self.status = self._reader.status()
+            with self._writer.atomic():
+                if is_finished_after_all():
+                    state = "finished"
+                self.publish(state=state, message=message, progress=None)
+        except (sqlite3.OperationalError, InputError):  # as on a full disk
+            self.status = structs.replace(self.status, state=state, message=message)
+            self._channel.leave_last_words(message)
+            self._writer.close()
+        else:
+            self._writer.shrink()
+            self._writer.seal()
+            self._channel.remove()
+        return self.status
 
     def break_off(self, reason: str) -> None:
         """Pause at a breakpoint."""
@@ -145,6 +170,8 @@ class Controller:
 
     def _obey(self, command: Command) -> str | None:
         """Carry out a command, or return why it is refused."""
+        if refusal := why_not_steerable(self._reader.header, type(command)):
+            return refusal
         match command:
             case Step() if self.status.paused:
                 self._steps_allowed += 1

@@ -21,7 +21,7 @@ from ..config.footprint import require_memory
 from ..config.spec import RunSpec
 from ..config.trust import require_named
 from ..errors import InputError
-from ..store import catalogue
+from ..store import catalogue, tensorboard
 from ..store.blind import ENDED
 from ..store.channel import Channel, Taken
 from ..store.labels import require_free
@@ -62,6 +62,11 @@ def create_run(
     path = paths.absolute(out) if out else listed
     header = RunHeader(name, datetime.now(UTC), preset, checked.spec, checked.scenario, parent=parent, blind=blind)
     header = structs.replace(header, tags=labels.tags, note=labels.note)
+    if checked.spec.log.tensorboard and not os.path.lexists(path):
+        if blind:
+            raise InputError("TensorBoard would show the returns that a blind run withholds. Export them afterwards.")
+        tensorboard.require_installed()
+        tensorboard.require_unused(tensorboard.folder_beside(path))
     channel = Channel(path)
     lock = _claim(path)
     try:
@@ -155,6 +160,8 @@ def reopen(run: RunReader, named: Collection[str] = (), episodes: int | None = N
     """
     run = RunReader(run.path, whole=True)
     header, spec = run.header, run.header.spec
+    if spec.external:
+        raise InputError(f"{run.name} cannot be resumed: it was recorded from your own training loop. Run that again.")
     require_named(spec, named, run.name)
     state = run.status().state
     if episodes is not None and (episodes != spec.episodes or state == "finished"):
@@ -196,6 +203,7 @@ def discard(path: Path) -> None:
     """Remove a run that is of no use, with its journals."""
     Channel(path).remove()
     _unlist(path)
+    tensorboard.remove_beside(path)
     path.unlink(missing_ok=True)
     _remove_journals(path)
 

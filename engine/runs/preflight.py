@@ -12,6 +12,7 @@ from ..errors import InputError
 from ..games import Scenario
 from ..games.features import require_inputs
 from ..protocols import Game
+from ..store import tensorboard
 from ..store.overrides import read_overrides
 from ..store.records import NO_ATTACHMENTS, Attachments
 
@@ -35,6 +36,10 @@ def game_of(spec: RunSpec) -> Game:
 def require_fit(spec: RunSpec, game: Game) -> None:
     """Refuse settings that do not go together, or not with this game."""
     game.require_attacker(spec.game.red)
+    if spec.external or "external" in map(kind_of, spec.bases):
+        raise InputError("Only watchfloor.record makes a run of your own learner. Wrap its environment in that.")
+    if spec.log.tensorboard:
+        tensorboard.require_installed()
     if spec.reward.function is not None and kind_of(spec.reward.function) != "code":
         raise InputError(f"reward.function: write '{spec.reward.function}' as module:attribute, as in mine:reward.")
     if spec.learns:

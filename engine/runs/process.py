@@ -21,8 +21,9 @@ from ..agents.loading import make_agent
 from ..config.players import base_of, kind_of
 from ..config.trust import code_in, named_in
 from ..errors import OUT_OF_MEMORY, InputError, is_out_of_memory
+from ..store import tensorboard
 from ..store.reader import ResumePoint, RunReader
-from ..store.records import Attachments, Status
+from ..store.records import Attachments, RunHeader, Status
 from ..store.writer import RunWriter
 from .controller import Controller, Stopped
 from .rationale_writer import RationaleWriter
@@ -35,6 +36,14 @@ PACKAGES = ("watchfloor", "numpy", "numba", "torch", "llama-cpp-python", "sqlite
 DISK_ERRORS = ("SQLITE_FULL", "SQLITE_IOERR")
 # On a network disk a reader holds up the writer. The run waits for it, however long, rather than fail.
 PATIENCE_SECONDS = 20 * 24 * 3600
+
+
+def versions_of(header: RunHeader) -> dict[str, str]:
+    """Return each library's version, after any others under which the run's earlier episodes were played."""
+    now = {"game": header.game.id, "python": platform.python_version(), "sqlite": sqlite3.sqlite_version}
+    now |= {name: metadata.version(name) for name in PACKAGES}
+    earlier = {name: versions.split(", ") for name, versions in header.versions.items()}
+    return {name: ", ".join(dict.fromkeys([*earlier.get(name, ()), version])) for name, version in now.items()}
 
 
 class Engine:
@@ -66,7 +75,7 @@ class Engine:
         """Play until the run ends, stops or fails, and return the status with which it is left."""
         state, message = "finished", ""
         try:
-            with ExitStack() as cleanup:
+            with tensorboard.following(self._reader), ExitStack() as cleanup:
                 self._play(cleanup)
         except Stopped:
             state = "stopped"
@@ -80,22 +89,8 @@ class Engine:
             state, message, self.error = "failed", traceback.format_exc(), error
             if is_out_of_memory(error):
                 message, self.error = OUT_OF_MEMORY, InputError(OUT_OF_MEMORY)
-        try:
-            # What a failed transaction published was never written.
-            self.controller.status = self._reader.status()
-            with self._writer.atomic():
-                if isinstance(self.error, InputError | ModelError) and self._undo_extension():
-                    state = "finished"
-                self.controller.publish(state=state, message=message, progress=None)
-        except (sqlite3.OperationalError, InputError):  # as on a full disk
-            self.controller.status = structs.replace(self.controller.status, state=state, message=message)
-            self._reader.channel.leave_last_words(message)
-            self._writer.close()
-        else:
-            self._writer.shrink()
-            self._writer.seal()
-            self._reader.channel.remove()
-        return self.controller.status
+        refused = isinstance(self.error, InputError | ModelError)
+        return self.controller.end(state, message, lambda: refused and self._undo_extension())
 
     def _undo_extension(self) -> bool:
         """Give a finished run its old length back, if it has not got beyond it. Return whether that was so."""
@@ -130,7 +125,7 @@ class Engine:
 
         def describe() -> None:
             self._amend(
-                versions=self._versions(),
+                versions=versions_of(self._header),
                 fingerprints=fingerprints,
                 tree=loop.drawn.outline if loop.drawn else None,
                 threshold=loop.detector.threshold if loop.detector else None,
@@ -151,13 +146,6 @@ class Engine:
             raise
         cleanup.close()
         recorder.wind_up()
-
-    def _versions(self) -> dict[str, str]:
-        """Return each library's version, after any others under which the run's earlier episodes were played."""
-        now = {"game": self._header.game.id, "python": platform.python_version(), "sqlite": sqlite3.sqlite_version}
-        now |= {name: metadata.version(name) for name in PACKAGES}
-        earlier = {name: versions.split(", ") for name, versions in self._header.versions.items()}
-        return {name: ", ".join(dict.fromkeys([*earlier.get(name, ()), version])) for name, version in now.items()}
 
     def _take_up(self, loop: Loop, point: ResumePoint | None) -> None:
         """Bring the loop to the run's latest checkpoint, if it has one."""

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from .records import Breakpoints, Labels, Position
+from .records import Breakpoints, Labels, Position, RunHeader
 
 
 class _Command(Struct, frozen=True, tag_field="kind"):
@@ -94,3 +94,21 @@ class Stop(_Command, frozen=True, tag="stop"):
 OperatorDecision = Accept | TakeAgent | Override
 Adjustment = HoldWeight | SaveCheckpoint | SetBreakpoints | Bookmark | Relabel
 Command = Pause | Run | Step | SetSpeed | OperatorDecision | Adjustment | Explain | UseRules | Stop
+
+# What each command would do, if a run that `watchfloor.record` makes cannot do it. The others only take notes.
+_STEERING: dict[type[Command], str] = {
+    **dict.fromkeys((Pause, Run, Step), "pause"),
+    **dict.fromkeys((Accept, TakeAgent, Override), "override"),
+    **dict.fromkeys((Explain, HoldWeight, UseRules), "teacher"),
+    SetSpeed: "change of speed",
+    SetBreakpoints: "breakpoints",
+    SaveCheckpoint: "checkpoints",
+    Stop: "stop from here",
+}
+
+
+def why_not_steerable(header: RunHeader, command: type[Command]) -> str | None:
+    """Return the refusal of a command that would steer a recorded run, or None if it may be sent."""
+    if header.spec.external and command in _STEERING:
+        return f"A recorded run has no {_STEERING[command]}: your own script drives it."
+    return None

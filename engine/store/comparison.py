@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from ...models.intervals import margin_of_mean, standard_error
+from ..config.unused_settings import describes_recording
 from ..errors import InputError
 from ..new_file import new_file
 from . import overview
@@ -48,6 +49,12 @@ class Group(NamedTuple):
     handover: int | None
     finals: Array
     settings: dict[str, str]
+
+    def has_setting(self, key: str) -> bool:
+        """Return whether a setting applies to these runs. Few of ours apply to a recorded one, and none of its own."""
+        if self.members[0].header.spec.external:
+            return key == "agent" or describes_recording(key)
+        return not key.startswith("external")
 
     @property
     def runs(self) -> int:
@@ -93,8 +100,11 @@ class Comparison(NamedTuple):
 
     def differences(self) -> dict[str, list[str]]:
         keys = dict.fromkeys(key for group in self.groups for key in group.settings)
-        values = {key: [group.settings.get(key, "") for group in self.groups] for key in keys}
-        return {key: row for key, row in values.items() if len(set(row)) > 1}
+        return {
+            key: [group.settings.get(key, "") if group.has_setting(key) else "" for group in self.groups]
+            for key in keys
+            if len({group.settings.get(key, "") for group in self.groups if group.has_setting(key)}) > 1
+        }
 
 
 def flatten(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -196,7 +206,7 @@ def _group(label: str, runs: list[RunReader]) -> Group | None:
     handover = whole[0].handover() if whole[0].header.spec.techniques else None
     settings: dict[str, set[str]] = defaultdict(set)
     for run in whole:
-        for key, value in flatten(msgspec.to_builtins(run.header.spec)):
+        for key, value in flatten(msgspec.to_builtins(run.header.spec) | {"agent": run.header.spec.agent_name}):
             settings[key].add(_without_folders(str(value)))
     shown = {key: min(values) if len(values) == 1 else f"{len(values)} values" for key, values in settings.items()}
     return Group(label, _game_of(runs[0].header), measure, whole, max(lengths), handover, finals, shown)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from .. import paths
-from ..config.players import AGENTS, PRETRAINED
+from ..config.players import AGENTS, NO_AGENT, PRETRAINED
 from ..errors import InputError
 from ..protocols import Game
 from .catalogue import agent_file, agent_files, find_run
@@ -44,6 +44,8 @@ class Saved(NamedTuple):
     @classmethod
     def in_run(cls, run: RunReader, near: int = LATEST) -> "Saved":
         """Read the checkpoint that is nearest to so many episodes."""
+        if run.header.spec.external:
+            raise InputError(f"{run.name}: {NO_AGENT} To use your model, name it as module:attribute.")
         if (checkpoint := run.checkpoint(near)) is None:
             yet = (
                 "has not saved an agent yet" if run.header.spec.learns else "holds no trained agent, as it only played"

@@ -72,6 +72,7 @@ def summarise(path: Path, trend: bool = False) -> Summary:
     return structs.replace(
         _of_header(reader.name, path, reader.header, status.state),
         message=status.message,
+        episodes=reader.header.spec.episodes_in_all(status.episodes_done) or status.episodes_done,
         episodes_done=status.episodes_done,
         seconds=seconds,
         raw_return=raw_return,
@@ -95,7 +96,7 @@ def _of_header(name: str, path: Path, header: RunHeader, state: str) -> Summary:
         teacher=spec.teacher,
         episodes=spec.episodes,
         blind=header.blind,
-        agent=spec.agent,
+        agent=spec.agent_name,
         game_name=spec.game.option,
         red=spec.game.red,
         parent=header.parent,

@@ -132,7 +132,8 @@ def _facts(run: Summary, parent_name: str) -> list[tuple[str, ...]]:
         facts.append(("agent", agent if teacher == "none" else f"{agent}, with the teacher {teacher}", agent))
         if run.state != "agent":
             took = f", in {duration(run.seconds)}" if run.seconds and run.seconds >= 1 else ""
-            facts.append(("episodes", f"{run.episodes_done:,} of {run.episodes:,}{took}"))
+            total = "" if run.episodes == run.episodes_done else f" of {run.episodes:,}"
+            facts.append(("episodes", f"{run.episodes_done:,}{total}{took}"))
         facts.append(("started", f"{run.created.astimezone():%Y-%m-%d %H:%M}"))
         facts.append(("preset", run.preset))
     facts.append(("file", run.path, f"…/{Path(run.path).name}"))
@@ -203,7 +204,7 @@ def _differences(header: RunHeader) -> Settings:
     known = load_spec(str(PRESETS / f"{header.preset}.toml")) if is_built_in else RunSpec()
     usual = dict(flatten(msgspec.to_builtins(known)))
     rows = [
-        (key, player_name(value) if isinstance(value, str) else json.dumps(value))
+        (key.removeprefix("external.settings."), player_name(value) if isinstance(value, str) else json.dumps(value))
         for key, value in flatten(msgspec.to_builtins(header.spec))
         if (key == "seed" or value != usual.get(key))
         and not key.startswith("opening")

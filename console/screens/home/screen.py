@@ -337,6 +337,8 @@ class HomeScreen(Page):
 
         if not run.status().live:
             self.say(f"{run.name} is not live.")
+        elif refusal := commands.why_not_steerable(run.header, commands.Stop):
+            self.say(refusal)
         elif run.header.withheld:
             self.app.push_screen(stop_question(run.name, blind=True), lambda key: stop() if key == "y" else None)
         else:

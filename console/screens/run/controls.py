@@ -47,6 +47,7 @@ class Controls:
             self._set_speed(speed)
 
     def toggle_flat_out(self) -> None:
+        self._remote.require_steerable(commands.SetSpeed)
         if self._remote.flat_out:
             self._set_speed(self._last_pace)
         else:
@@ -75,6 +76,8 @@ class Controls:
     async def come_to_rest(self) -> None:
         """Pause a live run and give its engine a moment to stop, so that the step on screen is the one that waits."""
         playhead = self._playhead
+        if playhead.reader.header.spec.external:  # It cannot wait, so the playhead stays behind.
+            playhead.following = playhead.following and playhead.frame is None
         if playhead.at_the_controls and not self._remote.paused:
             self._send(commands.Pause())
         for _ in range(MOST_POLLS_FOR_A_PAUSE):
@@ -92,6 +95,8 @@ class Controls:
         playhead = self._playhead
         if not playhead.status.live:
             self._page.say("This run is over, so its steps cannot be changed. Press b to branch.")
+        elif refusal := commands.why_not_steerable(playhead.reader.header, commands.Override):
+            self._page.say(refusal)
         elif not playhead.following:
             self._page.say("This step has been played. Press l to go back to the live one.")
         elif playhead.frame is None:
@@ -174,6 +179,7 @@ class Controls:
                 self._send(commands.Stop())
 
         if self._playhead.status.live:
+            self._remote.require_steerable(commands.Stop)
             question = stop_question("the run", self._playhead.reader.header.withheld)
             await self._page.app.push_screen(question, answered)
 
@@ -181,6 +187,7 @@ class Controls:
         if not self._playhead.status.live:
             self._page.say("Breakpoints are for a live run. Here, / finds the next step of note.")
             return
+        self._remote.require_steerable(commands.SetBreakpoints)
         listed = switches(self._playhead.status.breakpoints, self._playhead.game)
 
         def chosen(index: int) -> None:

@@ -23,6 +23,8 @@ def badge(playhead: Playhead, remote: Remote, navigator: Navigator) -> tuple[str
         return status.state.upper(), DANGER if status.state in ("failed", "lost") else PLAIN
     if status.position is None:
         return "STARTING", WARNING if remote.paused else GOOD
+    if playhead.reader.header.spec.external:
+        return f"RECORDING {status.steps_per_second:,.0f}/s" if status.steps_per_second else "RECORDING", GOOD
     if remote.paused:
         return "BREAKPOINT" if status.stopped_by else "PAUSED", WARNING
     if status.touring and remote.speed == status.speed:
@@ -51,6 +53,8 @@ def hints(playhead: Playhead, remote: Remote, zoomed: bool) -> Hints:
         left_out.append("z")
     if playhead.reader.header.withheld:
         left_out += keys.NEED_THE_TRUTH
+    if playhead.reader.header.spec.external:
+        left_out += keys.NEED_AN_AGENT
     if "planner" not in playhead.game.teachers:
         left_out += keys.ONLY_IN_CAGE_2
     offered: Hints = tuple(hint for hint in _mode_hints(playhead, remote) if hint[0] not in left_out)
@@ -64,6 +68,8 @@ def _mode_hints(playhead: Playhead, remote: Remote) -> Hints:
         return keys.REPLAY_HINTS
     if not playhead.following:
         return keys.SCRUB_HINTS
+    if playhead.reader.header.spec.external:
+        return keys.RECORDING_HINTS
     if remote.paused:
         return keys.PAUSED_HINTS
     return keys.FLAT_OUT_HINTS if remote.flat_out else keys.PACED_HINTS

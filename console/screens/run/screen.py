@@ -147,6 +147,9 @@ class RunScreen(Page):
             text = f"{status.message}\n\nThe rules teacher needs no model."
             answers = {"r": "use the rules teacher", "q": "stop and quit"}
             self.app.push_screen(Question("No language model", text, answers), self._answer_no_model)
+        elif self.reader.header.spec.external and status.state in ("failed", "lost"):
+            cause = status.message.strip().rpartition("\n")[2] or "It was killed."
+            self.say(f"Your script ended early. {cause}")
         elif status.state == "failed":
             text = f"{status.message}\n\nAll that was played is in the run's file. Resume it from the list of runs."
             self.app.push_screen(Question("The run failed", text, {"enter": "look at it"}))

@@ -38,6 +38,8 @@ class SuccessorChoice:
         spec = header.spec
         _, teacher = spec.bases
         offered: dict[str | None, str] = {None: "its nearest checkpoint" if spec.learns else player_name(spec.agent)}
+        if spec.external:
+            offered[None] = "not in this run, so rules stands in"
         if teacher not in ("none", "planner"):
             offered[teacher] = "the teacher"
         is_official = spec.game.rules == "official" and spec.game.scenario == "cage2"

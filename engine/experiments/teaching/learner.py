@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from ...config.players import kind_of
+from ...config.players import NO_AGENT, kind_of
 from ...errors import InputError
 from ...store.catalogue import find_parent
 from ...store.reader import RunReader
@@ -42,6 +42,8 @@ def require_learner(run: RunReader, name: str | None = None) -> Callable[[], Sav
         if kind_of(name) != "trained":
             raise InputError(f"{name} {_CANNOT_LEARN}. Name a run, an agent's file or a shipped agent.")
         return partial(find_saved, name, game)
+    if spec.external:
+        raise InputError(f"{NO_AGENT} There is nothing here to teach.")
     if spec.learns:
         if not run.checkpoints():
             raise InputError("This run has not saved an agent yet. It does so once it has learned from a batch.")

@@ -1,0 +1,142 @@
+"""The wrappers that `watchfloor.record` puts around an environment. They change nothing that passes through them.
+
+The seeds and the game's own actions come from the journal of the innermost environment. So any wrappers may stand in
+between, and that environment may be in another process.
+"""
+
+import sys
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Self
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+
+from ...errors import InputError
+from ...games.adapter import Adapter, Played
+from ...games.journal import Episode
+from ...protocols import Array
+from .recording import Options, Recording
+
+# Calls a method by name on each innermost environment, and returns what each returned.
+Call = Callable[..., Sequence[Any]]
+
+
+def not_ours(env: object) -> InputError:
+    return InputError(
+        f"record: {type(env).__name__} does not wrap one of the environments in which blue plays. Make one with "
+        "gymnasium.make, gymnasium.make_vec, watchfloor.parallel_env or Stable-Baselines3's make_vec_env."
+    )
+
+
+def calling(adapter: Adapter) -> Call:
+    return lambda method, *arguments: [getattr(adapter, method)(*arguments)]
+
+
+class Recorded:
+    """What all the wrappers share. `recording` is the run, which ends when the environment is closed."""
+
+    def _start_recording(self, call: Call, resets_at_once: bool, options: Options) -> None:
+        self._call, self._resets_at_once = call, resets_at_once
+        parts: Sequence[Played] = call("open_journal", resets_at_once)
+        try:
+            if any(part != parts[0] for part in parts):
+                raise InputError(
+                    "record: these environments differ in their keywords, and a run has one game. Record each by "
+                    "itself. For a mix of attackers, there is red='mixed'."
+                )
+            self.recording = Recording(parts[0]._replace(num_envs=len(parts) * parts[0].num_envs), options)
+        except BaseException:
+            call("close_journal")
+            raise
+        self._journals = len(parts)
+        weakref.finalize(self, self.recording.close_unasked)
+
+    def _ended(self, env_indices: Sequence[int]) -> None:
+        if not self.recording.closed:
+            self.recording.ended(env_indices, self._read_journals(env_indices), self._resets_at_once)
+
+    def _read_journals(self, env_indices: Sequence[int]) -> Sequence[Episode | None]:
+        if self._journals == 1:
+            [episodes] = self._call("read_journal", env_indices)
+            return list(episodes)
+        each = self._call("read_journal")
+        return [each[index][0] for index in env_indices]
+
+    def _batch_stepped(self, rewards: Array, ended: Array) -> None:
+        self.recording.stepped(np.array(rewards))
+        if ended.any():
+            self._ended(np.flatnonzero(ended).tolist())
+
+    def _stop_recording(self) -> None:
+        """End the run. If this is called while an error passes, as in a `finally`, the run ends with that error."""
+        error = sys.exception()
+        if not self.recording.closed:
+            self.recording.close(error)
+            if error is None:  # otherwise the workers may be gone, or in the middle of a step
+                with suppress(gymnasium.error.ClosedEnvironmentError):
+                    self._call("close_journal")
+
+    def close(self, **keywords: Any) -> None:
+        """End the run, and close the environment."""
+        try:
+            self._stop_recording()
+        finally:
+            super().close(**keywords)  # type: ignore[misc]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> Any:
+        self.close()
+
+
+class RecordedEnv(Recorded, gymnasium.Wrapper[Any, Any, Any, Any]):
+    """A single Gymnasium environment whose episodes make a run."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any], options: Options) -> None:
+        if not isinstance(env.unwrapped, Adapter):
+            raise not_ours(env)
+        super().__init__(env)
+        self._start_recording(calling(env.unwrapped), False, options)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        result = self.env.reset(seed=seed, options=options)
+        self.recording.was_reset(seed)
+        return result
+
+    def step(self, action: Any) -> Any:
+        self.recording.will_step()
+        _, reward, terminated, truncated, _ = result = self.env.step(action)
+        self.recording.stepped(float(reward))
+        if terminated or truncated:
+            self._ended((0,))
+        return result
+
+
+class RecordedVectorEnv(Recorded, VectorWrapper):
+    """A Gymnasium vector environment whose episodes make a run, in any mode of vectorisation and of autoreset."""
+
+    def __init__(self, env: VectorEnv[Any, Any, Any], options: Options) -> None:
+        inner: Any = env.unwrapped
+        if not isinstance(inner, Adapter) and not (
+            hasattr(inner, "call") and all(inner.call("has_wrapper_attr", "open_journal"))
+        ):
+            raise not_ours(env)
+        super().__init__(env)
+        at_once = env.metadata.get("autoreset_mode") == AutoresetMode.SAME_STEP
+        self._start_recording(calling(inner) if isinstance(inner, Adapter) else inner.call, at_once, options)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        envs = (options or {}).get("reset_mask", slice(None))  # Gymnasium takes this out of the dictionary
+        result = self.env.reset(seed=seed, options=options)
+        self.recording.was_reset(seed, envs)
+        return result
+
+    def step(self, actions: Any) -> Any:
+        self.recording.will_step()
+        _, rewards, terminated, truncated, _ = result = self.env.step(actions)
+        self._batch_stepped(rewards, np.logical_or(terminated, truncated))
+        return result
