@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ import numpy as np
 from ..errors import InputError
 from ..games import GameSettings
 from ..games.cage2 import TITLES, Cage2
+from ..games.features import FeatureExtractor, InputKeywords
 from ..games.given_evidence import require_evidence
 from ..protocols import Array, Game, View
-from .agent import Agent, Assessment
+from .agent import Agent, Assessment, Probabilities
 from .history import views_before
 from .user_code import blaming, import_attribute
 
@@ -33,12 +35,30 @@ class UserAgent(Agent):
         # One that is given bare observations and can be reset may be keeping notes on its episode.
         self._keeps_notes = getattr(source, "remembers", self._resets and self._method != "advise")
         self._one_each = self._keeps_notes and self._method == "act"
-        self._evidence_parameter = _evidence_parameter(getattr(source, self._method))
-        self.reads_evidence = self._method == "advise" or self._evidence_parameter is not None
+        self._evidence_parameter = _parameter(getattr(source, self._method), "evidence")
+        self._takes_mask = _parameter(getattr(source, self._method), "action_mask") is not None
+        self._inputs = self._input_keywords()
+        self._extractor = FeatureExtractor(game, self._inputs)
+        self.explores = getattr(source, "explores", False) is True
+        self.reads_evidence = self._method == "advise" or self._inputs.evidence or self._evidence_parameter is not None
         # An imagined observation has no evidence, so code that takes some is not asked about one.
-        self.remembers = self._keeps_notes or self._evidence_parameter is not None
+        self.remembers = self._keeps_notes or self._extractor.remembers or self._evidence_parameter is not None
         if self._one_each:
             self.max_envs = MOST_COPIES
+
+    def _input_keywords(self) -> InputKeywords:
+        """Return the keywords of the environment in which the user's policy was trained, if it names any."""
+        keywords = getattr(self._source, "env_keywords", {})
+        if not isinstance(keywords, Mapping) or not keywords.keys() <= set(InputKeywords._fields):
+            raise InputError(
+                f"{self._name}: env_keywords is a dictionary of any of {', '.join(InputKeywords._fields)}."
+            )
+        if keywords and self._method == "advise":
+            raise InputError(f"{self._name}: env_keywords would have no effect, since advise is given the whole view.")
+        try:
+            return InputKeywords(**keywords).checked(self.game)
+        except InputError as error:
+            raise InputError(f"{self._name}: env_keywords: {error}") from None
 
     def start_batch(self, seed: int) -> None:
         self._seed: int | None = seed  # the user's `reset` is called with it when it is next asked
@@ -72,17 +92,31 @@ class UserAgent(Agent):
         # Copies, so that the user's code cannot change what the agent sees.
         if self._method == "advise":
             return self._copies[0].advise(view.copy())
-        observations = view.observations.copy()
+        observations, extras = self._shown(view)
         if self._method == "act_batch":
-            return self._copies[0].act_batch(observations, **self._evidence_of(view, slice(None)))
+            return self._copies[0].act_batch(observations, **extras)
         sources = self._copies if self._one_each else self._copies * len(view)
-        return [sources[row].act(observations[row], **self._evidence_of(view, row)) for row in range(len(view))]
+        answers = [
+            sources[row].act(observations[row], **{name: each[row] for name, each in extras.items()})
+            for row in range(len(view))
+        ]
+        if isinstance(answers[0], Mapping):
+            return {key: [_numbers(answer[key]) for answer in answers] for key in answers[0]}
+        return list(map(_numbers, answers))
 
-    def _evidence_of(self, view: View, rows: int | slice) -> dict[str, Array]:
-        """Return the keyword that hands over these rows' counts, if the user's method takes it and there are any."""
-        if self._evidence_parameter is None or view.evidence is None:
-            return {}
-        return {"evidence": view.evidence[rows].copy()}
+    def _shown(self, view: View) -> tuple[Array, dict[str, Array]]:
+        """Return what an environment would show each row, and the keywords that the user's method takes beside it."""
+        observations, extras = view.observations.copy(), {}
+        if self._evidence_parameter is not None and view.evidence is not None:
+            extras["evidence"] = view.evidence.copy()
+        gives_features = self._inputs.memory or self._inputs.evidence
+        if gives_features or self._takes_mask:
+            inputs = self._extractor.read(view)
+            if gives_features:
+                observations = self._extractor.features(inputs)
+            if self._takes_mask:
+                extras["action_mask"] = self._extractor.allowed(inputs)
+        return observations, extras
 
     def _cure(self, view: View) -> str:
         """Return the likeliest cure for an error in the user's code."""
@@ -91,27 +125,49 @@ class UserAgent(Agent):
         if self._answered:
             return ""
         parameters = inspect.signature(getattr(self._source, self._method)).parameters.values()
-        if self._evidence_parameter is None and sum(each.default is each.empty for each in parameters) == 2:
+        if (
+            not (self._evidence_parameter or self._takes_mask)
+            and sum(each.default is each.empty for each in parameters) == 2
+        ):
             return "A second parameter is given the evidence only if it is named `evidence`."
         return self._other_game()
 
     def assess(self, view: View) -> Assessment:
-        rows, actions = len(view), len(self.game.actions)
-        if self._evidence_parameter and self._evidence_parameter.default is inspect.Parameter.empty:
+        rows = len(view)
+        if self._inputs.evidence or (
+            self._evidence_parameter and self._evidence_parameter.default is inspect.Parameter.empty
+        ):
             require_evidence(view, self._name)
         self._prepare(rows)
         with blaming(f"{self._name} fails on {self.game.describe()}", self._cure(view)):
-            given = np.asarray(self._consult(view))
+            answer = self._consult(view)
+            parts = answer if isinstance(answer, Mapping) else {"probabilities": answer}
+            given = {key: _numbers(part) for key, part in parts.items()}
         self._answered = True
-        if given.shape == (rows,) and given.dtype.kind in "iu":
-            given = self.game.certain_of(given)
-        if given.shape == (rows, actions) and given.dtype.kind in "biuf":
+        if not {"probabilities"} <= given.keys() <= {"probabilities", "value"}:
+            raise InputError(f"{self._name}: a dictionary that it returns has `probabilities`, and may have `value`.")
+        values = given.get("value")
+        if values is not None and not (
+            values.size == rows and values.dtype.kind in "iuf" and np.isfinite(values).all()
+        ):
+            raise InputError(f"{self._name}: `value` is one finite number for each of {rows} observation(s).")
+        probabilities = self._distributions(given["probabilities"], rows)
+        return Assessment(probabilities, None if values is None else values.astype(np.float32).ravel())
+
+    def _distributions(self, given: Array, rows: int) -> Probabilities:
+        """Turn each row's action, or its weights, into a distribution over all the game's actions."""
+        own = self._extractor.actions
+        if given.shape == (rows,) and given.dtype.kind in "iu" and ((given >= 0) & (given < len(own))).all():
+            return self.game.certain_of(own[given])
+        if given.shape == (rows, len(own)) and given.dtype.kind in "biuf":
             totals = given.sum(axis=1, keepdims=True, dtype=np.float64)
             if (given >= 0).all() and (totals > 0).all() and np.isfinite(totals).all():
-                return Assessment(np.asarray(given / totals, np.float32))
+                probabilities = np.zeros((rows, len(self.game.actions)), np.float32)
+                probabilities[:, own] = given / totals
+                return probabilities
         raise InputError(
             f"{self._name} does not fit {self.game.describe()}. For each of {rows} observation(s) it must give an "
-            f"action from 0 to {actions - 1}, or {actions} finite weights that are not negative and not all "
+            f"action from 0 to {len(own) - 1}, or {len(own)} finite weights that are not negative and not all "
             f"zero. {self._other_game()}"
         )
 
@@ -138,11 +194,15 @@ def import_agent(name: str, game: Game) -> Agent:
     return UserAgent(game, name, source)
 
 
-def _evidence_parameter(method: Any) -> inspect.Parameter | None:
+def _parameter(method: Any, name: str) -> inspect.Parameter | None:
     try:
-        return inspect.signature(method).parameters.get("evidence")
+        return inspect.signature(method).parameters.get(name)
     except (TypeError, ValueError):  # compiled code may have no signature
         return None
+
+
+def _numbers(given: Any) -> Array:
+    return np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
 
 
 def _can_act(source: object) -> bool:

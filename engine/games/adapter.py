@@ -134,14 +134,14 @@ class Adapter:
         """Return what each row is shown, which is the observation itself unless features were asked for."""
         if self._inputs is None or not self._gives_features:
             return np.array(time_step.observation, np.float32)
-        return np.ascontiguousarray(self._inputs[:, self._extractor.flags :], np.float32)
+        return self._extractor.features(self._inputs)
 
     def _masks(self) -> NDArray[np.bool_]:
         """Return, as `[rows, actions]`, which actions the game allows and, with `useful`, which can help."""
         self._require_started()
-        if self._inputs is None or not self._extractor.flags:
+        if self._inputs is None:
             return np.ones((len(self._latest_actions), len(self.game_actions)), np.bool_)
-        return np.asarray(self._inputs[:, : self._extractor.flags] == 0)
+        return self._extractor.allowed(self._inputs)
 
     def _info(self) -> dict[str, Array]:
         """Return what the keywords add to `info`, with an entry for each environment."""

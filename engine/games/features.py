@@ -3,6 +3,7 @@
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..errors import InputError, suggest
 from ..protocols import Array, Game, View
@@ -79,6 +80,14 @@ class FeatureExtractor:
         if self.flags:
             parts.insert(0, self._ruled_out(view))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1, dtype=np.float32)
+
+    def features(self, inputs: Array) -> NDArray[np.float32]:
+        """Return the inputs without their flags, as an outside learner is shown them."""
+        return np.ascontiguousarray(inputs[:, self.flags :], np.float32)
+
+    def allowed(self, inputs: Array) -> NDArray[np.bool_]:
+        """Return which actions the inputs do not rule out."""
+        return inputs[:, : self.flags] == 0 if self.flags else np.ones((len(inputs), len(self.actions)), np.bool_)
 
     def _ruled_out(self, view: View) -> Array:
         if self._only_useful:

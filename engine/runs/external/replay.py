@@ -101,9 +101,9 @@ def _play(rollout: Rollout, notes: Sequence[Noted]) -> None:
     differs = ~np.isclose(rollout.team_rewards(rollout.rewards), rewards[: rollout.played]).all(axis=0)
     if differs.any():
         raise InputError(
-            f"Episode {notes[int(differs.argmax())].number} went another way when it was played again from its seed and "
-            "actions, so it cannot be logged. Nothing else may change the simulator, and an attacker of your own must "
-            "draw its random numbers only from the seeds that it is given."
+            f"Episode {notes[int(differs.argmax())].number} went another way when it was played again from its seed "
+            "and actions, so it cannot be logged. Nothing else may change the simulator, and your own attacker "
+            "must draw its random numbers only from the seeds that it is given."
         )
 
 
