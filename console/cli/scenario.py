@@ -28,11 +28,11 @@ def scenario() -> None:
 def check(name: str, as_json: bool) -> None:
     """Say whether a network can be played, and by which attackers."""
     from ...engine.errors import InputError
-    from ...engine.games.cage2 import load_scenario
+    from ...engine.games.cage2 import find_routes, load_scenario
 
     network = load_scenario(name)
     try:
-        routes = len(network.routes())
+        routes = len(find_routes(network))
         problem = None
     except InputError as error:
         routes = 0

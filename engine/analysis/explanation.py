@@ -226,9 +226,10 @@ def _critical_view(game: Cage2, with_evidence: bool) -> View:
 
     Its evidence is that scan, and the files that red has left on its route.
     """
+    held = [game.scenario.number[stop.host] for stop in game.routes[0][:-1]]
     sight = np.zeros((1, game.hosts, len(SIGHT_COLUMNS)), np.uint8)
     sight[0, game.topology.critical, SIGHT_COLUMNS.index("activity")] = Activity.SCAN
-    sight[0, list(game.scenario.routes()[0]), SIGHT_COLUMNS.index("belief")] = Belief.PRIVILEGED
+    sight[0, held, SIGHT_COLUMNS.index("belief")] = Belief.PRIVILEGED
     observations = game.observations_from(sight)
     evidence = np.zeros((1, game.hosts, len(game.evidence_fields)), np.uint8)
     before = game.make_view(TimeStep.of(observations, evidence=evidence.copy()))
@@ -236,5 +237,5 @@ def _critical_view(game: Cage2, with_evidence: bool) -> View:
         return before
     for service in game.scenario.hosts[game.scenario.critical].services:
         evidence[0, game.topology.critical, RANK_OF_PORT.get(service.port, OTHER_PORTS)] += 1
-    evidence[0, list(game.scenario.routes()[0]), ESCALATE_FOUND] = 1
+    evidence[0, held, ESCALATE_FOUND] = 1
     return before.after(np.array([game.idle_action]), TimeStep.of(observations, evidence=evidence))

@@ -1,13 +1,15 @@
 """The decorators that compile a game's kernel with Numba, and the cache that keeps the compiled code."""
 
 import hashlib
+import platform
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import binding as llvm
 from numba.core.caching import FunctionCache
 
 from .. import paths
@@ -17,6 +19,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # The kernel allocates nothing, so it can do without Numba's reference counts and their atomic operations.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
+# LLVM turns some conditions into jumps, expecting the processor to predict them. A kernel's outcomes are random, so it
+# is a tenth faster without. Each option has its value for a kernel, and LLVM's default.
+_LLVM_OPTIONS = {"min-jump-table-entries": (1000, 4)}
+if platform.machine().lower() in ("x86_64", "amd64"):
+    _LLVM_OPTIONS["x86-cmov-converter"] = (0, 1)
 
 
 def _cache_folder() -> str:
@@ -25,7 +32,7 @@ def _cache_folder() -> str:
     Numba itself notices a change only in the file of an entry point, and not in the files of the rules that it calls.
     """
     games = Path(__file__).parent
-    shared = ("jit.py", "rng.py", "sampling.py", "status.py")
+    shared = ("jit.py", "rng.py", "sampling.py", "status.py", "vectors.py")
     patterns = (*shared, "*/kernel/*.py", "*/network.py", "*/state.py", "*/terms.py")
     sources = sorted(source for pattern in patterns for source in games.glob(pattern))
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
@@ -94,12 +101,25 @@ def macro(function: F) -> F:
     return cast(F, numba.njit(inline="always", **_OPTIONS)(function))
 
 
+@contextmanager
+def _expecting_random_outcomes() -> Iterator[None]:
+    """Set `_LLVM_OPTIONS`, and then put them back, since they would apply to the user's own compiled code too."""
+    for option, (ours, _) in _LLVM_OPTIONS.items():
+        llvm.set_option("watchfloor", f"-{option}={ours}")
+    try:
+        yield
+    finally:
+        for option, (_, default) in _LLVM_OPTIONS.items():
+            llvm.set_option("watchfloor", f"-{option}={default}")
+
+
 def entry_point(function: Callable[..., R]) -> Callable[..., R]:
     """Compile a function that Python calls, and cache the result on disk."""
     users_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = _CACHE_FOLDER
     try:
         compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+        compiled.compile = _expecting_random_outcomes()(compiled.compile)
         with suppress(RuntimeError):  # if no folder can be written, the function is compiled in each process
             compiled._cache = _Cache(function)
         return cast(Callable[..., R], compiled)

@@ -5,6 +5,7 @@ Other packages use the names below, `planner` and `inspection`. The kernel and i
 
 from .game import MAX_STEPS, TITLES, Cage2, Rules, as_cage2
 from .log_lines import ENTRIES, standing_entries
+from .routes import find_routes
 from .rules import RulesTeacher
 from .scenario import Scenario
 from .scenarios import load_scenario
@@ -23,6 +24,7 @@ __all__ = [
     "Scenario",
     "as_cage2",
     "by_host",
+    "find_routes",
     "from_hosts",
     "load_scenario",
     "standing_entries",

@@ -15,6 +15,7 @@ from ...errors import InputError, suggest
 from ...protocols import NOTHING, Action, Array, Env, Game, Past, Teacher, TimeStep, Topology
 from .counting import count_records
 from .log_lines import describe_records
+from .routes import Route, find_routes
 from .rules import RulesTeacher
 from .scenario import Scenario
 from .state import SIGHT
@@ -162,7 +163,7 @@ class Cage2(Game):
     def require_attacker(self, red: str) -> None:
         super().require_attacker(red)
         if red in ("b_line", "mixed", "switch"):
-            self.scenario.routes()
+            _ = self.routes
 
     def normalise(self, raw: NDArray[np.float64], steps: int | Array = 1) -> NDArray[np.float64]:
         return steps * BEST_NORMALISED + raw * (2 * BEST_NORMALISED / WORST_REWARD)
@@ -179,10 +180,15 @@ class Cage2(Game):
         )
 
     @cached_property
+    def routes(self) -> list[Route]:
+        """B-line's routes. It raises `InputError` if B-line cannot play here."""
+        return find_routes(self.scenario)
+
+    @cached_property
     def has_routes(self) -> bool:
         """Whether B-line can play here."""
         try:
-            return bool(self.scenario.routes())
+            return bool(self.routes)
         except InputError:
             return False
 

@@ -7,13 +7,16 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from .game import Cage2
-from .scenario import Host
+from .routes import SERVER_STAGES, Route, stages_of
+from .scenario import Host, Scenario
 from .state import Record, Table
-from .terms import COST_UNIT, EXPLOITS, OTHER_PORTS, RANK_OF_PORT, Attacker, Exploit
+from .terms import COST_UNIT, EXPLOITS, OTHER_PORTS, RANK_OF_PORT, Attacker, Exploit, Move, Verb, classify_records
 
 # What an exploit finds on its port of a host, not counting decoys.
 NO_LISTENER, HARDENED, USER_LISTENER, ROOT_LISTENER = range(4)
 
+# What Restore and Patch cost in themselves, in tenths of a point.
+FEES = {Verb.RESTORE: 10, Verb.PATCH: 3}
 # What isolation and each block cost under the thesis's rules, in tenths of a point a step, by the host's importance.
 ISOLATION_COSTS = {"user": 2, "other": 4, "critical": 5}
 BLOCK_COSTS = {"user": 1, "other": 2, "critical": 3}
@@ -21,12 +24,17 @@ BLOCK_COSTS = {"user": 1, "other": 2, "critical": 3}
 # A list of hosts, given as a slice of `Network.lists`.
 SPAN = np.dtype([("start", "u4"), ("size", "u4")])
 
+# A stage of B-line's route is these numbers in `Network.lists`. It names another stage by its place there.
+STAGE_SIZE = 5
+MOVE, TARGET, AFTER_FAILURE, AFTER_SUCCESS, AT_SERVER = range(STAGE_SIZE)
+
 # What holds for the whole network.
 SETTINGS = np.dtype(
     [
         ("max_steps", "u2"),
         ("attacker", "u1"),
         ("green", "?"),
+        ("thesis", "?"),  # blue has Patch and Isolate in place of decoys
         ("foothold", "u2"),
         ("critical", "u2"),
         ("outage_cost", "i4"),
@@ -49,20 +57,28 @@ FACTS = np.dtype(
         ("listeners", "u1"),
         ("distinct_ports", "u1"),
         ("ports", "u1"),
+        ("scanned", "u1"),  # the activity that blue sees after one scan, if the host has no decoys
         ("meets", "u1", len(EXPLOITS)),  # by rank, the kind of listener that each exploit finds
         ("listening", "u1", len(EXPLOITS) + 1),  # the number of listeners on each exploit's port, then on all others
         ("subnet", "u2"),  # a subnet is identified by the index of its first host
         ("neighbours", SPAN),
         ("reveals", SPAN),
-        ("entry", "u2"),  # this and `pivot` are the next stops of B-line's route, if it starts here
-        ("pivot", "u2"),
+        ("route", SPAN),  # the stages of B-line's route, if it starts here
     ],
     align=True,
 )
 
-# One of blue's actions. The last three fields describe a decoy, and give its ports by rank.
+# One of blue's actions, with its fee in tenths. The last three fields describe a decoy, and give its ports by rank.
 ACTION = np.dtype(
-    [("host", "u2"), ("source", "u2"), ("verb", "u1"), ("fits", "?"), ("must_be_free", "u1"), ("opens", "u1")],
+    [
+        ("host", "u2"),
+        ("source", "u2"),
+        ("verb", "u1"),
+        ("fee", "u1"),
+        ("fits", "?"),
+        ("must_be_free", "u1"),
+        ("opens", "u1"),
+    ],
     align=True,
 )
 
@@ -76,13 +92,15 @@ class Network(NamedTuple):
     settings: Record
     facts: Table
     actions: Table
-    lists: Table  # all the lists of hosts, end to end
+    lists: Table  # B-line's stages, and then all the lists of hosts, end to end
 
 
 def lay_out(game: Cage2, attacker: Attacker, max_steps: int) -> tuple[Table, Table, Table, Table]:
     """Return the fields of a `Network`. The settings are an array of one record, which is fastest to pass to Numba."""
     scenario = game.scenario
-    lists: list[int] = []
+    facts = np.zeros(game.hosts, FACTS)
+    routes = game.routes if attacker in (Attacker.B_LINE, Attacker.MIXED, Attacker.SWITCH) else []
+    lists = _lay_out_routes(scenario, routes, facts)
 
     def span(names: Iterable[str]) -> tuple[int, int]:
         """Add these hosts to the lists, and return where they start and how many they are."""
@@ -93,34 +111,48 @@ def lay_out(game: Cage2, attacker: Attacker, max_steps: int) -> tuple[Table, Tab
     def tier(*tiers: str) -> tuple[int, int]:
         return span(name for name, host in scenario.hosts.items() if host.tier in tiers)
 
-    facts = np.zeros(game.hosts, FACTS)
     for subnet in scenario.subnets.values():
         members = [scenario.number[name] for name in subnet.hosts]
         facts["subnet"][members] = members[0]
         facts["gated"][members] = subnet.gated
         facts["neighbours"][members] = span(subnet.hosts)
-    for fact, host in zip(facts, scenario.hosts.values(), strict=True):
-        _fill_facts(fact, host)
-        fact["reveals"] = span(host.reveals)
-    routes = scenario.routes() if attacker in (Attacker.B_LINE, Attacker.MIXED, Attacker.SWITCH) else []
-    for user, entry, pivot in routes:
-        facts["entry"][user], facts["pivot"][user] = entry, pivot
+    for fact, described in zip(facts, scenario.hosts.values(), strict=True):
+        _fill_facts(fact, described)
+        fact["reveals"] = span(described.reveals)
 
     settings = np.zeros(1, SETTINGS)
     for field, value in {
         "max_steps": max_steps,
         "attacker": attacker,
         "green": game.has_green,
+        "thesis": game.rules == "thesis",
         "foothold": scenario.number[scenario.foothold],
         "critical": scenario.number[scenario.critical],
         "outage_cost": round(scenario.hosts[scenario.critical].outage_cost * COST_UNIT),
         "enterprise": tier("enterprise"),
         "operational": tier("operational"),
         "green_targets": tier("user", "enterprise"),
-        "b_line_starts": span(scenario.host_names[route.user] for route in routes),
+        "b_line_starts": span(route[0].host for route in routes),
     }.items():
         settings[field][0] = value
-    return settings, facts, action_table(game), np.array(lists, np.uint16)
+    return settings, facts, action_table(game), np.array(lists, np.uint32)
+
+
+def _lay_out_routes(scenario: Scenario, routes: list[Route], facts: Table) -> list[int]:
+    """Return the stages of B-line's routes, end to end, and note in `facts` where each route lies.
+
+    All routes open with the same sweep, so the first route's serves until B-line has drawn one.
+    """
+    numbers: list[int] = []
+    for route in routes:
+        stages, start = stages_of(route), len(numbers)
+        facts["route"][scenario.number[route[0].host]] = start, len(stages) * STAGE_SIZE
+        for place, (move, host, fallback) in enumerate(stages):
+            target = scenario.subnets[scenario.subnet_of[host]].hosts[0] if move == Move.SWEEP else host
+            onward = min(place + 1, len(stages) - 1)
+            after = start + fallback * STAGE_SIZE, start + onward * STAGE_SIZE
+            numbers += move, scenario.number[target], *after, place >= len(stages) - SERVER_STAGES
+    return numbers
 
 
 def _fill_facts(fact: Record, host: Host) -> None:
@@ -131,6 +163,7 @@ def _fill_facts(fact: Record, host: Host) -> None:
     fact["weak_password"] = host.weak_password
     fact["listeners"] = len(host.services)
     fact["distinct_ports"] = len(ports)
+    fact["scanned"] = classify_records(len(host.services), len(ports), shell=False, new_decoy=False)
     fact["ports"] = sum(1 << rank for port, rank in RANK_OF_PORT.items() if port in ports)
     for service in host.services:
         fact["listening"][RANK_OF_PORT.get(service.port, OTHER_PORTS)] += 1
@@ -161,6 +194,7 @@ def action_table(game: Cage2) -> Table:
         for action in game.actions:
             decoy = action.decoy
             ports = (RANK_OF_PORT[decoy.must_be_free], RANK_OF_PORT[decoy.opens]) if decoy else (0, 0)
-            rows.append((max(action.host, 0), max(action.source, 0), action.verb, game.fits(action), *ports))
+            hosts = max(action.host, 0), max(action.source, 0)
+            rows.append((*hosts, action.verb, FEES.get(action.verb, 0), game.fits(action), *ports))
         _ACTION_TABLES[game] = np.array(rows, ACTION)
     return _ACTION_TABLES[game]

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
-from ...errors import InputError, suggest
+from ...errors import suggest
 
 MAX_HOSTS = 4096
 MAX_LISTENERS = 64
@@ -69,14 +69,6 @@ class Subnet(Struct, frozen=True, omit_defaults=True):
     pivot: str | None = None
 
 
-class Route(NamedTuple):
-    """B-line's way from one user host to the critical server. Each field is the index of a host."""
-
-    user: int
-    entry: int
-    pivot: int
-
-
 class Scenario(Struct, frozen=True, dict=True):
     """A network on which CAGE 2 can be played. Making one checks it, and raises `ValueError` if it is unsound."""
 
@@ -136,27 +128,6 @@ class Scenario(Struct, frozen=True, dict=True):
                     hops[before] = hops[name] + 1
                     queue.append(before)
         return hops
-
-    def routes(self) -> list[Route]:
-        """Return a route for each host that B-line may start on, or raise `InputError` if one has none."""
-        users = [name for name in self.subnets[self.subnet_of[self.foothold]].hosts if name != self.foothold]
-        if not users:
-            raise self._no_route(f"subnets.{self.subnet_of[self.foothold]} holds only the foothold. Add a host")
-        return [self._route(user) for user in users]
-
-    def _route(self, user: str) -> Route:
-        if not self.hosts[user].reveals:
-            raise self._no_route(f"hosts.{user}.reveals is empty. Name the host that it leads to")
-        entry = self.hosts[user].reveals[0]
-        subnet = self.subnets[self.subnet_of[entry]]
-        third_host = subnet.hosts[2] if len(subnet.hosts) > 2 else None
-        pivot = subnet.pivot or third_host
-        if pivot is None or self.critical not in self.hosts[pivot].reveals:
-            raise self._no_route(f"set subnets.{self.subnet_of[entry]}.pivot to a host that reveals {self.critical}")
-        return Route(self.number[user], self.number[entry], self.number[pivot])
-
-    def _no_route(self, why: str) -> InputError:
-        return InputError(f"Scenario '{self.name}' has no route for B-line: {why}, or play against meander.")
 
 
 def is_name(text: str) -> bool:

@@ -44,15 +44,18 @@ EPISODE = np.dtype(
         ("step", "u2"),
         ("attacker", "u1"),
         # B-line's progress.
-        ("stage", "u1"),
-        ("route", "i2"),  # the user host at which its route starts
         ("tried_server", "?"),
+        ("stage", "u4"),  # where its current stage is in `Network.lists`
+        ("route", "i2"),  # the user host at which its route starts
         ("switch_at", "u2"),  # the step at which Meander turns into B-line, or 0
         # Meander's work to do: a subnet, a host, and the lengths of its two lists in `SimState.targets`.
         ("to_sweep", "i2"),
         ("to_escalate", "i2"),
         ("to_scan", "u2"),
         ("to_exploit", "u2"),
+        # The next move of an attacker from outside the kernel.
+        ("given_move", "u1"),
+        ("given_target", "u2"),
         # The host that the opportunist is raiding. It also uses `stage` and `to_sweep`.
         ("prey", "u2"),
         # What happened in the latest step.

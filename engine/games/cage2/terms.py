@@ -3,6 +3,8 @@
 from enum import IntEnum
 from typing import NamedTuple
 
+from ..status import Activity
+
 
 class Verb(IntEnum):
     """The kinds of action that blue can take."""
@@ -31,7 +33,10 @@ class Move(IntEnum):
 
 
 class Attacker(IntEnum):
-    """The strategies that red can follow. `MIXED` and `SWITCH` are made of B-line and Meander."""
+    """The strategies that red can follow. `MIXED` and `SWITCH` are made of B-line and Meander.
+
+    With `GIVEN` the kernel chooses nothing, and plays the moves that it is handed.
+    """
 
     SLEEP = 0
     B_LINE = 1
@@ -39,6 +44,7 @@ class Attacker(IntEnum):
     MIXED = 3
     SWITCH = 4
     OPPORTUNIST = 5
+    GIVEN = 6
 
 
 class Trace(IntEnum):
@@ -147,3 +153,17 @@ LOGIN_ATTEMPTS = 10
 
 # Costs are counted in tenths, so that they stay exact.
 COST_UNIT = 10
+
+# Blue's monitoring tells counts of records, and of ports, apart only up to this.
+MANY = 3
+
+
+def classify_records(records: int, ports: int, shell: bool, new_decoy: bool) -> Activity:
+    """Classify one step's records on a host as a scan, an exploit or nothing, as CybORG does."""
+    if records == 0:
+        return Activity.NONE
+    if records >= MANY and ports >= MANY:
+        return Activity.SCAN
+    if shell or (records >= MANY and ports == 1):
+        return Activity.EXPLOIT
+    return Activity.NONE if new_decoy else Activity.SCAN

@@ -47,8 +47,8 @@ def test_a_bad_scenario_is_refused_by_file_and_field(tmp_path, old, new, message
 
 
 def test_a_network_without_a_route_is_refused_only_for_b_line(tmp_path):
-    (file := tmp_path / "net.yaml").write_text(SMALL.read_text().replace(", pivot: Files", ""))
-    with pytest.raises(InputError, match=r"subnets\.Servers\.pivot"):
+    (file := tmp_path / "net.yaml").write_text(SMALL.read_text().replace("pivot: Files", "pivot: Mail"))
+    with pytest.raises(InputError, match=r"no route for B-line: nothing leads from \w+ to Pump"):
         check(load_spec("guided", {"game.scenario": str(file)}))
     assert check(load_spec("guided", {"game.scenario": str(file), "game.red": "meander"}))[1].hosts == 5
 

@@ -8,16 +8,20 @@ import numpy as np
 from ....protocols import NOTHING
 from ...jit import entry_point, macro, rule
 from ...rng import happens, random_below, random_bits
+from ...vectors import prefetch
 from ..network import Network
 from ..state import Play, SimState, Table
 from ..terms import COST_UNIT, Attacker, Cause, Move, Trace, Verb
 from .b_line import b_line_chooses, b_line_learns, take_over
-from .blue import blue_acts, fee
+from .blue import blue_acts
 from .meander import meander_chooses, meander_learns
 from .monitor import forget_activity, green_acts, monitor
 from .opportunist import opportunist_chooses, opportunist_learns
 from .red import learn_address, learn_subnet, red_acts, take_root
 
+# The hosts' state is fetched from memory this many environments ahead. Four hosts fill a line of the cache.
+PREFETCH_DISTANCE = 8
+PREFETCHED_HOSTS = 0, 4, 8, 12
 # The first and the last step at which `switch` may turn into B-line.
 EARLIEST_SWITCH, LATEST_SWITCH = 10, 50
 
@@ -68,7 +72,7 @@ def start_episode(net: Network, play: Play, seed: np.uint64) -> None:
 def play_step(net: Network, play: Play, action_index: int) -> float:
     """Play one step and return blue's reward. Blue acts first, then green, then red, and then blue monitors."""
     episode = play.episode
-    action = net.actions[action_index]
+    action = net.actions[np.uint16(action_index)]
     episode.step += 1
     episode.action = action_index
     forget_activity(play)
@@ -76,23 +80,26 @@ def play_step(net: Network, play: Play, action_index: int) -> float:
     green_acts(net, play)
     if episode.step == episode.switch_at:
         take_over(net, play)
-    if episode.attacker == Attacker.B_LINE:
+    attacker = episode.attacker
+    if attacker == Attacker.B_LINE:
         b_line_chooses(net, play)
-    elif episode.attacker == Attacker.MEANDER:
+    elif attacker == Attacker.MEANDER:
         meander_chooses(net, play)
-    elif episode.attacker == Attacker.OPPORTUNIST:
+    elif attacker == Attacker.OPPORTUNIST:
         opportunist_chooses(net, play)
+    elif attacker == Attacker.GIVEN:
+        episode.move, episode.target = episode.given_move, episode.given_target
     else:
         episode.move = Move.SLEEP.value
     episode.success = red_acts(net, play)
-    if episode.attacker == Attacker.B_LINE:
-        b_line_learns(play)
-    elif episode.attacker == Attacker.MEANDER:
+    if attacker == Attacker.B_LINE:
+        b_line_learns(net, play)
+    elif attacker == Attacker.MEANDER:
         meander_learns(net, play)
-    elif episode.attacker == Attacker.OPPORTUNIST:
+    elif attacker == Attacker.OPPORTUNIST:
         opportunist_learns(play)
     monitor(net, play, action)
-    return float(-(episode.standing_cost + fee(action)) / COST_UNIT)
+    return float(-(episode.standing_cost + action.fee) / COST_UNIT)
 
 
 @entry_point
@@ -126,6 +133,8 @@ def step(
     net = Network(settings[0], facts, actions, lists)
     state = SimState(episodes, hosts, sight, targets, decoy_places, blocked)
     for env_index in range(len(action_indices)):
+        for host in PREFETCHED_HOSTS:
+            prefetch(hosts, (env_index + PREFETCH_DISTANCE) * hosts.shape[1] + host)
         play = play_at(state, env_index)
         if play.episode.step == net.settings.max_steps:
             start_episode(net, play, random_bits(play.episode) >> np.uint64(1))
@@ -152,4 +161,4 @@ def itemise(
             costs[env_index, host, Cause.BLOCK.value] = state.blocks * facts[host].block_cost
         action = actions[episodes[env_index].action]
         cause = Cause.PATCH.value if action.verb == Verb.PATCH else Cause.RESTORE.value
-        costs[env_index, action.host, cause] = fee(action)
+        costs[env_index, action.host, cause] = action.fee

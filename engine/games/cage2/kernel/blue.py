@@ -1,4 +1,6 @@
-"""Blue's actions, and what they cost."""
+"""Blue's actions."""
+
+import numpy as np
 
 from ...jit import rule
 from ...status import PATCH_UNIT, Belief
@@ -6,45 +8,36 @@ from ..network import Network
 from ..state import Play, Record
 from ..terms import Verb
 
-# These are in tenths of a point.
-RESTORE_COST = 10
-PATCH_COST = 3
 # What a Patch adds to a host's patch score, in twentieths.
 PATCH_GAIN = 6
 
 
 @rule
 def blue_acts(net: Network, play: Play, action: Record) -> None:
-    """Play blue's action, and note in the episode whether it laid a decoy or found files."""
+    """Play blue's action, and note in the episode whether it laid a decoy or found files.
+
+    The cheap actions are always run, and are told whether they were chosen. That costs less than a mispredicted branch.
+    """
+    verb, host = action.verb, action.host
     play.episode.placed = False
-    play.episode.found = 0
-    if action.verb == Verb.DECOY:
-        lay_decoy(play, action)
-    elif action.verb == Verb.ANALYSE:
-        play.episode.found = play.hosts[action.host].files
-    elif action.verb == Verb.REMOVE:
-        remove(play, action.host)
-    elif action.verb == Verb.RESTORE:
-        restore(net, play, action.host)
-    elif action.verb == Verb.PATCH:
-        play.sight[action.host].patch = min(play.sight[action.host].patch + PATCH_GAIN, PATCH_UNIT)
-    elif action.verb == Verb.BLOCK or action.verb == Verb.UNBLOCK:
-        set_block(net, play, action, action.verb == Verb.BLOCK)
-    elif action.verb != Verb.SLEEP:
-        set_isolation(net, play, action.host, action.verb == Verb.ISOLATE)
+    play.episode.found = play.hosts[host].files * (verb == Verb.ANALYSE)
+    remove(play, host, verb == Verb.REMOVE)
+    if verb == Verb.RESTORE:
+        restore(net, play, host)
+    elif not net.settings.thesis:
+        lay_decoy(play, action)  # only a decoy `fits`
+    elif verb < Verb.BLOCK:
+        play.sight[host].patch = min(play.sight[host].patch + PATCH_GAIN * (verb == Verb.PATCH), PATCH_UNIT)
+        set_isolation(net, play, host, verb == Verb.ISOLATE, verb == Verb.UNISOLATE)
+    else:
+        set_block(net, play, action, verb == Verb.BLOCK)
 
 
 @rule
-def fee(action: Record) -> int:
-    """Return what the action itself costs, in tenths."""
-    return int(RESTORE_COST * (action.verb == Verb.RESTORE) + PATCH_COST * (action.verb == Verb.PATCH))
-
-
-@rule
-def remove(play: Play, host: int) -> None:
+def remove(play: Play, host: int, chosen: bool) -> None:
     """Kill red's removable session. A hidden or a privileged session survives, so blue cannot be sure of the host."""
-    play.hosts[host].removable_session = False
-    play.sight[host].belief = min(play.sight[host].belief, Belief.UNKNOWN.value)
+    play.hosts[host].removable_session &= not chosen
+    play.sight[host].belief = min(play.sight[host].belief, Belief.UNKNOWN.value if chosen else Belief.PRIVILEGED.value)
 
 
 @rule
@@ -77,10 +70,11 @@ def lay_decoy(play: Play, action: Record) -> None:
 
 
 @rule
-def set_isolation(net: Network, play: Play, host: int, isolated: bool) -> None:
-    change = int(isolated) - int(play.sight[host].isolated == 1)
-    play.episode.standing_cost += change * net.facts[host].isolation_cost
-    play.sight[host].isolated = isolated
+def set_isolation(net: Network, play: Play, host: int, isolate: bool, unisolate: bool) -> None:
+    """Isolate a host or reconnect it. With neither flag, nothing changes."""
+    before = play.sight[host].isolated
+    after = play.sight[host].isolated = (before | isolate) & (not unisolate)
+    play.episode.standing_cost += (np.int64(after) - before) * net.facts[host].isolation_cost
 
 
 @rule

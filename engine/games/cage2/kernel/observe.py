@@ -5,23 +5,17 @@ as fast as reading them one by one.
 """
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from ...jit import entry_point
 from ...status import PATCH_UNIT
+from ...vectors import LANES, widener
 from ..state import ACTIVITY_LEVELS, BELIEF_LEVELS, Table
 
 BELIEF_SHIFT, ISOLATED_SHIFT = 8, 16
-
-
-def _pairs(low_levels: ArrayLike, high_levels: ArrayLike) -> NDArray[np.uint64]:
-    """Return a table that maps two neighbouring bytes to their two floats, packed into one 64-bit word."""
-    levels = np.stack(np.meshgrid(np.resize(low_levels, 256), np.asarray(high_levels)), axis=-1)
-    return levels.astype(np.float32).view(np.uint64).ravel()
-
-
-ALERT_FLOATS = _pairs(ACTIVITY_LEVELS, BELIEF_LEVELS)
-DEFENCE_FLOATS = _pairs([0, 1], np.arange(PATCH_UNIT + 1) / PATCH_UNIT)
+thesis_levels = widener(
+    [ACTIVITY_LEVELS, BELIEF_LEVELS, np.arange(2), np.arange(PATCH_UNIT + 1) / PATCH_UNIT],
+    counted=(ISOLATED_SHIFT, BELIEF_SHIFT + 1),
+)
 # The 64-bit words that hold the floats (1, 0) and (0, 1).
 FIRST, SECOND = np.eye(2, dtype=np.float32).view(np.int64).ravel().tolist()
 
@@ -54,15 +48,14 @@ def official_floats(sight: Table, observations: Table) -> None:
 @entry_point
 def thesis_floats(sight: Table, observations: Table) -> None:
     """Write the thesis's observations: four floats a host, then the shares of hosts isolated and compromised."""
-    seen, pairs = sight.view(np.uint32), observations.view(np.uint64)
+    seen = sight.view(np.uint32)
     num_envs, hosts = seen.shape
     for env_index in range(num_envs):
-        isolated = compromised = 0
-        for host in range(hosts):
-            word = seen[env_index, host]
-            pairs[env_index, 2 * host] = ALERT_FLOATS[word & 0xFFFF]
-            pairs[env_index, 2 * host + 1] = DEFENCE_FLOATS[word >> ISOLATED_SHIFT & 0xFFFF]
-            isolated += word >> ISOLATED_SHIFT & 1
-            compromised += word >> BELIEF_SHIFT + 1 & 1
-        observations[env_index, 4 * hosts] = isolated / hosts
-        observations[env_index, 4 * hosts + 1] = compromised / hosts
+        start, place = env_index * hosts, env_index * (4 * hosts + 2)
+        isolated, compromised = thesis_levels(seen, start, observations, place, hosts)
+        for host in range(LANES, hosts, LANES):
+            more = thesis_levels(seen, start + host, observations, place + 4 * host, hosts - host)
+            isolated += more[0]
+            compromised += more[1]
+        observations[env_index, np.uint32(4 * hosts)] = np.float32(isolated) / np.float32(hosts)
+        observations[env_index, np.uint32(4 * hosts + 1)] = np.float32(compromised) / np.float32(hosts)

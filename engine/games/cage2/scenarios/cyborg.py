@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from .... import documents
 from ....errors import InputError, suggest
+from ..routes import find_routes
 from ..scenario import MAX_HOSTS, NAME_RULE, Scenario, is_name
 from .cyborg_images import ADMINISTRATORS, PROCESS_KEYS, Images, has_weak_password, read_listeners, read_system
 from .entries import Entry, Notes
@@ -42,7 +43,7 @@ def import_scenario(path: Path, images: Path | None = None, name: str | None = N
         raise InputError("\n".join([f"{path}: {error}", *unknown])) from None
     scenario = documents.convert({"name": name, **network}, Scenario, f"{path}, once imported")
     try:
-        scenario.routes()
+        find_routes(scenario)
     except InputError as error:
         notes.add("The imported file", str(error))
     return Imported(scenario, notes.lines())

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from support import SMALL
 
 from watchfloor.engine.games.cage2 import EXPLOITS, BlueView, Cage2, by_host, evidence, from_hosts, load_scenario
+from watchfloor.engine.games.cage2.scenarios.generator import generate
 from watchfloor.engine.games.cage2.simulator import Simulator, access
 from watchfloor.engine.games.cage2.terms import Attacker, Move, Trace
 from watchfloor.engine.games.events import name_costs
@@ -271,3 +272,13 @@ def test_b_line_brings_down_every_generated_network(hosts, seed):
     sim = start("official", 8, scenario=scenario)
     play(sim, *["Sleep"] * 60)
     assert sim.state.hosts["down"][:, scenario.number["Op_Server0"]].all()
+
+
+@pytest.mark.parametrize("hosts", [5, 16, 17, 200])
+def test_the_thesis_observation_is_exact_for_every_sight_on_a_network_of_any_size(hosts):
+    sight = np.random.default_rng(0).integers([3, 4, 2, 21], size=(600, hosts, 4), dtype=np.uint8)
+    activity, belief, isolated, patch = sight.transpose(2, 0, 1)
+    levels = [np.array([0, 0.3, 1])[activity], np.array([0, 0.3, 0.6, 1])[belief], isolated, patch / 20]
+    expected = np.column_stack([np.stack(levels, 2).reshape(600, -1), isolated.mean(1), (belief >= 2).mean(1)])
+    game = Cage2(generate(CAGE2, hosts, 0), "thesis")
+    assert np.array_equal(game.observations_from(sight), expected.astype(np.float32))
