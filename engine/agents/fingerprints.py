@@ -11,11 +11,11 @@ from ..store.overrides import read_overrides
 from ..store.records import NO_ATTACHMENTS, Attachments
 from ..store.saved import find_saved
 from ..store.tensor_file import read_file
+from ..user_code import own_sources
 from .llm.briefing import prompt_text
 from .parts import locate_part
 from .trees.grammar import LEARNED, Node
 from .trees.text import read_tree
-from .user_code import own_sources
 
 
 def fingerprints(name: str, spec: RunSpec, game: Game, attachments: Attachments) -> dict[str, str]:

@@ -15,7 +15,6 @@ from ..games.given_evidence import require_evidence
 from ..protocols import Array, Game, View
 from .agent import Agent, Assessment, Probabilities
 from .history import views_before
-from .user_code import blaming, import_attribute
 
 METHODS = ("advise", "act_batch", "act")
 # How many environments are played side by side where each needs a copy of the user's agent.

@@ -15,7 +15,7 @@ from ..config.players import require_known_network
 from ..config.spec import RunSpec
 from ..errors import InputError
 from ..protocols import Game
-from .user_code import blaming, import_attribute
+from ..user_code import blaming, import_attribute
 
 
 def network_maker(spec: RunSpec, game: Game, feature_names: tuple[str, ...], device: str) -> MakeNetwork | None:

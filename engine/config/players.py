@@ -1,10 +1,10 @@
 """What the name of an agent or a teacher stands for."""
 
-import re
 from typing import Literal
 
 from ...models.settings import NETWORKS
 from ..errors import InputError
+from ..user_code import is_code
 
 LEARNERS = ("ppo", "dqn")
 TREES = ("tree", "tree-guarded", "tree-no-switch")
@@ -42,7 +42,7 @@ def kind_of(name: str) -> Kind:
             return "operator"
         case _ if name in TREES or name.lower().endswith(".tree"):
             return "tree"
-        case _ if re.fullmatch(r"\w[\w.]*:\w+", name):
+        case _ if is_code(name):
             return "code"
     return "trained"
 

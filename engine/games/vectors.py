@@ -39,7 +39,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to bring the element at a flat index into the cache. An index beyond the array does no harm."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature.args[0], *arguments, _BYTE)
+        address = _address(context, builder, signature.args[0], arguments[0], arguments[1], _BYTE)
         to_write, keep_close, is_data = _WORD(1), _WORD(3), _WORD(1)
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, to_write, keep_close, is_data)
 
@@ -66,8 +66,8 @@ def widener(levels: list[NDArray[Any]], counted: tuple[int, int]) -> Any:
                 return _vector(_FLOAT, np.tile(values, LANES))
 
             read, written = ir.VectorType(_WORD, LANES), ir.VectorType(_FLOAT, 4 * LANES)
-            source = _address(context, builder, signature.args[0], *arguments[:2], read)
-            target = _address(context, builder, signature.args[2], *arguments[2:4], written)
+            source = _address(context, builder, signature.args[0], arguments[0], arguments[1], read)
+            target = _address(context, builder, signature.args[2], arguments[2], arguments[3], written)
             limit = builder.insert_element(read(None), arguments[4], _WORD(0))
 
             def within(places: NDArray[Any]) -> Any:

@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ..agents.user_code import blaming, import_attribute
 from ..config.spec import RewardSettings
 from ..errors import InputError
 from ..protocols import Array, Game
+from ..user_code import blaming, import_attribute
 from .rollout import Rollout
 
 

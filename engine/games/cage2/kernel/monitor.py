@@ -47,7 +47,8 @@ def monitor(net: Network, play: Play, action: Record) -> None:
     traced = episode.trace != Trace.NONE
     shared = traced & (episode.green == episode.target)
     if net.settings.green:
-        host, scans = np.uint16(max(episode.green, 0)), (episode.green != NOTHING) & (not shared)
+        host = int(np.uint16(max(episode.green, 0)))
+        scans = (episode.green != NOTHING) & (not shared)
         if net.settings.thesis:  # no host has decoys, so what a scan looks like is known beforehand
             show(play, host, net.facts[host].scanned * scans)
         else:

@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import re
 import sys
 import sysconfig
 import traceback
@@ -12,9 +13,14 @@ from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
+from .errors import InputError
 
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
+
+
+def is_code(name: str) -> bool:
+    """Return whether a name has the form `module:attribute`."""
+    return bool(re.fullmatch(r"\w[\w.]*:\w+", name))
 
 
 def import_attribute(name: str) -> Any:
