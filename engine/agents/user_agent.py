@@ -13,6 +13,7 @@ from ..games.cage2 import TITLES, Cage2
 from ..games.features import FeatureExtractor, InputKeywords
 from ..games.given_evidence import require_evidence
 from ..protocols import Array, Game, View
+from ..user_code import blaming, import_attribute
 from .agent import Agent, Assessment, Probabilities
 from .history import views_before
 
