@@ -50,6 +50,18 @@ class Topology(NamedTuple):
     critical: int = NOTHING
 
 
+class Parts(NamedTuple):
+    """Each agent's world as a list of like parts, such as its hosts, for a policy that treats them all alike.
+
+    A part has a few actions, and is shown as up to 63 flags. Its first flags say which of its actions may be played.
+    The first action of the first part is the idle one.
+    """
+
+    actions: NDArray[np.int64]  # `[agents, parts, actions of a part]`, with NOTHING where there is none
+    flag_names: tuple[str, ...]
+    first_from_evidence: int  # the flags from this one on come from the raw evidence
+
+
 class TimeStep(NamedTuple):
     """What an environment returns for each row. The caller may keep these arrays, and must not change them."""
 
@@ -172,6 +184,18 @@ class View:
         """
         raise NotImplementedError
 
+    @property
+    def agents(self) -> NDArray[np.intp]:
+        """Which agent each row is. Only a game with `own_actions` or `parts` is asked."""
+        raise NotImplementedError
+
+    def part_flags(self, evidence: bool = True, only_useful: bool = False) -> NDArray[np.int64]:
+        """Return the flags of each of the game's `parts`, as bits in `[rows, parts]`. An empty part has none.
+
+        With `only_useful`, the flags also rule out the actions that cannot help just now.
+        """
+        raise NotImplementedError
+
     def gist(self) -> Array:
         """Return the observations without passing detail. Rows with the same gist call for the same action."""
         return self.observations
@@ -273,7 +297,13 @@ class Game(ABC):
     agents: tuple[str, ...] = ("blue",)
     host_names: tuple[str, ...]
     actions: Sequence[Action]
+    # If the game's original numbers each agent's actions apart: by agent and by that index, the action.
+    own_actions: NDArray[np.int64] | None = None
+    # By host, the agent that defends it, or NOTHING. It is None unless the agents share the hosts out.
+    defenders: NDArray[np.int64] | None = None
+    parts: Parts | None = None
     observation_size: int
+    observation_limit = 1  # an observation's numbers run from 0 to this
     observation_type: type[np.generic] = np.float32
     # What a time step's evidence counts on each host. A game with no such fields gives no evidence.
     evidence_fields: tuple[str, ...] = ()
@@ -284,6 +314,8 @@ class Game(ABC):
     cost_unit = 10
     # The attackers and episode lengths on which `evaluate` plays an agent.
     evaluation_cells: tuple[tuple[str, int], ...]
+    # The longest episode that it can play, if it has a limit of its own.
+    max_steps: int | None = None
     # An action that is always allowed, and does nothing.
     idle_action = 0
     # Whether its time steps have an action mask.
@@ -358,6 +390,10 @@ class Game(ABC):
         if red not in self.attackers:
             raise InputError(f"game.red: '{red}' is not a choice. {suggest(red, self.attackers)}")
 
+    def require_length(self, steps: int) -> None:
+        if self.max_steps is not None and steps > self.max_steps:
+            raise InputError(f"game.steps: an episode of {self.describe()} has at most {self.max_steps:,} steps.")
+
     def normalise(self, raw: NDArray[np.float64], steps: int | Array = 1) -> NDArray[np.float64]:
         """Return the normalised reward for one step, or the normalised return over several."""
         return raw
@@ -374,6 +410,16 @@ class Game(ABC):
     def action_hosts(self) -> NDArray[np.int64]:
         return np.array([action.host for action in self.actions])
 
+    @cached_property
+    def own_indices(self) -> NDArray[np.int64]:
+        """The inverse of `own_actions`: by agent and action, the first index that stands for it, or NOTHING."""
+        assert self.own_actions is not None
+        indices = np.full((len(self.agents), len(self.actions)), NOTHING)
+        for agent, actions in enumerate(self.own_actions):
+            distinct, first = np.unique(actions, return_index=True)
+            indices[agent, distinct] = first
+        return indices
+
     def action_named(self, name: str) -> int:
         wanted = " ".join(name.casefold().split())
         for index, known in enumerate(self.action_names):
@@ -389,7 +435,9 @@ class Game(ABC):
 
     def certain_of(self, actions: Array) -> NDArray[np.float32]:
         """Return, for each row, the distribution that is sure of its action."""
-        return np.asarray((actions[:, None] == np.arange(len(self.actions))).astype(np.float32))
+        certain = np.zeros((len(actions), len(self.actions)), np.float32)
+        certain[np.arange(len(actions)), actions] = 1
+        return certain
 
     def plays_like(self, other: "Game") -> bool:
         """Return whether observations and actions mean the same in both games."""

@@ -1,4 +1,4 @@
-"""Set-up for the tests: fetches their models while the kernel compiles."""
+"""Set-up for the tests: fetches their models while the kernels compile."""
 
 import subprocess
 import sys
@@ -7,6 +7,12 @@ from support import SMALLER, SMALLEST
 
 COMMAND = sys.executable, "-m", "watchfloor"
 
-with subprocess.Popen([*COMMAND, "evaluate", "planner", "--episodes", "1", "--steps", "1"], stdout=subprocess.DEVNULL):
+
+def evaluating(*arguments):
+    command = [*COMMAND, "evaluate", *arguments, "--episodes", "1", "--steps", "1"]
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL)
+
+
+with evaluating("planner"), evaluating("rules", "--game", "cage4"):
     for options in (["--meaning", "--model", SMALLER], ["--model", SMALLEST]):
         subprocess.run([*COMMAND, "teacher", "pull", *options], check=True)

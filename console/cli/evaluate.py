@@ -131,6 +131,7 @@ def _checked_cells(spec: RunSpec, game: Game, reds: tuple[str, ...], lengths: tu
     for red, steps in product(reds or own_reds, lengths or own_lengths) if reds or lengths else game.evaluation_cells:
         cell = change_spec(spec, {"game.red": red, "game.steps": steps}, "The command line", Path.cwd())
         game.require_attacker(cell.game.red)
+        game.require_length(steps)
         require_memory(cell, game)
         cells.append((cell.game.red, steps))
     return list(dict.fromkeys(cells))

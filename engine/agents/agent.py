@@ -133,11 +133,11 @@ class Agent(ABC):
         return self._so_far[1].copy()
 
     def _checked(self, batch: Array) -> Array:
-        game, size = self.game, self.game.observation_size
+        game, size, limit = self.game, self.game.observation_size, self.game.observation_limit
         if batch.shape[1:] != (size,):
             raise InputError(f"This agent plays {game.describe()}: it takes {size} numbers, not {batch.shape[1:]}.")
-        if batch.dtype.kind not in "biuf" or not (batch.min(initial=0) >= 0 and batch.max(initial=0) <= 1):
-            raise InputError("An observation holds only numbers from 0 to 1.")
+        if batch.dtype.kind not in "biuf" or not (batch.min(initial=0) >= 0 and batch.max(initial=0) <= limit):
+            raise InputError(f"An observation holds only numbers from 0 to {limit}.")
         return batch
 
     def get_ready(self) -> None:  # noqa: B027 - most agents explain at once

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from ..errors import InputError, suggest
 from ..protocols import Game
 from .cage2 import MAX_STEPS, Cage2, Rules, Scenario, load_scenario
+from .cage4 import ATTACKERS, SCORED_STEPS, Cage4
 
 __all__ = ["GAMES", "MAX_STEPS", "SHARED_SETTINGS", "GameSettings", "Registration", "Scenario", "find_game"]
 
@@ -63,6 +64,7 @@ _CAGE2_SETTINGS = ("rules", "scenario", "green", "block")
 GAMES = {
     "cage2": Registration(_make_cage2, {"name": "cage2", "rules": "official"}, _CAGE2_SETTINGS),
     "cage2-thesis": Registration(_make_cage2, {"name": "cage2", "rules": "thesis"}, _CAGE2_SETTINGS),
+    "cage4": Registration(lambda *_: Cage4(), {"name": "cage4", "red": ATTACKERS[0], "steps": SCORED_STEPS}),
 }
 
 

@@ -5,6 +5,7 @@ import platform
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -26,20 +27,18 @@ if platform.machine().lower() in ("x86_64", "amd64"):
     _LLVM_OPTIONS["x86-cmov-converter"] = (0, 1)
 
 
-def _cache_folder() -> str:
-    """Return a folder whose name depends on all the kernels' sources.
+@cache
+def _cache_folder(game: str) -> str:
+    """Return a folder whose name depends on the sources of this game's kernel, and on those that all kernels share.
 
     Numba itself notices a change only in the file of an entry point, and not in the files of the rules that it calls.
     """
     games = Path(__file__).parent
     shared = ("jit.py", "rng.py", "sampling.py", "status.py", "vectors.py")
-    patterns = (*shared, "*/kernel/*.py", "*/network.py", "*/state.py", "*/terms.py")
-    sources = sorted(source for pattern in patterns for source in games.glob(pattern))
+    own = (f"{game}/{pattern}" for pattern in ("kernel/*.py", "memory.py", "network.py", "state.py", "terms.py"))
+    sources = sorted(source for pattern in (*shared, *own) for source in games.glob(pattern))
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
     return str(paths.cache() / "kernel" / digest.hexdigest()[:16])
-
-
-_CACHE_FOLDER = _cache_folder()
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
@@ -116,7 +115,7 @@ def _expecting_random_outcomes() -> Iterator[None]:
 def entry_point(function: Callable[..., R]) -> Callable[..., R]:
     """Compile a function that Python calls, and cache the result on disk."""
     users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = _CACHE_FOLDER
+    numba.config.CACHE_DIR = _cache_folder(function.__module__.removeprefix(f"{__package__}.").split(".")[0])
     try:
         compiled = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
         compiled.compile = _expecting_random_outcomes()(compiled.compile)

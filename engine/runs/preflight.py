@@ -36,6 +36,7 @@ def game_of(spec: RunSpec) -> Game:
 def require_fit(spec: RunSpec, game: Game) -> None:
     """Refuse settings that do not go together, or not with this game."""
     game.require_attacker(spec.game.red)
+    game.require_length(spec.game.steps)
     if spec.external or "external" in map(kind_of, spec.bases):
         raise InputError("Only watchfloor.record makes a run of your own learner. Wrap its environment in that.")
     if spec.log.tensorboard:

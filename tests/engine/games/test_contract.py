@@ -66,7 +66,7 @@ def test_each_row_gets_an_observation_a_reward_and_its_flags(played):
     for time_step in time_steps:
         observation, mask = time_step.observation, time_step.action_mask
         assert (observation.shape, observation.dtype) == ((rows, game.observation_size), game.observation_type)
-        assert 0 <= observation.min() <= observation.max() <= 1
+        assert 0 <= observation.min() <= observation.max() <= game.observation_limit
         assert [(part.shape, part.dtype) for part in time_step[1:5]] == [((rows,), float), *[((rows,), bool)] * 3]
         assert (mask is not None) == game.masks_actions
         assert mask is None or (mask.shape == (rows, len(game.actions)) and mask[:, game.idle_action].all())

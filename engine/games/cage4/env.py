@@ -1,0 +1,76 @@
+"""CAGE 4's simulator as an `Env`."""
+
+import numpy as np
+
+from ...protocols import Array, Env, Snapshot, TimeStep
+from ..status import Access
+from .game import Cage4
+from .kernel.summary import sum_up
+from .simulator import Simulator, itemise
+from .terms import BLUE_AGENTS, DECOYS, OBSERVATION_SIZE, SLOTS
+
+
+class Cage4Env(Env):
+    """Actions are the game's own, of which each agent may play a part. No messages are sent.
+
+    A busy agent submits Sleep whatever its row's action is, so it never pays for a Restore that is ignored.
+    """
+
+    def __init__(self, game: Cage4, num_envs: int, red: str, steps: int) -> None:
+        self._game = game
+        self.simulator = Simulator(num_envs, red, steps)
+        self._agents = np.tile(np.arange(BLUE_AGENTS), num_envs)
+        self._never = np.zeros(len(self._agents), np.bool_)
+        # Compile the kernel, or load it from the cache, now rather than at the first step.
+        self.reset(np.zeros(num_envs))
+        self.step(np.zeros(len(self._agents), np.int64))
+        self.costs(self.snapshot())
+
+    def reset(self, seeds: Array) -> TimeStep:
+        observations = self.simulator.reset(seeds)
+        rows, indices = np.nonzero(self.simulator.action_masks().reshape(len(self._agents), -1))
+        self._mask = np.zeros((len(self._agents), len(self._game.actions)), np.bool_)
+        self._mask[rows, self._game.own_actions[self._agents[rows], indices]] = True
+        self._over = False
+        return self._time_step(observations, np.zeros(len(seeds)))
+
+    def step(self, actions: Array) -> TimeStep:
+        if self._over:
+            return self._latest._replace(reward=np.zeros(len(self._agents)))
+        indices = self._game.own_indices[self._agents, np.where(self._latest.acting, actions, self._game.idle_action)]
+        observations, rewards, ended = self.simulator.step(indices.reshape(-1, BLUE_AGENTS))
+        self._over = bool(ended[0])
+        return self._time_step(observations, rewards)
+
+    def _time_step(self, observations: Array, rewards: Array) -> TimeStep:
+        sum_up(self.simulator.worlds)
+        evidence = self.simulator.evidence()
+        self._latest = TimeStep(
+            observation=observations.reshape(-1, OBSERVATION_SIZE),
+            reward=rewards.repeat(BLUE_AGENTS),
+            terminated=self._never,
+            truncated=~self._never if self._over else self._never,
+            acting=(self.simulator.scenes["blue_jobs"]["steps_left"] == 0).ravel(),
+            action_mask=self._mask,
+            evidence=evidence.reshape(-1, *evidence.shape[2:]),
+        )
+        return self._latest
+
+    def snapshot(self) -> Snapshot:
+        return (self.simulator.scenes,)
+
+    def hosts(self, snapshot: Snapshot) -> dict[str, Array]:
+        """A host is `down` if it has been degraded, so that its user's work can fail."""
+        [scenes] = snapshot
+        hosts = scenes["hosts"]
+        return {
+            "activity": hosts["activity"],
+            "belief": hosts["belief"],
+            "decoys": np.bitwise_count(hosts["services"] & DECOYS),
+            "access": np.where(hosts["roots"], Access.PRIVILEGED, hosts["sessions"] > 0).astype(np.uint8),
+            "down": (scenes["degraded"][..., None] >> np.arange(SLOTS) & 1).reshape(hosts.shape),
+            "absent": (hosts["services"] == 0).view(np.uint8),
+        }
+
+    def costs(self, snapshot: Snapshot) -> Array:
+        return itemise(snapshot[0])

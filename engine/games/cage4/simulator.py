@@ -1,0 +1,117 @@
+"""The Python side of the kernel: it holds the state of a batch of environments, and checks what it is given.
+
+Actions and observations here are the original's, padded to the longest.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ...errors import InputError, suggest
+from .kernel import batch, observe, summary
+from .state import WORLD, Table
+from .terms import (
+    ATTACKERS,
+    BLUE_AGENTS,
+    HOSTS,
+    MAX_STEPS,
+    MESSAGE_BITS,
+    OBSERVATION_SIZE,
+    ORDERS,
+    Cause,
+    Field,
+    phase_starts,
+)
+
+_NO_MESSAGES = np.zeros((0, BLUE_AGENTS, MESSAGE_BITS), np.uint8)
+
+
+class Simulator:
+    """A batch of CAGE 4 environments that the kernel steps in one call. A single environment is a batch of one."""
+
+    def __init__(self, num_envs: int, red: str, max_steps: int) -> None:
+        """The three phases share `max_steps` equally."""
+        if red not in ATTACKERS:
+            raise InputError(f"red: CAGE 4 has no attacker '{red}'. {suggest(red, ATTACKERS)}")
+        if isinstance(max_steps, bool) or not isinstance(max_steps, int | np.integer) or not 0 < max_steps <= MAX_STEPS:
+            raise InputError(f"An episode of CAGE 4 has from 1 to {MAX_STEPS:,} steps, not {max_steps!r}.")
+        if not isinstance(num_envs, int | np.integer) or num_envs < 1:
+            raise InputError(f"The number of environments must be a whole number from 1 up, not {num_envs!r}.")
+        self.num_envs = num_envs
+        self.worlds = np.zeros(num_envs, WORLD)
+        self.worlds["max_steps"] = max_steps
+        self.worlds["phase_starts"] = phase_starts(max_steps)
+        self.worlds["red_plays"] = red != "sleep"
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        """Copy the state after unpickling. Dask and Ray give read-only views, and the kernel writes to it."""
+        vars(self).update(attributes)
+        self.worlds = self.worlds.copy()
+
+    @property
+    def scenes(self) -> Table:
+        """How each environment stands, and what happened in its latest step. The next step overwrites this."""
+        return self.worlds["scene"]
+
+    def reset(self, seeds: ArrayLike, env_indices: ArrayLike | None = None) -> NDArray[np.int8]:
+        """Start an episode from each seed, in every environment or only in those that `env_indices` selects.
+
+        Return the observations of all, as `[environments, agents, size]`.
+        """
+        chosen = np.arange(self.num_envs)
+        if env_indices is not None:
+            chosen = chosen[np.asarray(env_indices)]
+        seeds = np.array(seeds, np.uint64)
+        if seeds.shape != chosen.shape:
+            raise InputError(f"Give {len(chosen)} seeds, one for each environment, not {seeds.size}.")
+        observations = np.empty((self.num_envs, BLUE_AGENTS * OBSERVATION_SIZE), np.int8)
+        batch.reset(self.worlds, chosen, seeds, observations)
+        return observations.reshape(self.num_envs, BLUE_AGENTS, OBSERVATION_SIZE)
+
+    def step(
+        self, actions: ArrayLike, messages: ArrayLike | None = None
+    ) -> tuple[NDArray[np.int8], NDArray[np.float64], NDArray[np.bool_]]:
+        """Play `[environments, agents]` actions. Return the observations, the teams' rewards and which have ended.
+
+        Each agent may send a message of eight bits. An environment whose episode had already ended ignores its actions,
+        and starts its next episode.
+        """
+        choices, shape = np.asarray(actions), (self.num_envs, BLUE_AGENTS)
+        if choices.shape != shape or choices.dtype.kind not in "iu":
+            raise InputError(f"Give whole-number actions of shape {shape}, not {choices.dtype} of {choices.shape}.")
+        sent = _NO_MESSAGES if messages is None else _checked_messages(np.asarray(messages), shape)
+        observations = np.empty((self.num_envs, BLUE_AGENTS * OBSERVATION_SIZE), np.int8)
+        rewards, ended = np.empty(self.num_envs), np.empty(self.num_envs, np.bool_)
+        result = batch.step(self.worlds, np.ascontiguousarray(choices, np.int64), sent, observations, rewards, ended)
+        if result == batch.BAD_ACTION:
+            wrong = choices[(choices < 0) | (choices >= ORDERS.shape[1])][0]
+            raise InputError(f"There is no action {wrong}: this game's actions run from 0 to {ORDERS.shape[1] - 1}.")
+        if result == batch.OVERFLOWED:
+            raise OverflowError("A red agent has more sessions or ids than the simulator has room for.")
+        return observations.reshape(*shape, OBSERVATION_SIZE), rewards, ended
+
+    def action_masks(self) -> NDArray[np.bool_]:
+        """Return which actions name a host that exists, as `[environments, agents, actions]`."""
+        masks = np.empty((self.num_envs, *ORDERS.shape), np.bool_)
+        observe.write_masks(self.worlds, masks)
+        return masks
+
+    def evidence(self) -> NDArray[np.uint8]:
+        """Return the counts of each agent's records of the latest step, as `[environments, agents, hosts, fields]`."""
+        evidence = np.zeros((self.num_envs, BLUE_AGENTS, HOSTS, len(Field)), np.uint8)
+        observe.write_evidence(self.worlds, evidence)
+        return evidence
+
+
+def _checked_messages(messages: NDArray[Any], shape: tuple[int, int]) -> NDArray[np.uint8]:
+    if messages.shape != (*shape, MESSAGE_BITS) or not ((messages == 0) | (messages == 1)).all():
+        raise InputError(f"A message is {MESSAGE_BITS} zeros and ones, and there is one for each agent.")
+    return np.ascontiguousarray(messages, np.uint8)
+
+
+def itemise(scenes: Table) -> NDArray[np.int32]:
+    """Return the cost of the step that led to each of these scenes, as `[scenes, hosts, causes]`."""
+    costs = np.zeros((len(scenes), HOSTS, len(Cause)), np.int32)
+    summary.itemise(scenes, costs)
+    return costs
