@@ -38,7 +38,9 @@ QUICK_UPDATE_SECONDS = 0.3
 class Recorder(Callback):
     """The callback that keeps a run's log.
 
-    A step that someone is looking at is written before it is shown. The rest go in when their episodes end.
+    A step that someone is looking at is written before it is shown. The rest go in when their episodes end, on
+    another thread while the agent learns.
+
     A resumed run first plays again what the log holds beyond its checkpoint. That is only checked, never written.
     """
 
@@ -180,7 +182,7 @@ class Recorder(Callback):
         if not self._is_new(rollout):
             return
         self._catch_up()
-        with self._writer.atomic():
+        with self._writer.in_background():
             self.llm_calls(rollout.first_episode)
             if rollout.over:
                 self._writer.columns("episodes", episode_columns(rollout, time.monotonic() - self._started))
@@ -196,6 +198,8 @@ class Recorder(Callback):
                 last_step = int(lengths[newest]) + (1 if watched else 0)
                 news |= {"episode": rollout.first_episode + newest, "step": last_step}
             self._controller.publish(**news)
+        if not rollout.over:  # the run is ending, and must hear of any failure
+            self._writer.wait()
 
     def learning(self, task: str, share: float | None) -> None:
         if time.monotonic() - self._learning_since > QUICK_UPDATE_SECONDS or self._updates_are_slow:
@@ -204,6 +208,9 @@ class Recorder(Callback):
     def updated(self, teacher_weight: float, report: UpdateReport | None) -> None:
         loop, episodes = self._loop, self._loop.episodes_done
         self._updates_are_slow = time.monotonic() - self._learning_since > QUICK_UPDATE_SECONDS
+        if loop.trainer:
+            with loop.timed("log"):
+                self._writer.wait()
         self._controller.report("", None)
         seconds = {f"{phase}_seconds": loop.seconds[phase] for phase in PHASES}
         loop.seconds.clear()
@@ -228,9 +235,13 @@ class Recorder(Callback):
             self._writer.checkpoint(episodes, *checkpoint.save(trainer.model.networks), self._lasting, asked_for)
 
     def checkpoint(self, asked_for: bool = False) -> None:
-        """Save the agent and all that it takes to resume, or to extend the run. In mid-update there is neither."""
+        """Save the agent and all that it takes to resume, or to extend the run. In mid-update there is neither.
+
+        Nor is there once a batch could not be written, since the checkpoint would then be ahead of the log.
+        """
         loop, start = self._loop, time.monotonic()
-        if (state := loop.state()) is None:
+        self._writer.wait()
+        if self._writer.has_failed or (state := loop.state()) is None:
             return
         with self._writer.atomic():
             self._keep_agent(loop.episodes_done, asked_for)

@@ -1,5 +1,6 @@
 """Turns a rollout's arrays into the columns of the run file's tables."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -54,7 +55,7 @@ def _team_evidence(rollout: Rollout, steps: Array, envs: Array) -> Array:
     evidence = rollout.evidence()
     assert evidence is not None
     by_agent = evidence.reshape(len(evidence), rollout.num_envs, rollout.agents, -1)[steps, envs]
-    return np.array([_evidence(rollout.game, counts) for counts in _blobs(by_agent.max(axis=1))], object)
+    return _texts(_evidence, rollout.game, by_agent.max(axis=1))
 
 
 def _decisions(rollout: Rollout, critic: Critic, steps: Array, envs: Array) -> dict[str, Array]:
@@ -120,7 +121,7 @@ def _events(rollout: Rollout, steps: Array, envs: Array) -> dict[str, Array]:
         "episode": rollout.first_episode + envs,
         "step": steps + 1,
         "reward": rollout.team_rewards(rollout.rewards)[steps, envs],
-        "costs": np.array([_costs(rollout.game, step.tobytes()) for step in costs], object),
+        "costs": _texts(_costs, rollout.game, costs),
     }
 
 
@@ -151,6 +152,13 @@ def episode_columns(rollout: Rollout, seconds: float) -> Columns:
     shared = {"teacher_weight": rollout.teacher_weight, "seconds": seconds, "batch": rollout.first_episode}
     repeated = {name: [value] * rollout.num_envs for name, value in shared.items()}
     return {name: column.tolist() for name, column in columns.items()} | repeated
+
+
+def _texts(write: Callable[[Game, bytes], str], game: Game, values: Array) -> Array:
+    """Return the text that `write` makes of each step's values. Steps that are alike share one call."""
+    steps = _blobs(values.reshape(len(values), math.prod(values.shape[1:]))).tolist()
+    texts = {step: write(game, step) for step in set(steps)}
+    return np.array(list(map(texts.get, steps)), object)
 
 
 @lru_cache(maxsize=1024)

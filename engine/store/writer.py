@@ -3,7 +3,7 @@
 import hashlib
 import sqlite3
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,6 +20,7 @@ from . import pieces
 from .commands import Command
 from .records import Attachments, Labels, LLMCall, Position, Reason, RunHeader, Status
 from .schema import migrations
+from .transactions import Connection
 
 # WAL needs memory shared between all who open the file, which a network file system does not give.
 NETWORK_FILE_SYSTEMS = (
@@ -29,17 +30,29 @@ PAGE_PRAGMAS = ("freelist_count", "page_count", "page_size")
 
 
 class RunWriter:
-    """Writes one run's file. Each method is one transaction, unless the caller wraps several in `atomic`."""
+    """Writes one run's file. Each method is one transaction, unless the caller wraps several in `atomic`.
+
+    `in_background` does that too, and commits them on another thread. It is for rows, the status and checkpoints.
+    """
 
     def __init__(self, path: Path, patience: float = 10) -> None:
         """Under the rollback journal a reader holds up each commit, which then waits for `patience` seconds."""
-        self._db = Database(path, execute_plugins=False)
-        self.atomic = self._db.atomic
+        self._connection = connection = Connection(path)
+        self.atomic, self.in_background, self.wait = connection.atomic, connection.in_background, connection.wait
         self._db.execute(f"PRAGMA busy_timeout = {round(1000 * patience)}")
         self._db.execute("PRAGMA trusted_schema = OFF")
         self._db.execute(f"PRAGMA journal_mode = {journal_mode(path)}")
         if self._db.journal_mode == "wal":
             self._db.execute("PRAGMA synchronous = NORMAL")
+
+    @property
+    def _db(self) -> Database:
+        return self._connection.db
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether a transaction that was meant for the background has been lost."""
+        return self._connection.has_failed
 
     def create(self, header: RunHeader, status: Status, attachments: Attachments) -> None:
         game = header.game
@@ -51,8 +64,8 @@ class RunWriter:
             self.status(status)
             self.attach(attachments)
             self._insert("agents", ("id", "name"), enumerate(game.agents))
-            hosts = (None if action.host == NOTHING else game.host_names[action.host] for action in game.actions)
-            kinds = (action.kind for action in game.actions)
+            hosts = [None if action.host == NOTHING else game.host_names[action.host] for action in game.actions]
+            kinds = [action.kind for action in game.actions]
             indices = range(len(game.actions))
             self.columns("actions", {"id": indices, "name": game.action_names, "kind": kinds, "host": hosts})
 
@@ -124,15 +137,15 @@ class RunWriter:
     def checkpoint(self, episodes: int, weights: bytes, sha256: str, keep: Sequence[int], asked_for: bool) -> None:
         """Save a checkpoint in place of the earlier ones, but for those to `keep` and those that were asked for."""
         with self.atomic():
-            self._db.execute(
+            self._connection.write(
                 "DELETE FROM checkpoints WHERE episodes NOT IN (SELECT value FROM json_each(?)) AND asked_for IS NOT 1",
                 [_json(keep)],
             )
-            self._db.execute(
+            self._connection.write(
                 "INSERT OR IGNORE INTO checkpoints VALUES (?, ?, ?, ?)", [episodes, weights, sha256, asked_for]
             )
             if asked_for:
-                self._db.execute("UPDATE checkpoints SET asked_for = 1 WHERE episodes = ?", [episodes])
+                self._connection.write("UPDATE checkpoints SET asked_for = 1 WHERE episodes = ?", [episodes])
 
     def resume_point(self, episodes: int, seconds: float, state: dict[str, NDArray[Any]]) -> None:
         rows = ((episodes, seconds, *piece) for piece in pieces.split(state))
@@ -143,18 +156,17 @@ class RunWriter:
     def drop_resume_point(self) -> None:
         self._db.execute("DELETE FROM resume_point")
 
-    def columns(self, table: str, columns: Mapping[str, Iterable[Any]]) -> None:
-        self._insert(table, columns, zip(*columns.values(), strict=True))
+    def columns(self, table: str, columns: Mapping[str, Sequence[Any]]) -> None:
+        self._connection.insert(table, columns)
 
     def rows(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
-        self._insert(table, rows[0], (tuple(row.values()) for row in rows))
+        self._connection.insert(table, {name: [row[name] for row in rows] for name in rows[0]})
 
-    def _insert(self, table: str, columns: Iterable[str], rows: Iterable[Sequence[Any]]) -> None:
-        # executemany is five times as fast as insert_all.
-        names = list(columns)
-        sql = f"INSERT OR REPLACE INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
+    def _insert(self, table: str, columns: Collection[str], rows: Iterable[Sequence[Any]]) -> None:
+        """Insert rows one at a time, since each may be large."""
         with self.atomic():
-            self._db.conn.executemany(sql, rows)
+            for row in rows:
+                self._connection.insert(table, {name: [value] for name, value in zip(columns, row, strict=True)})
 
     def shrink(self) -> None:
         """Give back the room that a large resume point took, if it is most of the file."""
@@ -164,7 +176,7 @@ class RunWriter:
                 self._db.vacuum()
 
     def close(self) -> None:
-        self._db.close()
+        self._connection.close()
 
     def seal(self) -> None:
         """Close as a single file that opens even in a read-only folder. That needs a moment with no reader."""

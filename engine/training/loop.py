@@ -142,7 +142,7 @@ class Loop:
         self._settle()
 
     @contextmanager
-    def _timed(self, phase: str) -> Iterator[None]:
+    def timed(self, phase: str) -> Iterator[None]:
         """Count the time towards a phase, apart from that of the phases which run inside it."""
         start, others = time.perf_counter(), sum(self.seconds.values())
         yield
@@ -161,7 +161,7 @@ class Loop:
         done, guidance = self.episodes_done, self._guidance()
         rollout = self._start(guidance)
         try:
-            with self._timed("play"):
+            with self.timed("play"):
                 self._look(rollout, guidance)
                 while not rollout.over:
                     self._step(rollout, guidance, callback)
@@ -170,9 +170,9 @@ class Loop:
             if rollout.over:
                 self.episodes_done = done + rollout.num_envs
                 self._settled = None
-            with self._timed("log"):
+            with self.timed("log"):
                 callback.played(rollout)
-        with self._timed("learn"):
+        with self.timed("learn"):
             trainer = self.trainer
             report = trainer.learn(rollout, guidance, callback.learning) if trainer else None
         self._settle()
@@ -260,7 +260,7 @@ class Loop:
             rows = rollout.rows_of(env_index)
             if rollout.view.time_step.acting[rows].any():
                 self._advise_after_handover(rollout, rows)
-                with self._timed("wait"):
+                with self.timed("wait"):
                     decisions = callback.review(rollout)
                 for decision in decisions:
                     _obey(rollout, decision)
@@ -288,7 +288,7 @@ class Loop:
 
     def _advise(self, rollout: Rollout, rows: slice, sampled: bool) -> None:
         if self.teacher:
-            with self._timed("teacher"):
+            with self.timed("teacher"):
                 advice = self._consult(self.teacher, rollout, rows).probabilities
             rollout.advice[rollout.played, rows] = advice
             rollout.advised[rollout.played, rows] = draw(advice, self._advice_rng) if sampled else advice.argmax(axis=1)

@@ -141,6 +141,7 @@ def test_a_network_file_system_gets_the_rollback_journal_unasked(monkeypatch, ho
 
     def look(self, rollout):
         played(self, rollout)
+        self._writer.wait()
         files.update(file.name.partition(".")[2] for file in home.iterdir())
 
     monkeypatch.setattr(recorder.Recorder, "played", look)
