@@ -62,6 +62,10 @@ class DAgger:
         for row, column in zip(inputs.astype(np.float32), columns.tolist(), strict=True):
             self._labels[row.tobytes()] = column
 
+    @property
+    def has_examples(self) -> bool:
+        return bool(self._labels)
+
     def _examples(self) -> tuple[Floats, NDArray[np.int64]]:
         inputs = np.frombuffer(bytearray().join(self._labels), np.float32).reshape(-1, self._width)
         return inputs, np.array(list(self._labels.values()), np.int64)

@@ -39,6 +39,7 @@ class Experience(NamedTuple):
     terminated: NDArray[np.bool_] | None = None
     # How many episodes the rows belong to. None means that each row is one.
     episodes: int | None = None
+    stale: bool = False  # whether the weights that played these episodes have been updated since
     extended: bool = False  # whether these episodes lie beyond the end that the run first had
 
     @property
@@ -127,6 +128,11 @@ def distinct(observations: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]
     flat = np.ascontiguousarray(observations).reshape(-1, observations.shape[-1])
     _, first, rows = np.unique(flat.view(f"V{flat[0].nbytes}"), return_index=True, return_inverse=True)
     return flat[first], rows.reshape(observations.shape[:-1])
+
+
+def require_finite(model: Model) -> None:
+    if not all(network.weights.sum().isfinite() for network in model.networks.values()):
+        raise FloatingPointError("Training diverged: the weights are no longer finite. Lower the learning rates.")
 
 
 def prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -125,7 +125,9 @@ class ModuleNetwork(Network):
             return self._apply(inputs)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        self._outputs = self._apply(inputs)
+        is_rounded = self.precision != torch.float32
+        with torch.autocast(self.device, self.precision) if is_rounded else nullcontext():
+            self._outputs = self._apply(inputs)
         return self._outputs.detach().requires_grad_()
 
     def backward(self, gradient: Tensor) -> None:

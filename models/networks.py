@@ -13,6 +13,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from .settings import Precision
+
+# In bfloat16, a batch is padded to one of so many lengths between one power of two and the next. Torch compiles the
+# product of each new pair of shapes, which takes as long as several training steps.
+LENGTHS_IN_AN_OCTAVE = 16
+
 
 def prepare_torch(threads: int) -> None:
     """Set torch's number of threads, and make it round denormal numbers to zero.
@@ -21,6 +27,13 @@ def prepare_torch(threads: int) -> None:
     """
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
+
+
+def number_type(precision: Precision, device: str) -> torch.dtype:
+    """Return the type that a setting stands for on this machine."""
+    if precision == "auto":
+        precision = "bfloat16" if device == "cpu" and torch.cpu._is_avx512_bf16_supported() else "float32"
+    return torch.bfloat16 if precision == "bfloat16" else torch.float32
 
 
 class Network(Protocol):
@@ -36,6 +49,11 @@ class Network(Protocol):
     gradient: Tensor
     # A recurrent network takes whole episodes, as `[steps, rows, inputs]`, and returns `[steps * rows, outputs]`.
     recurrent: bool = False
+    # The type in which training steps multiply matrices. The weights, the loss and play are always in float32.
+    precision: torch.dtype = torch.float32
+
+    def train_in(self, precision: torch.dtype) -> None:
+        self.precision = precision
 
     def __call__(self, inputs: Tensor) -> Tensor:
         """Return the outputs, for play or as a target. Nothing can be learned from them."""
@@ -86,9 +104,17 @@ class MLP(Network):
         self.weights = start.to(device)
         self.gradient = torch.zeros_like(self.weights)
         self.layers = self._layers_of(self.weights)
-        self._layer_gradients = self._layers_of(self.gradient)
-        self._transposed = [weight.T for weight, _ in self.layers]
         self._layer_inputs: list[Tensor] = []
+        self.train_in(torch.float32)
+
+    def train_in(self, precision: torch.dtype) -> None:
+        self.precision = precision
+        # In float32 these are the weights and the gradient themselves.
+        self._rounded_weights = self.weights.to(precision)
+        self._rounded_gradient = self.gradient.to(precision)
+        self._rounded_layers = self._layers_of(self._rounded_weights)
+        self._layer_gradients = self._layers_of(self._rounded_gradient)
+        self._transposed = [weight.T for weight, _ in self._rounded_layers]
 
     def blocks(self, flat: Tensor) -> list[Tensor]:
         """Return a view for each layer, as `[inputs + 1, outputs]` with the biases in the last row."""
@@ -112,23 +138,27 @@ class MLP(Network):
         twin.weights.copy_(self.weights)
         return twin
 
-    def _activations(self, inputs: Tensor) -> list[Tensor]:
-        """Return the input of each layer, followed by the network's outputs."""
-        activations = [inputs]
-        for weight, bias in self.layers[:-1]:
-            activations.append(torch.addmm(bias, activations[-1], weight).relu_())
-        weight, bias = self.layers[-1]
-        activations.append(torch.addmm(bias, activations[-1], weight))
-        return activations
-
     def __call__(self, inputs: Tensor) -> Tensor:
-        return self._activations(inputs)[-1]
+        return _activations(self.layers, inputs)[-1]
+
+    def _rounded(self, batch: Tensor) -> Tensor:
+        """Return a batch in the training step's precision. Rows of zeros may be added, which give no gradient."""
+        if self.precision == torch.float32:
+            return batch
+        rows, width = batch.shape
+        spare = -rows % max(1, (1 << rows.bit_length()) // (2 * LENGTHS_IN_AN_OCTAVE))
+        padded = batch.new_empty(rows + spare, width, dtype=self.precision)
+        padded[:rows] = batch
+        padded[rows:] = 0
+        return padded
 
     def forward(self, inputs: Tensor) -> Tensor:
-        *self._layer_inputs, outputs = self._activations(inputs)
-        return outputs.requires_grad_()
+        self._rounded_weights.copy_(self.weights)
+        *self._layer_inputs, outputs = _activations(self._rounded_layers, self._rounded(inputs))
+        return outputs[: len(inputs)].float().requires_grad_()
 
     def backward(self, gradient: Tensor) -> None:
+        gradient = self._rounded(gradient)
         for layer in reversed(range(len(self.layers))):
             inputs = self._layer_inputs[layer]
             weight_gradient, bias_gradient = self._layer_gradients[layer]
@@ -137,3 +167,14 @@ class MLP(Network):
             if layer:
                 # ReLU passes the gradient on only where its output was positive.
                 gradient = torch.ops.aten.threshold_backward.default(gradient.mm(self._transposed[layer]), inputs, 0)
+        self.gradient.copy_(self._rounded_gradient)
+
+
+def _activations(layers: Sequence[tuple[Tensor, Tensor]], inputs: Tensor) -> list[Tensor]:
+    """Return the input of each layer, followed by the network's outputs."""
+    activations = [inputs]
+    for weight, bias in layers[:-1]:
+        activations.append(torch.addmm(bias, activations[-1], weight).relu_())
+    weight, bias = layers[-1]
+    activations.append(torch.addmm(bias, activations[-1], weight))
+    return activations

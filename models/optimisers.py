@@ -49,6 +49,8 @@ EARLY_REFRESHES = (1, 3, 6, 10)
 REFRESH_EVERY = 20
 # A side of a matrix that is longer than this is not rotated, since the cost grows with the cube of its length.
 LONGEST_SIDE = 512
+# A matrix with fewer numbers than this is rotated in float32 at any precision, since rounding it would save no time.
+FEWEST_ROUNDED = 10_000
 
 
 class _Side(NamedTuple):
@@ -88,9 +90,11 @@ class SOAP(Adam):
                     order = _refresh_basis(side, first=steps == 1)
                     variance.copy_(variance.index_select(axis, order))
             if steps > 1:  # the first gradient only sets the bases
-                variance.lerp_(_rotate(gradient, sides).square(), 1 - SOAP_BETA_2)
+                precision = self.network.precision if weights.numel() >= FEWEST_ROUNDED else torch.float32
+                bases = {axis: side.basis.to(precision) for axis, side in sides.items()}
+                variance.lerp_(_rotate(gradient, bases).square(), 1 - SOAP_BETA_2)
                 scale = (variance / (1 - SOAP_BETA_2 ** (steps - 1))).sqrt_().add_(1e-8)
-                change = _rotate(_rotate(mean, sides) / scale, sides, back=True)
+                change = _rotate(_rotate(mean, bases) / scale, bases, back=True)
                 weights.sub_(change, alpha=learning_rate / (1 - SOAP_BETA_1**steps))
 
     def state(self) -> dict[str, Tensor]:
@@ -102,12 +106,13 @@ class SOAP(Adam):
         return state
 
 
-def _rotate(matrix: Tensor, sides: dict[int, _Side], back: bool = False) -> Tensor:
-    """Return the matrix in the sides' eigenbases or, with `back`, return it from them."""
-    for axis, side in sides.items():
-        rotation = side.basis.T if back else side.basis
+def _rotate(matrix: Tensor, bases: dict[int, Tensor], back: bool = False) -> Tensor:
+    """Return the matrix in each axis's eigenbasis or, with `back`, return it from them. It is rounded as they are."""
+    for axis, basis in bases.items():
+        rotation = basis.T if back else basis
+        matrix = matrix.to(basis.dtype)
         matrix = matrix @ rotation if axis else rotation.T @ matrix
-    return matrix
+    return matrix.float()
 
 
 def _refresh_basis(side: _Side, first: bool) -> Tensor:

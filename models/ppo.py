@@ -12,14 +12,13 @@ from torch import Tensor
 from .actor_critic import ActorCritic
 from .guidance import Guidance, among_allowed
 from .learning import Experience, Floats, UpdateReport, at_steps, distinct, prefixed
-from .losses import cross_entropy, gradient_of
+from .losses import cross_entropy, gradient_of, probabilities_from
+from .networks import number_type
 from .optimisers import OPTIMISERS
 from .settings import Handover, Phase, PPOSettings
 
 # A teacher's hard mask on the new policy alone could give a ratio beyond the range of a float.
 MAX_LOG_RATIO = 20.0
-# Log-probabilities are raised to this before `exp`, which is many times slower where it underflows.
-MIN_LOG_PROBABILITY = -80.0
 
 
 class _Batch(NamedTuple):
@@ -98,6 +97,8 @@ class PPO:
         self.model = model
         self._settings = settings
         self._handover = handover
+        for network in model.networks.values():
+            network.train_in(number_type(settings.precision, network.device))
         optimiser = OPTIMISERS[settings.optimiser]
         self._actor_optimiser = optimiser(model.actor, settings.actor_max_norm)
         self._critic_optimiser = optimiser(model.critic, settings.critic_max_norm) if model.critic else None
@@ -178,7 +179,7 @@ class PPO:
         policy_loss = guidance.loss(-surrogate, log_policy, decisions.advice, decisions.advised)
 
         with torch.set_grad_enabled(settings.entropy > 0):
-            policy = log_policy.clamp(min=MIN_LOG_PROBABILITY).exp()
+            policy = probabilities_from(log_policy)
             entropy = -(policy * log_policy).sum() / len(policy)
 
         value_errors = None
@@ -241,7 +242,7 @@ class PPO:
         actions = experience.actions[counted]
         advised = experience.advised[counted]
         columns = tensor(action_space.columns(actions, step_inputs)[:, None], np.int64)
-        if rows is None and not guidance.needs_teacher:
+        if experience.stale or (rows is None and not guidance.needs_teacher):
             probabilities = np.where(acting, experience.probabilities[counted], 1)
             old_log_probabilities = tensor(np.log(probabilities[:, None]))
         else:

@@ -14,6 +14,7 @@ Count = Annotated[int, Meta(ge=1, le=1 << 40)]
 Epochs = Annotated[int, Meta(ge=0, le=1 << 20)]
 Games = Annotated[int, Meta(ge=1, le=65_536)]
 Hidden = Annotated[tuple[Annotated[int, Meta(ge=1, le=8192)], ...], Meta(max_length=8)]
+Precision = Literal["float32", "bfloat16", "auto"]
 
 # A server's address has no place for a user name, a password or a query, where a key could hide.
 SERVER_URL = re.compile(r"https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?(/[^?#\s]*)?(#.*)?")
@@ -52,6 +53,9 @@ class PPOSettings(Struct, frozen=True):
     # it keeps a costly action from dying out.
     barrier: Size = 0.0
     final_gamma: Share | None = None  # `gamma` moves to this over the first half of the run
+    overlap: bool = False  # play each batch while the last is learned from, and so on weights that are one update old
+    # The numbers in an update's matrix products. `auto` is bfloat16 on a processor that has instructions for it.
+    precision: Precision = "float32"
 
 
 class Phase(Struct, frozen=True):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import weakref
+from collections.abc import Sequence
 from typing import IO
 
 import msgspec
@@ -21,13 +22,14 @@ class Subprocess:
     The module's first argument is the file descriptor of its end of a `Connection`, and `arguments` follow.
     """
 
-    def __init__(self, module: str, *arguments: str) -> None:
+    def __init__(self, module: str, *arguments: str, files: Sequence[int] = ()) -> None:
+        """The child inherits the descriptors in `files`."""
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed with the process
         self._connection, theirs = multiprocessing.Pipe()
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", module, str(theirs.fileno()), *arguments],
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), *files],
                 # OpenMP's threads spin while they wait. On a busy machine, long spins starve the thread they wait for.
                 env={"GOMP_SPINCOUNT": "1000", **os.environ},
                 stdin=subprocess.DEVNULL,
@@ -44,7 +46,7 @@ class Subprocess:
         except ConnectionError as error:
             raise self._death() from error
 
-    def receive(self, seconds: float = 0) -> bytes | None:
+    def receive(self, seconds: float | None = 0) -> bytes | None:
         """Return the next message, or None if none comes within `seconds`. Raise `Died` if the process has ended."""
         try:
             return self._connection.recv_bytes() if self._connection.poll(seconds) else None

@@ -70,6 +70,9 @@ def estimate(spec: RunSpec, game: Game) -> dict[str, int]:
     }
     if spec.agent == "ppo":
         parts[episodes] += sample * steps // spec.ppo.minibatches
+        if spec.overlaps:  # two batches wait in shared memory, and a third here, beside a second copy of the libraries
+            parts[episodes] += 3 * 4 * (inputs + actions) * steps
+            parts["the learner's own process. Set ppo.overlap=false"] = LEARNER_BYTES // 2
     else:
         # It holds each state and the next, and a resumed run holds a second copy while it loads them.
         parts["the replay buffer. Lower dqn.buffer"] = (

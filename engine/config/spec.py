@@ -129,6 +129,11 @@ class RunSpec(Struct, frozen=True):
         return self.agent in LEARNERS
 
     @property
+    def overlaps(self) -> bool:
+        """Whether a batch may be played while the agent learns from the one before."""
+        return self.agent == "ppo" and self.ppo.overlap
+
+    @property
     def bases(self) -> tuple[str, str]:
         """The agent and the teacher, each without any `planner@` before it."""
         return base_of(self.agent), base_of(self.teacher)

@@ -56,6 +56,8 @@ def why_unused(key: str, value: Any, spec: RunSpec) -> str | None:
         return "it counts torch's threads, and no network plays here. Leave it out. The LLM has llm.threads."
     if table in ("ppo", "handover") and key.endswith(_CRITIC_SETTINGS) and spec.ppo.shared:
         return "the actor and the critic share one network, which takes the actor's settings. Or set ppo.shared=false."
+    if key == "ppo.overlap" and spec.overlaps and any(each.weight(spec.episodes - 1) for each in spec.techniques):
+        return "it applies once the teacher has handed over, and here it never does. Leave it out, or raise fade."
     if not spec.techniques and key.startswith(("handover.guided", "handover.fading", "ppo.critic_teacher_weight")):
         return "it applies while a teacher guides, and here none does. Leave it out, or use a preset with guidance."
     if key == "policy.actions" and spec.policy.actions == "no_decoys" and spec.game.option == "cage2-thesis":

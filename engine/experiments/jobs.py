@@ -175,7 +175,7 @@ def _execute(job: Job) -> str | None:
         checked = Checked(job.spec, job.game, job.attachments, job.scenario)
         run = launch.create_run(checked, job.label, Status(), job.path, link=False)
     try:
-        engine = Engine(job.path, attended=False)
+        engine = Engine(job.path, attended=False, one_core=True)
         status = engine.run()
     finally:
         os.close(run.lock)

@@ -8,7 +8,7 @@ import sqlite3
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,6 +25,7 @@ from ..store import tensorboard
 from ..store.reader import ResumePoint, RunReader
 from ..store.records import Attachments, RunHeader, Status
 from ..store.writer import RunWriter
+from ..training.learner_process import LearnerProcess, learner_process
 from .controller import Controller, Stopped
 from .rationale_writer import RationaleWriter
 from .replay_check import Changed
@@ -38,10 +39,10 @@ DISK_ERRORS = ("SQLITE_FULL", "SQLITE_IOERR")
 PATIENCE_SECONDS = 20 * 24 * 3600
 
 
-def versions_of(header: RunHeader) -> dict[str, str]:
+def versions_of(header: RunHeader, **others: str) -> dict[str, str]:
     """Return each library's version, after any others under which the run's earlier episodes were played."""
     now = {"game": header.game.id, "python": platform.python_version(), "sqlite": sqlite3.sqlite_version}
-    now |= {name: metadata.version(name) for name in PACKAGES}
+    now |= {name: metadata.version(name) for name in PACKAGES} | others
     earlier = {name: versions.split(", ") for name, versions in header.versions.items()}
     return {name: ", ".join(dict.fromkeys([*earlier.get(name, ()), version])) for name, version in now.items()}
 
@@ -49,7 +50,11 @@ def versions_of(header: RunHeader) -> dict[str, str]:
 class Engine:
     """Plays one run, whose lock the caller holds. If it is `attended`, it can ask the operator rather than give up."""
 
-    def __init__(self, path: Path, attended: bool, on_status: Callable[[Status], None] = lambda _: None) -> None:
+    def __init__(
+        self, path: Path, attended: bool, on_status: Callable[[Status], None] = lambda _: None, one_core: bool = False
+    ) -> None:
+        """With `one_core`, as where each core has a run of its own, no process is started for the learner."""
+        self._one_core = one_core
         self._reader, self._writer = RunReader(path, whole=True), RunWriter(path, PATIENCE_SECONDS)
         self._header, self._attended = self._reader.header, attended
         self.controller = Controller(self._reader, self._writer, on_status)
@@ -75,8 +80,10 @@ class Engine:
         """Play until the run ends, stops or fails, and return the status with which it is left."""
         state, message = "finished", ""
         try:
-            with tensorboard.following(self._reader), ExitStack() as cleanup:
-                self._play(cleanup)
+            # The learner's process starts first, so that its imports go on beside this one's.
+            started = nullcontext() if self._one_core else learner_process(self._header.spec, self._header.game)
+            with started as process, tensorboard.following(self._reader), ExitStack() as cleanup:
+                self._play(cleanup, process)
         except Stopped:
             state = "stopped"
         except Changed as error:  # a console tells of a run that failed; otherwise it only stays as it was
@@ -100,7 +107,7 @@ class Engine:
         self._amend(spec=structs.replace(spec, episodes=status.episodes_done, extended_after=spec.extended_after[:-1]))
         return True
 
-    def _play(self, cleanup: ExitStack) -> None:
+    def _play(self, cleanup: ExitStack, process: LearnerProcess | None) -> None:
         attachments = self._reader.attachments()
         players = self._make_players(cleanup, attachments)
         fingerprints = self._require_unchanged(attachments)
@@ -117,7 +124,7 @@ class Engine:
         if point:  # it holds all the weights, and a run from before format 3 has no copy of those that it started from
             policy, ppo = structs.replace(spec.policy, start_from=None), structs.replace(spec.ppo, critic_from=None)
             spec = structs.replace(spec, policy=policy, ppo=ppo)
-        loop = Loop(spec, self._header.game, players.get(spec.agent), players.get(spec.teacher), attachments)
+        loop = Loop(spec, self._header.game, players.get(spec.agent), players.get(spec.teacher), attachments, process)
         if self._resumed and not loop.env.repeatable:
             raise Changed(f"An episode of {loop.game.describe()} cannot be played again, so the run cannot be resumed.")
         self._take_up(loop, point)
@@ -125,7 +132,7 @@ class Engine:
 
         def describe() -> None:
             self._amend(
-                versions=versions_of(self._header),
+                versions=versions_of(self._header, **(loop.trainer.machine_choices() if loop.trainer else {})),
                 fingerprints=fingerprints,
                 tree=loop.drawn.outline if loop.drawn else None,
                 threshold=loop.detector.threshold if loop.detector else None,

@@ -212,21 +212,37 @@ class Recorder(Callback):
             with loop.timed("log"):
                 self._writer.wait()
         self._controller.report("", None)
-        seconds = {f"{phase}_seconds": loop.seconds[phase] for phase in PHASES}
-        loop.seconds.clear()
         if self._replaying:
             if episodes < self._logged_episodes or self._reader.nearest(Position(episodes + 1, 0), forward=True):
+                loop.seconds.clear()
                 return
             self._catch_up()
         now = time.monotonic()
+        self._log_late_updates()
         if report:
-            row = {"episodes": episodes, "teacher_weight": teacher_weight, **report._asdict(), **seconds}
-            self._writer.update(row | {"steps_per_second": self._speed, "seconds": now - self._started})
+            self._log_update(episodes, teacher_weight, report)
+        elif not loop.spec.overlaps:
+            loop.seconds.clear()
         asked, self._controller.wants_checkpoint = self._controller.wants_checkpoint, False
         if asked or now > self._next_checkpoint:
             self.checkpoint(asked)
         elif episodes in loop.spec.log.checkpoints:
             self._keep_agent(episodes)
+
+    def _log_late_updates(self) -> None:
+        """Log the updates that were made while a later batch was played. No teacher had any weight in them."""
+        if trainer := self._loop.trainer:
+            for episodes, report in trainer.take_late_reports().items():
+                self._log_update(episodes, 0.0, report)
+
+    def _log_update(self, episodes: int, teacher_weight: float, report: UpdateReport) -> None:
+        """Log an update with the time of each phase since the one before."""
+        loop = self._loop
+        seconds = {f"{phase}_seconds": loop.seconds[phase] for phase in PHASES}
+        loop.seconds.clear()
+        row = {"episodes": episodes, "teacher_weight": teacher_weight, **report._asdict(), **seconds}
+        with loop.timed("log"):
+            self._writer.update(row | {"steps_per_second": self._speed, "seconds": time.monotonic() - self._started})
 
     def _keep_agent(self, episodes: int, asked_for: bool = False) -> None:
         if episodes and (trainer := self._loop.trainer):
@@ -244,6 +260,7 @@ class Recorder(Callback):
         if self._writer.has_failed or (state := loop.state()) is None:
             return
         with self._writer.atomic():
+            self._log_late_updates()
             self._keep_agent(loop.episodes_done, asked_for)
             if loop.episodes_done < loop.spec.episodes or sum(part.nbytes for part in state.values()) <= KEPT_BYTES:
                 self._writer.resume_point(loop.episodes_done, start - self._started, state)

@@ -26,6 +26,7 @@ from .rollout import AGENT, CHOOSERS, OPERATOR, TEACHER, Rollout
 
 if TYPE_CHECKING:
     from ...models.learning import UpdateReport
+    from .learner_process import LearnerProcess
     from .trainer import Trainer
 
 ALL_ROWS = slice(None)
@@ -77,12 +78,16 @@ class Loop:
         agent: Agent | None = None,
         teacher: Agent | None = None,
         attachments: Attachments = NO_ATTACHMENTS,
+        process: LearnerProcess | None = None,
     ) -> None:
-        """With no `agent`, the loop makes the learner that the spec asks for. The agent may also be the teacher."""
+        """With no `agent`, the loop makes the learner that the spec asks for. The agent may also be the teacher.
+
+        Updates that overlap play are made in the `process`, if there is one.
+        """
         self.spec, self.game, self.teacher = spec, game, teacher
         self._reward = Reward(spec.reward)
         self.trainer: Trainer | None = None
-        self.agent = agent or self._make_trainer(attachments)
+        self.agent = agent or self._make_trainer(attachments, process)
         if spec.advice == "sampled" and (agent is teacher or plays_as_teacher(spec.agent)):
             self.agent.explores = True
         self.players = [player for player in dict.fromkeys((agent, teacher)) if player]
@@ -115,11 +120,11 @@ class Loop:
     def _make_env(self) -> Env:
         return self.game.make_env(self._num_envs, self.spec.game.red, self.spec.game.steps)
 
-    def _make_trainer(self, attachments: Attachments) -> Agent:
+    def _make_trainer(self, attachments: Attachments, process: LearnerProcess | None) -> Agent:
         from .trainer import Trainer  # torch takes seconds to import
 
         seeds = self._seed(WEIGHTS_STREAM), self._seed(LEARNER_STREAM), self._seed(CLONING_STREAM)
-        self.trainer = Trainer(self.spec, self.game, self.teacher, seeds, attachments)
+        self.trainer = Trainer(self.spec, self.game, self.teacher, seeds, attachments, process)
         return self.trainer
 
     def _settle(self) -> None:
@@ -130,7 +135,16 @@ class Loop:
         """Return all that it takes to go on after `episodes_done`. There is none in the middle of an update."""
         if self._settled is None:
             return None
-        return {"streams": self._settled} | (self.trainer.state() if self.trainer else {})
+        with self._unsettled():
+            learned = self.trainer.state() if self.trainer else {}
+        return {"streams": self._settled} | learned
+
+    @contextmanager
+    def _unsettled(self) -> Iterator[None]:
+        """Surround a block that may finish an update which was put off. If it fails, there is no state to save."""
+        settled, self._settled = self._settled, None
+        yield
+        self._settled = settled
 
     def restore(self, episodes: int, state: dict[str, Array]) -> None:
         """Go back to a `state` that was saved after so many episodes."""
@@ -159,6 +173,9 @@ class Loop:
     def _run_batch(self, callback: Callback) -> None:
         callback.starting()
         done, guidance = self.episodes_done, self._guidance()
+        if self.trainer:
+            with self.timed("learn"), self._unsettled():
+                self.trainer.prepare_for(guidance)
         rollout = self._start(guidance)
         try:
             with self.timed("play"):

@@ -13,7 +13,7 @@ from ...models.actor_critic import ActorCritic
 from ...models.dagger import DAgger, EpisodeDAgger
 from ...models.dqn import DQN, QNetwork
 from ...models.guidance import Guidance
-from ...models.learning import Experience, Learner, Stateful, UpdateReport, prefixed
+from ...models.learning import Experience, Learner, Stateful, UpdateReport, prefixed, require_finite
 from ...models.networks import Network
 from ...models.ppo import PPO
 from ...models.recurrence import Recurrence
@@ -30,6 +30,8 @@ from ..protocols import Game, View
 from ..store.records import Attachments
 from ..store.saved import find_saved
 from .cloning import Cloner
+from .learner_process import LearnerProcess
+from .overlap import Overlap
 from .rollout import OPERATOR, Rollout
 
 
@@ -39,7 +41,13 @@ class Trainer(Agent):
     explores = True
 
     def __init__(
-        self, spec: RunSpec, game: Game, teacher: Agent | None, seeds: tuple[int, int, int], attachments: Attachments
+        self,
+        spec: RunSpec,
+        game: Game,
+        teacher: Agent | None,
+        seeds: tuple[int, int, int],
+        attachments: Attachments,
+        process: LearnerProcess | None = None,
     ) -> None:
         super().__init__(game)
         weights_seed, learner_seed, cloning_seed = seeds
@@ -49,6 +57,7 @@ class Trainer(Agent):
         self._take_starting_weights(spec, attachments)
         self.learner: Learner
         self._cloner: Cloner | None = None
+        self._overlap: Overlap | None = None
         self._recurrence = Recurrence(model)
         steps = spec.game.steps
         if isinstance(model, QNetwork) and model.recurrent:
@@ -57,6 +66,7 @@ class Trainer(Agent):
             self.learner = DQN(model, spec.dqn, learner_seed, input_type(spec, game))
         else:
             self.learner = PPO(model, spec.ppo, spec.handover, learner_seed)
+            self._overlap = Overlap(self.learner, process) if spec.overlaps else None
             self._cloner = Cloner(teacher, model, self.extractor, cloning_seed, steps) if teacher else None
         # An agent with no output for a decoy must not be taught to do nothing in its place.
         self._teachable = np.array([action.family != "Decoy" for action in game.actions])
@@ -112,28 +122,59 @@ class Trainer(Agent):
             self._recurrence = Recurrence(self.model)
         return Assessment(*self._recurrence.assess(rollout.inputs[step : step + 1]))
 
+    def machine_choices(self) -> dict[str, str]:
+        """Return, for the log, what each setting that depends on the processor has come to."""
+        if not (isinstance(self.model, ActorCritic) and self._spec.ppo.precision == "auto"):
+            return {}
+        return {"precision": str(self.model.actor.precision).removeprefix("torch.")}
+
+    def prepare_for(self, guidance: Guidance) -> None:
+        """Get ready to play a batch. One that a teacher guides is played on the newest weights."""
+        if self._overlap and guidance.needs_teacher:
+            self._overlap.catch_up()
+
+    def take_late_reports(self) -> dict[int, UpdateReport]:
+        """Return the reports of the updates that were put off and have now been made, by their episodes."""
+        if not self._overlap:
+            return {}
+        reports, self._overlap.reports = self._overlap.reports, {}
+        return reports
+
     def learn(
         self, rollout: Rollout, guidance: Guidance, progress: Callable[[str, float | None], None]
     ) -> UpdateReport | None:
-        """Learn from a batch of episodes."""
+        """Learn from a batch of episodes.
+
+        With `ppo.overlap` the update is put off, unless it is the last, or a teacher or the operator has a say in it.
+        """
         experience = _experience(rollout, self._spec)
+        for step, row in np.argwhere(rollout.chosen_by == OPERATOR):
+            self._correct(rollout.inputs[: step + 1, row], rollout.actions[step, row])
         progress("The agent is learning from its rewards", None)
+        if self._overlap:
+            experience = experience._replace(stale=self._overlap.is_behind)
+            if not (experience.last or guidance.needs_teacher or (self._dagger and self._dagger.has_examples)):
+                self._overlap.put_off(rollout.first_episode + rollout.num_envs - 1, experience, guidance)
+                return None
+            self._overlap.catch_up()
         report = self.learner.update(experience, guidance)
         if self._cloner and guidance.clonings:
             self._cloner.clone(rollout, guidance, partial(progress, "Fitting the agent to its teacher"))
         elif self._cloner and experience.last:
             self._cloner.forget()  # A finished run keeps its state, of which the examples would be nearly all.
         if self._dagger:
-            for step, row in np.argwhere(rollout.chosen_by == OPERATOR):
-                self._correct(rollout.inputs[: step + 1, row], rollout.actions[step, row])
             self._dagger.fit(rollout.inputs[:-1] if self.model.recurrent else experience.of_samples(rollout.inputs))
-        if not all(network.weights.sum().isfinite() for network in self.model.networks.values()):
-            raise FloatingPointError("Training diverged: the weights are no longer finite. Lower the learning rates.")
+        require_finite(self.model)
         return report
 
     def _parts(self) -> dict[str, Stateful]:
         """Return what has a state to save, under the names that resume points have for it."""
-        parts = {"learner": self.learner, "rehearser": self._cloner, "corrections": self._dagger}
+        parts = {
+            "learner": self.learner,
+            "rehearser": self._cloner,
+            "corrections": self._dagger,
+            "overlap": self._overlap,
+        }
         return {name: part for name, part in parts.items() if part}
 
     def _tensors(self) -> dict[str, torch.Tensor]:
@@ -145,6 +186,8 @@ class Trainer(Agent):
         return tensors
 
     def state(self) -> dict[str, NDArray[Any]]:
+        if self._overlap:
+            self._overlap.settle()
         return {name: tensor.contiguous().numpy(force=True) for name, tensor in self._tensors().items()}
 
     def restore(self, state: dict[str, NDArray[Any]]) -> None:

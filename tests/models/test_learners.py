@@ -64,6 +64,22 @@ def test_the_network_trains_as_autograd_and_torchs_adam_would(sizes, seed):
     assert torch.allclose(ours(inputs), theirs(inputs), atol=1e-4)
 
 
+@pytest.mark.parametrize("kind", ["mlp", "module"])
+def test_bfloat16_rounds_only_the_training_step_and_padding_adds_no_gradient(kind):
+    generator = torch.Generator().manual_seed(0)
+    exact = MLP((30, 20, 5), generator)
+    if kind == "module":
+        exact = ModuleNetwork(as_module(exact), 30, 5)
+    rounded = exact.copy()
+    rounded.train_in(torch.bfloat16)
+    inputs = torch.rand(129, 30, generator=generator)  # the MLP pads these to 136 rows
+    for network in (exact, rounded):
+        network.weights.mul_(2)
+        network.backward(network.forward(inputs).detach() + 1)
+    assert 1e-4 < (rounded.gradient - exact.gradient).norm() / exact.gradient.norm() < 0.02
+    assert torch.equal(rounded(inputs), exact(inputs))
+
+
 def one_row(rewards, **masks):
     """Return one row's episode of action 0, in which each step lights an input of its own."""
     steps = len(rewards)
