@@ -31,14 +31,21 @@ def adapt(
     guard: Guard = nullcontext,
 ) -> "ModuleNetwork":
     """Make a module, and return it as a network. It is taken for recurrent if its `forward` has a parameter `state`."""
-    # Modules draw their first weights from torch's global generator.
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(int(torch.randint(1 << 62, (), generator=generator)))
-        module = make_module(inputs, outputs)
-        if not isinstance(module, torch.nn.Module):
-            raise UnfitModule(f"it must make a torch.nn.Module, but it made a {type(module).__name__}")
-        kind = RecurrentNetwork if "state" in inspect.signature(module.forward).parameters else ModuleNetwork
-        return kind(module, inputs, outputs, device, guard)
+
+    def make(seed: int) -> ModuleNetwork:
+        # Modules draw their first weights from torch's global generator.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            module = make_module(inputs, outputs)
+            if not isinstance(module, torch.nn.Module):
+                raise UnfitModule(f"it must make a torch.nn.Module, but it made a {type(module).__name__}")
+            kind = RecurrentNetwork if "state" in inspect.signature(module.forward).parameters else ModuleNetwork
+            return kind(module, inputs, outputs, device, guard)
+
+    seed = int(torch.randint(1 << 62, (), generator=generator))
+    network = make(seed)
+    network.require_restorable(make(seed + 1))
+    return network
 
 
 class ModuleNetwork(Network):
@@ -63,15 +70,19 @@ class ModuleNetwork(Network):
         self._parameters = [parameter for parameter in module.parameters() if parameter.requires_grad]
         if not self._parameters:
             raise UnfitModule("the network has no parameters to train")
-        self._try_out(torch.rand(TRIAL_STEPS, TRIAL_ROWS, inputs, generator=torch.Generator()).to(device))
+        self._try_out()
         self.weights = torch.cat([parameter.detach().flatten() for parameter in self._parameters])
         self.gradient = torch.zeros_like(self.weights)
         for parameter, block in zip(self._parameters, self.blocks(self.weights), strict=True):
             parameter.data = block.view_as(parameter)
         self._outputs = torch.empty(0)
 
-    def _try_out(self, episodes: Tensor) -> None:
-        inputs = episodes if self.recurrent else episodes[0]
+    def _trial_inputs(self) -> Tensor:
+        episodes = torch.rand(TRIAL_STEPS, TRIAL_ROWS, self.sizes[0], generator=torch.Generator()).to(self.device)
+        return episodes if self.recurrent else episodes[0]
+
+    def _try_out(self) -> None:
+        inputs = self._trial_inputs()
         given = inputs.clone()
         outputs = self._apply(given)
         if not torch.equal(given, inputs):
@@ -84,6 +95,18 @@ class ModuleNetwork(Network):
             raise UnfitModule(
                 "the network gives other outputs when it is asked again. It may not draw random numbers, and it may "
                 "remember only through a parameter `state` of its forward"
+            )
+
+    def require_restorable(self, other: "ModuleNetwork") -> None:
+        """Check that what a checkpoint holds is enough to turn a module from another seed into this one."""
+        if set(map(id, self._parameters)) & set(map(id, other._parameters)):
+            raise UnfitModule("it must make a module with new parameters each time that it is called")
+        other.module.load_state_dict(self.module.state_dict())
+        inputs = self._trial_inputs()
+        if not _agree(other(inputs), self(inputs)):
+            raise UnfitModule(
+                "the network holds random numbers that its state_dict leaves out, so a saved agent would play "
+                "differently. Keep them with register_buffer"
             )
 
     def _require_shape(self, outputs: object, inputs: Tensor) -> Tensor:
@@ -145,8 +168,9 @@ class RecurrentNetwork(ModuleNetwork):
 
     recurrent = True
 
-    def _try_out(self, episodes: Tensor) -> None:
-        super()._try_out(episodes)
+    def _try_out(self) -> None:
+        super()._try_out()
+        episodes = self._trial_inputs()
         whole = self(episodes)
         state, steps = None, []
         for inputs in episodes:

@@ -1,10 +1,13 @@
 """Refuses a setting that would have no effect, so that nothing that the user asks for is ignored."""
 
+import inspect
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from ...models.settings import NETWORKS
 from ..errors import InputError
 from ..games import SHARED_SETTINGS, find_game
+from ..user_code import import_attribute
 from .loading import dotted
 from .players import base_of, kind_of, plays_as_teacher
 from .spec import RunSpec
@@ -44,6 +47,8 @@ def why_unused(key: str, value: Any, spec: RunSpec) -> str | None:
         )
     if (table in ("policy", "corrections", "guidance") or key == "log.checkpoints") and not spec.learns:
         return f"it is for an agent that learns, and {spec.agent} only plays. Leave it out, or use `train`."
+    if key in ("ppo.hidden", "dqn.hidden") and not _takes_hidden_sizes(spec.policy.network):
+        return f"{spec.policy.network} has no parameter hidden_sizes. Leave it out, or add that parameter."
     if key == "trust" and not (kinds & {"trained", "tree", "operator"} or spec.ppo.critic_from):
         return "it lets a trained agent use code or a server again, and none plays or advises here. Leave it out."
     if table == "llm" and "llm" not in kinds:
@@ -80,6 +85,13 @@ def describes_recording(key: str) -> bool:
     """Return whether a setting says anything about a run that `watchfloor.record` made."""
     own = ("episodes", "policy.memory", "policy.evidence", "policy.actions", "log.steps_every", "log.tensorboard")
     return key in (*own, "seed") or key.startswith(("game.", "external.settings."))
+
+
+def _takes_hidden_sizes(network: str) -> bool:
+    """Return whether a network is given the setting `hidden`. Finding out imports the code that the user named."""
+    source = NETWORKS.get(network, network)
+    factory = import_attribute(source) if source and kind_of(source) == "code" else None
+    return not callable(factory) or "hidden_sizes" in inspect.signature(factory).parameters
 
 
 def teaches(spec: RunSpec) -> bool:

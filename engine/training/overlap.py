@@ -123,11 +123,15 @@ class Overlap:
 
 def _tensors(learner: PPO) -> dict[str, Tensor]:
     weights = {name: network.weights for name, network in learner.model.networks.items()}
-    return prefixed("weights", weights) | learner.state()
+    tensors = prefixed("weights", weights) | learner.state()
+    # The other process makes its modules from another seed, so it needs what they hold beside their weights too.
+    for name, network in learner.model.networks.items():
+        tensors |= prefixed(f"fixed.{name}", network.fixed_tensors())
+    return tensors
 
 
 def save_state(learner: PPO) -> dict[str, NDArray[Any]]:
-    """Return views of all that an update changes."""
+    """Return views of all that an update depends on or changes."""
     return {name: tensor.numpy() for name, tensor in _tensors(learner).items()}
 
 

@@ -83,7 +83,8 @@ def test_a_run_that_names_code_resumes_only_when_it_is_named_again(tmp_path, mon
     (tmp_path / "planted.py").write_text("open('imported', 'w').close()\nclass T:\n def act(self, o): return 0")
     monkeypatch.chdir(tmp_path)
     change = "UPDATE run SET spec = json_set(spec, '$.teacher', 'planted:T', '$.agent', 'planted:T', '$.episodes', 17)"
-    path = edited(finished_run(changes={"agent": "rules"}), f"{change}; UPDATE status SET state = 'stopped'")
+    stop = "DELETE FROM resume_point; UPDATE status SET state = 'stopped'"
+    path = edited(finished_run(changes={"agent": "rules"}), f"{change}; {stop}")
     for command in (["resume"], ["branch", "--step", "1:1", "--action", "Patch User1"]):
         assert "--trust planted:T" in cli(*command, path, "--headless").stderr
     assert not (tmp_path / "imported").exists()

@@ -13,11 +13,14 @@ from support import cli, finished_run, query, resumed, rollout_of, stopping_afte
 
 import watchfloor
 from watchfloor.engine.agents.history import view_at
+from watchfloor.engine.agents.trained import new_model
 from watchfloor.engine.config.loading import load_spec
 from watchfloor.engine.runs.preflight import game_of
 from watchfloor.engine.store.catalogue import find_run
 from watchfloor.engine.store.records import Position, Scripted
 from watchfloor.engine.training.loop import Batches, Loop
+from watchfloor.engine.training.overlap import load_state, save_state
+from watchfloor.models import checkpoint, ppo
 
 NETWORKS = """
 import torch
@@ -73,6 +76,17 @@ class InPlace(nn.Linear):
     def forward(self, inputs):
         return super().forward(inputs.mul_(2))
 
+class Unsaved(nn.Linear):
+    def __init__(self, inputs, outputs):
+        super().__init__(inputs, outputs)
+        self.offset = torch.rand(outputs)
+
+    def forward(self, inputs):
+        return super().forward(inputs) + self.offset
+
+def always_the_same(inputs, outputs, made={}):
+    return made.setdefault(outputs, nn.Linear(inputs, outputs))
+
 def narrow(inputs, outputs):
     return nn.Linear(inputs, 2)
 
@@ -90,6 +104,7 @@ PPO |= {"ppo.optimiser": "adam", "ppo.minibatches": 2}
 DQN = {"episodes": 640, "policy.actions": "all", "dqn.games": 32, "dqn.learning_rate": 0.01, "dqn.hidden": [16]}
 DQN |= {"dqn.batch": 96, "dqn.steps_per_batch": 8, "dqn.epsilon_step": 0.002, "dqn.target_every": 5, "dqn.tau": 1}
 DQN |= {"dqn.optimiser": "adam", "dqn.average": 1, "policy.memory": False, "reward.scale": 1}
+FAST = {"ppo.overlap": True, "ppo.precision": "bfloat16"}
 CLONING = [{"kind": "mask", "hold": 32, "fade": 1}, {"kind": "rehearsal", "hold": 32, "steps": 60, "batch": 48}]
 CLONING[1]["learning_rate"] = 0.03
 CLONED = {"teacher": "rules", "episodes": 32, "guidance": CLONING, "handover.guided.games": 16}
@@ -147,6 +162,7 @@ def test_training_sees_the_policy_that_played_across_busy_steps_and_early_ends(s
     ("network", "preset", "changes"),
     [
         ("mine:LSTM", "thesis-llm", {"game": "toy", "ppo.minibatches": 3, "ppo.optimiser": "soap"}),
+        ("mine:LSTM", "thesis-baseline", {"game": "toy", "teacher": "none", "episodes": 32} | FAST),
         ("mine:GRU", "guided", CLONED | {"game": "toy", "handover.guided.games": 8, "episodes": 16}),
         ("mine:GRU", "double-dqn", DQN | {"game": "toy", "teacher": "none", "dqn.games": 4, "episodes": 16}),
         ("mine:Plain", "double-dqn", DQN | {"game": "toy", "teacher": "none", "dqn.games": 4, "episodes": 16}),
@@ -158,6 +174,15 @@ def test_a_run_resumes_exactly(network, preset, changes, monkeypatch):
     stopped = train(network, preset, changes)
     assert stopped.status().state == "stopped"
     assert story(resumed(stopped, named=[network])) == story(whole)
+
+
+def test_the_learners_own_process_is_sent_the_untrained_tensors():
+    spec = load_spec("thesis-baseline", {"game": "toy", "policy.network": "mine:Plain"})
+    ours, theirs = (
+        ppo.PPO(new_model(spec, game_of(spec), seed, "cpu")[1], spec.ppo, spec.handover, 0) for seed in (1, 0)
+    )
+    load_state(theirs, save_state(ours))
+    assert checkpoint.save(theirs.model.networks) == checkpoint.save(ours.model.networks)
 
 
 def test_a_resumed_run_keeps_the_untrained_tensors_that_it_started_from(monkeypatch):
@@ -259,6 +284,8 @@ def test_changed_code_stops_a_resume_and_is_told_of_in_play(own_module, monkeypa
         ("mine:NoState", "must return the pair (outputs, state)"),
         ("mine:Noisy", "may not draw random numbers"),
         ("mine:InPlace", "changes its inputs in place"),
+        ("mine:Unsaved", "Keep them with register_buffer"),
+        ("mine:always_the_same", "with new parameters each time"),
         ("mine:narrow", "into [2, 78], but it gave [2, 2]"),
         ("mine:misjoined", "The network mine:misjoined fails"),
         ("mine:no_module", "must make a torch.nn.Module, but it made a list"),
@@ -270,3 +297,10 @@ def test_a_network_that_cannot_serve_is_refused_with_the_cause(network, complain
     result = cli("train", "thesis-baseline", "--headless", "--set", f"policy.network={network}")
     assert complaint in " ".join(result.stderr.split())
     assert not list(home.glob("*.db"))
+
+
+def test_the_hidden_sizes_are_refused_for_a_network_that_does_not_take_them():
+    command = "train", "thesis-baseline", "--headless", "--episodes", 1, "--name", "sized", "--set", "ppo.hidden=[5]"
+    assert "mine:GRU has no parameter hidden_sizes" in cli(*command, "--set", "policy.network=mine:GRU").stderr
+    assert cli(*command, "--set", "policy.network=mine:Plain").exit_code == 0
+    assert watchfloor.load_agent("sized", trust="mine:Plain").model.actor.module.layers[0].out_features == 5
