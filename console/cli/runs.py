@@ -42,12 +42,11 @@ def _open(run: str, replay: bool, trusted: tuple[str, ...]) -> None:
 @json_option
 def runs(as_json: bool) -> None:
     """List the runs, the newest first, with each branch and each kept agent under the run that it came from."""
-    from ...engine.store.catalogue import agent_files, run_files
-    from ...engine.store.summary import summarise
+    from ...engine.store.listing import list_runs
     from .. import ascii
     from ..reports.listing import table
 
-    found = [summarise(file) for file in run_files() + agent_files()]
+    found = list_runs()
     if as_json:
         print_json(found)
     elif not found:

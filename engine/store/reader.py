@@ -1,9 +1,11 @@
 """Reads a run file, live or finished, and never changes it."""
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from numpy.typing import NDArray
 
 from .. import paths
 from ..errors import InputError
+from ..games import Scenario
 from ..games.status import SIGHT_COLUMNS
 from . import blind, decoding, pieces
 from .channel import Channel
@@ -49,6 +52,21 @@ _CALLS = f"SELECT text AS head, {_CALL_COLUMNS} FROM llm_log JOIN prompt_heads O
 ResumePoint = tuple[int, dict[str, NDArray[Any]]]
 
 
+def is_listed_as(name: str, run: Path, home: Path) -> bool:
+    """Return whether this name in the home folder leads to the run."""
+    try:
+        return "/" not in name and os.path.samefile(f"{home}/{name}.db", run)  # noqa: PTH121 - it is twice as fast
+    except (OSError, ValueError):
+        return False
+
+
+@lru_cache(maxsize=16)
+def _scenario_from(text: str) -> Scenario | None:
+    """Most runs are played on the same few networks, and checking one is half the work of opening a run."""
+    scenario: Scenario | None = msgspec.convert(msgspec.json.decode(text), Scenario | None)
+    return scenario
+
+
 class RunReader:
     """Reads one run. It holds the file open only while it reads, so that it never stands in the writer's way.
 
@@ -61,10 +79,12 @@ class RunReader:
         self._may_withhold = False
         self._withholding = False  # in the snapshot that was opened last
         self.channel = Channel(path)
+        self._files = path, Path(f"{self.channel.folder.with_suffix('')}-wal")
         with self.open() as db:
             if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                 raise InputError(f"{path}: this is not a Watchfloor run.")
-        self.header = self.read_header()
+            self.has_wal = db.execute("PRAGMA journal_mode").fetchone()[0] == "wal"  # when it was first opened
+            self.header = self._header_in(db)
         if self.header.blind and not whole:
             self._may_withhold = True
             self.header = self.read_header()
@@ -80,7 +100,7 @@ class RunReader:
     def name(self) -> str:
         """The text that finds this run on a command line: its name if the home folder lists it, or else its path."""
         for name in (self.header.name, self.path.stem):
-            if "/" not in name and (listed := paths.home() / f"{name}.db").is_file() and listed.samefile(self.path):
+            if is_listed_as(name, self.path, paths.home()):
                 return name
         return str(self.path)
 
@@ -106,9 +126,8 @@ class RunReader:
             raise InputError(f"{self.path}: this cannot be read as a Watchfloor run: {reason}.") from error
 
     def size(self) -> int:
-        real = self.path.resolve()
         size = 0
-        for file in (real, real.with_name(f"{real.name}-wal")):
+        for file in self._files:
             with suppress(OSError):
                 size += file.stat().st_size
         return size
@@ -132,16 +151,20 @@ class RunReader:
 
     def read_header(self) -> RunHeader:
         with self.open() as db:
-            row = decoding.with_json(
-                db.execute("SELECT * FROM run").fetchone(), "spec scenario versions parent fingerprints tree tags"
-            )
-            # Overrides did not teach PPO before format 2, nor DQN before format 3. The run must repeat as it went.
-            if self.format < (3 if row["spec"]["agent"] == "dqn" else 2):
-                row["spec"]["corrections"] = {"steps": 0}
-            if "llm" in row["spec"]:  # format 1 had only one prompt, and did not name it
-                row["spec"]["llm"] = {"prompt": "per-host"} | row["spec"]["llm"]
-            header = msgspec.convert(row | {"blind": bool(row["blind"]), "note": row["note"] or ""}, RunHeader)
-            return blind.withheld_header(header) if self._withholding else header
+            return self._header_in(db)
+
+    def _header_in(self, db: sqlite3.Connection) -> RunHeader:
+        row = decoding.with_json(
+            db.execute("SELECT * FROM run").fetchone(), "spec versions parent fingerprints tree tags"
+        )
+        row["scenario"] = row["scenario"] and _scenario_from(row["scenario"])
+        # Overrides did not teach PPO before format 2, nor DQN before format 3. The run must repeat as it went.
+        if self.format < (3 if row["spec"]["agent"] == "dqn" else 2):
+            row["spec"]["corrections"] = {"steps": 0}
+        if "llm" in row["spec"]:  # format 1 had only one prompt, and did not name it
+            row["spec"]["llm"] = {"prompt": "per-host"} | row["spec"]["llm"]
+        header = msgspec.convert(row | {"blind": bool(row["blind"]), "note": row["note"] or ""}, RunHeader)
+        return blind.withheld_header(header) if self._withholding else header
 
     def status(self) -> Status:
         # In this order: an engine that ends in between has written its last status by then.

@@ -62,15 +62,18 @@ def summarise(path: Path, trend: bool = False) -> Summary:
     try:
         if is_kept_agent(path):
             return _of_header(path.stem, path, find_saved(str(path)).header, "agent")
-        reader = RunReader(path)
-        status, recent = reader.status(), reader.recent()
-        column = f"{reader.header.game.measure}_return"
-        returns = overview.returns(reader, TREND_POINTS).means[column] if trend else np.zeros(0)
+        return summarise_run(RunReader(path), trend)
     except InputError as error:
         return Summary(path.stem, str(path), "unreadable", str(error))
-    seconds, raw_return, normalised_return = recent
+
+
+def summarise_run(reader: RunReader, trend: bool = False) -> Summary:
+    status = reader.status()
+    seconds, raw_return, normalised_return = reader.recent()
+    column = f"{reader.header.game.measure}_return"
+    returns = overview.returns(reader, TREND_POINTS).means[column] if trend else np.zeros(0)
     return structs.replace(
-        _of_header(reader.name, path, reader.header, status.state),
+        _of_header(reader.name, reader.path, reader.header, status.state),
         message=status.message,
         episodes=reader.header.spec.episodes_in_all(status.episodes_done) or status.episodes_done,
         episodes_done=status.episodes_done,

@@ -1,6 +1,7 @@
 """What home lists: it reads the summaries, and searches and sorts them."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple, get_args
 from rich.cells import cell_len
 
 from ....engine.store import catalogue
+from ....engine.store.listing import Listing, Stamp, stamp_of
 from ....engine.store.records import LIVE_STATES, State
 from ....engine.store.summary import Summary, summarise
 from ...reports.listing import cells, family_order
@@ -56,37 +58,65 @@ class RunList:
         self.order = ORDERS[0]
         self.reversed = False
         self._searchable: dict[Path, str] = {}
-        self._stale: set[Path] = set()
+        self._listing = Listing()
         self._stamp: object = None  # the home folder's, when it was last listed
+        self._file_stamps: dict[Path, Stamp | None] = {}  # each file's, from just before it was read
+        self._unchecked = deque[Path]()  # those that may have changed since they were read, if they have been
+        self._drawable: set[Path] = set()  # those that were read with their trend, which only a row in sight needs
 
     def catch_up(self, in_sight: Iterable[Path]) -> None:
-        """List the home folder again if it has changed, and note that the live runs in sight are to be read again."""
+        """List the home folder again if it has changed, and note which runs in sight are to be read again."""
         if (stamp := catalogue.stamp()) != self._stamp:
             self._stamp = stamp
             self.paths = catalogue.run_files() + catalogue.agent_files() + catalogue.experiment_folders()
             self.known = {path: run for path in self.paths if (run := self.known.get(path))}
+            self._drawable &= self.known.keys()
+            self._unchecked = deque(self.paths)
         for path in in_sight:
-            was_live = path in self.known and self.known[path].state in LIVE_STATES
-            if was_live or catalogue.has_control_folder(path):
-                self._stale.add(path)
+            if not self._is_current(path) or catalogue.has_control_folder(path):
+                self.forget(path)
+
+    def _is_current(self, path: Path) -> bool:
+        run = self.known.get(path)
+        return run is not None and run.state not in LIVE_STATES and self._file_stamps[path] == stamp_of(path)
 
     def forget(self, path: Path) -> None:
-        """Have this file read again."""
-        self._stale.add(path)
+        """Have this file read again before it is next shown."""
+        self._drawable.discard(path)
 
-    def read_some(self, first: list[Path]) -> bool:
-        """Read missing and stale summaries for one slice of time, these `first`. Return whether more may be left."""
+    def lacks(self, in_sight: Iterable[Path]) -> list[Path]:
+        """Return those of these files that must be read before their rows are right."""
+        return [path for path in in_sight if path not in self._drawable and path.exists()]
+
+    def read_some(self, in_sight: list[Path]) -> bool:
+        """Read missing and stale summaries for one slice of time, those in sight first. Return whether any are left."""
         deadline = time.perf_counter() + SLICE_SECONDS
-        for path in [path for path in first if path.exists()] + self.paths:
-            if path not in self.known or path in self._stale:
-                self._read(path)
-                if time.perf_counter() > deadline:
-                    return True
+        for path in self.lacks(in_sight):
+            self._note(path, stamp_of(path), summarise(path, trend=True))
+            self._drawable.add(path)
+            if time.perf_counter() > deadline:
+                return True
+        if not self._unchecked:
+            return False
+        shown = set(in_sight)
+        while self._unchecked:
+            path = self._unchecked.popleft()
+            if path not in shown and not self._is_current(path):
+                self._note(path, stamp_of(path), self._listing.remembered(path) or self._listing.read(path))
+                self.forget(path)
+            if time.perf_counter() > deadline and self._unchecked:
+                return True
+        self.save()
         return False
 
-    def _read(self, path: Path) -> None:
-        run = self.known[path] = summarise(path, trend=True)
-        self._stale.discard(path)
+    def save(self) -> None:
+        """Keep what has been read so far for the next listing."""
+        if self._stamp is not None:
+            self._listing.save(self.paths)
+
+    def _note(self, path: Path, stamp: Stamp | None, run: Summary) -> None:
+        self.known[path] = run
+        self._file_stamps[path] = stamp
         texts = cells(run)
         for key, text in texts.items():
             self.widths[key] = max(self.widths.get(key, 0), cell_len(text))

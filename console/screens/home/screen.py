@@ -2,6 +2,7 @@
 
 import asyncio
 import shlex
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -45,6 +46,10 @@ HINTS = (
 )
 SEARCH_HINTS = (("↑↓", "move"), ("enter", "keep these"), ("esc", "show all"))
 REFRESH_SECONDS = 1.0
+# While runs that are out of sight are read, the list is put in order again this often.
+ARRANGE_SECONDS = 0.3
+# With more runs than this still to read, the title says so, since a search or an order is not yet complete.
+MANY_UNREAD = 100
 
 
 class HomeScreen(Page):
@@ -96,6 +101,7 @@ class HomeScreen(Page):
         self._marked: list[Path] = []
         self._wanted: Path | None = None  # The cursor goes to this file once it is listed.
         self._awaits_new_run = False
+        self._arranged = 0.0
 
     def glyphs(self) -> Legend:
         return GLYPHS
@@ -111,6 +117,9 @@ class HomeScreen(Page):
     def on_mount(self) -> None:
         self._read_timer = self.set_interval(SLICE_SECONDS, self._read_some)
         self.set_interval(REFRESH_SECONDS, self._catch_up)
+
+    def on_unmount(self) -> None:
+        self._list.save()
 
     def on_screen_resume(self) -> None:
         self._read_chosen_again()
@@ -140,9 +149,12 @@ class HomeScreen(Page):
 
     def _read_some(self) -> None:
         self._read_timer.pause()
-        if self.is_active:
-            if self._list.read_some(self._in_sight):
-                self._read_timer.resume()
+        if not self.is_active:
+            return
+        changes_sight = bool(self._list.lacks(self._in_sight))
+        if is_reading := self._list.read_some(self._in_sight):
+            self._read_timer.resume()
+        if changes_sight or not is_reading or time.monotonic() > self._arranged + ARRANGE_SECONDS:
             self._arrange()
 
     def _arrange(self, to_top: bool = False) -> None:
@@ -152,6 +164,7 @@ class HomeScreen(Page):
         self._found = self._list.rows(self._query.value)
         cursor = next((index for index, row in enumerate(self._found) if row.path == chosen), None)
         self._rows.fill(len(self._found), 0 if to_top else cursor)
+        self._arranged = time.monotonic()
         self._show_counts()
         self._show_preview()
 
@@ -160,6 +173,8 @@ class HomeScreen(Page):
         counts = [f"{len(self._found):,} of {len(runs.paths):,}" if self._query.value else f"{len(runs.paths):,}"]
         if live := sum(run.state in LIVE_STATES for run in runs.known.values()):
             counts.append(f"{live} live")
+        if len(runs.paths) - len(runs.known) > MANY_UNREAD:
+            counts.append(f"{len(runs.known):,} read so far")
         if self._marked:
             counts.append(f"{len(self._marked)} marked")
         counts.append(f"by {runs.order.words}, reversed" if runs.reversed else f"by {runs.order.words}")
@@ -183,6 +198,8 @@ class HomeScreen(Page):
         return [self._table.heading()]
 
     def _row(self, index: int, _: int) -> Line:
+        if self._list.lacks([self._found[index].path]):  # it has just come into sight
+            self._read_timer.resume()
         return self._table.line(self._found[index], self._marked)
 
     def action_move(self, rows: int) -> None:
