@@ -84,11 +84,14 @@ class Recording:
         )
         self.path = run.path
         self.closed = False
-        # A callback may set this. It is called just before each step, which is the time for `log_policy`.
+        # Whether the steps of an episode that is under way may be kept. If not, `log_policy` can be spared.
+        self.wants_policy = True
+        # A callback may set this. It is called just before each such step, which is the time for `log_policy`.
         self.before_step: Callable[[], None] | None = None
         self._process, self._earlier_error = os.getpid(), getattr(sys, "last_value", None)
         self._began = time.monotonic()
         self._episodes = self._steps_taken = 0
+        self._lengths: set[int] = set()
         self._expected_steps: int | None = None
         self._steps: list[_Step] = []
         self._first = np.zeros(played.num_envs, np.int64)  # where in that list each episode starts
@@ -178,7 +181,7 @@ class Recording:
             self._change(seed=int(seed))  # type: ignore[call-overload]
 
     def will_step(self) -> None:
-        if self.before_step:
+        if self.before_step and self.wants_policy:
             self.before_step()
 
     def stepped(self, rewards: Any) -> None:
@@ -206,6 +209,10 @@ class Recording:
         self._forget()
         if notes and self._expected_steps:
             self._expect(self._expected_steps, len(notes[0].shaped_rewards))
+        # Episodes of one length end in the order in which they began, so those under way are the next to end.
+        self._lengths.update(len(noted.episode.actions) for noted in notes)
+        in_order = self._shape[0] == 1 or len(self._lengths) == 1
+        self.wants_policy = not in_order or -self._episodes % self._spec.log.steps_every < self._shape[0]
         self._thread.send(notes)
 
     def _with_the_learners_side(self, noted: Noted, index: int, rewards: Array) -> Noted:
