@@ -31,7 +31,8 @@ def blocks(language, pages=PAGES):
 
 
 @pytest.mark.parametrize("code", [code for code in blocks("python") if "print(" in code], ids=lambda _: "example")
-def test_python_examples_run_and_print(code, capsys):
+def test_python_examples_run_and_print(code, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     exec(code, {})
     assert capsys.readouterr().out
 
@@ -55,6 +56,17 @@ def test_the_example_stable_baselines3_policy_is_evaluated_watched_and_teaches(t
     )
     first = run.frame(Position(1, 1)).decision
     assert first.proposed == first.advised == model.predict(np.zeros(52), deterministic=True)[0]
+
+
+def test_the_example_learner_is_compared_with_ours_and_scored(tmp_path, monkeypatch):
+    training, *_, agent = blocks("python", [ROOT / "docs" / "your-learner.md"])
+    (tmp_path / "masked.py").write_text(agent)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    exec(training, {})
+    ours = finished_run("forensic", {"teacher": "none"})
+    assert "MaskablePPO" in cli("compare", "masked", ours.path, "--json").output
+    assert json.loads(cli("evaluate", "masked:Policy", "--episodes", 2, "--json").stdout)["total"] < 0
 
 
 def test_every_command_in_the_manual_parses():

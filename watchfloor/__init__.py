@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .recording import record
+from .recording import export_tensorboard, record
 from .registration import register
 
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from .engine.agents.agent import Agent
 
-__all__ = ["load_agent", "record"]
+__all__ = ["export_tensorboard", "load_agent", "record"]
 
 register()
 

@@ -1,8 +1,9 @@
-"""`watchfloor.record`. It imports what it needs when it is called, so that importing Watchfloor stays quick."""
+"""`record` and `export_tensorboard`. Each imports what it needs when called, so importing Watchfloor stays quick."""
 
 import os
 import sys
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 
@@ -44,3 +45,11 @@ def record(
 
         return RecordedVecEnv(env, options)
     raise wrappers.not_ours(env)
+
+
+def export_tensorboard(run: str | os.PathLike[str], out: str | os.PathLike[str]) -> None:
+    """Write the curves of a run, given by its name or its path, as TensorBoard's event files in a new folder."""
+    from .engine.store.catalogue import find_run
+    from .engine.store.tensorboard import export_events
+
+    export_events(find_run(os.fspath(run)), Path(out))

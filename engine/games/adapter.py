@@ -32,6 +32,8 @@ class Played(NamedTuple):
     scenario: Scenario | None
     inputs: InputKeywords
     num_envs: int
+    # For each agent, the game's action that each of its choices stands for, or NOTHING if it stands for none.
+    game_actions: tuple[tuple[int, ...], ...] = ()
 
 
 class Adapter:
@@ -176,7 +178,8 @@ class Adapter:
         if self._journal is not None:
             raise InputError("This environment is being recorded already. Close that recording first.")
         self._journal = Journal(self._played.num_envs, len(self.game.agents), resets_at_once)
-        return self._played
+        by_agent = np.broadcast_to(self.game_actions, (len(self.game.agents), self.game_actions.shape[-1]))
+        return self._played._replace(game_actions=tuple(map(tuple, by_agent.tolist())))
 
     def read_journal(self, env_indices: Sequence[int] = (0,)) -> list[Episode | None]:
         """Return the episode that has just ended in each of these environments."""

@@ -71,9 +71,9 @@ class Recording:
 
     def __init__(self, played: Played, options: Options) -> None:
         game = played.settings.on(played.scenario)
-        game_actions = game.action_set(played.inputs.actions)
+        game_actions = np.array(played.game_actions)
         self._spec = _described(_spec_of(played, options), options.learner, options.settings)
-        self._shape = played.num_envs, len(game.agents), len(game_actions)
+        self._shape = played.num_envs, len(game.agents), game_actions.shape[1]
         tags = [options.tags] if isinstance(options.tags, str) else options.tags
         run = create_run(
             Checked(self._spec, game, NO_ATTACHMENTS, played.scenario),

@@ -9,7 +9,7 @@ import numpy as np
 from ...errors import InputError
 from ...games import GameSettings
 from ...games.journal import Episode
-from ...protocols import Array, Env, Game, Snapshot, TimeStep
+from ...protocols import NOTHING, Array, Env, Game, Snapshot, TimeStep
 from ...training.rollout import Rollout
 from ..rows import Columns, episode_columns, step_tables
 
@@ -70,7 +70,7 @@ class _CutOff(Env):
 def tables_of(game: Game, settings: GameSettings, game_actions: Array, notes: Sequence[Noted]) -> dict[str, Columns]:
     """Return the rows of these episodes, which follow each other, for each table of the log.
 
-    `game_actions` gives the game's index of each of the learner's actions.
+    `game_actions` gives, for each agent, the game's action that each of the learner's choices stands for.
     """
     lengths = np.array([len(noted.episode.actions) for noted in notes])
     env = _CutOff(game.make_env(len(notes), settings.red, settings.steps), lengths.repeat(len(game.agents)))
@@ -114,8 +114,13 @@ def _add_policy(rollout: Rollout, env_index: int, noted: Noted, game_actions: Ar
     if noted.probabilities is not None:
         given = ~np.isnan(noted.probabilities[..., 0])
         widened = np.zeros_like(probabilities)
-        widened[..., game_actions] = noted.probabilities / noted.probabilities.sum(axis=2, keepdims=True)
-        probabilities[given] = widened[given]
+        targets = np.where(game_actions == NOTHING, rollout.game.idle_action, game_actions)
+        for agent, own in enumerate(targets):
+            if len(np.unique(own)) == len(own):
+                widened[:, agent, own] = noted.probabilities[:, agent]
+            else:  # several choices stand for one action, which takes longer to add up
+                np.add.at(widened[:, agent].T, own, noted.probabilities[:, agent].T)
+        probabilities[given] = widened[given] / widened[given].sum(axis=1, keepdims=True)
     rollout.probabilities[: len(actions), rows] = probabilities
     if noted.values is not None:
         if rollout.values is None:

@@ -30,7 +30,8 @@ def test_a_resumed_run_and_an_export_have_each_batch_once(tmp_path, monkeypatch)
     assert "teacher/weight" in live
     assert cli("export", run.path, "tensorboard", "--out", tmp_path / "events").exit_code == 0
     assert curves(tmp_path / "events") == live
-    assert "left as it is" in cli("export", run.path, "tensorboard", "--out", tmp_path / "events").output
+    with pytest.raises(ValueError, match="left as it is"):
+        watchfloor.export_tensorboard(run.path, tmp_path / "events")
     delete(run.path)
     assert not folder.exists()
 
