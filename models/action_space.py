@@ -55,6 +55,9 @@ class ActionSpace:
         """Return which outputs the game allows for each input, or None if it forbids nothing."""
         return np.asarray(inputs[:, : self.mask_size] == 0) if self.strict and self.mask_size else None
 
+    def _unmasked(self, inputs: NDArray[Any]) -> NDArray[Any] | int:
+        return 1 - inputs[:, : self.mask_size] if self.mask_size else 1
+
     def columns(self, actions: NDArray[np.int64], inputs: NDArray[Any]) -> NDArray[np.int64]:
         """Return the output that stands for each of these actions of the game."""
         columns = self._columns[actions]
@@ -63,7 +66,11 @@ class ActionSpace:
         is_masked = inputs[np.arange(len(columns)), columns]
         return np.where(is_masked, 0, columns)
 
-    def widen(self, probabilities: NDArray[np.float32]) -> NDArray[np.float32]:
+    def pick(self, values: NDArray[np.float32], inputs: NDArray[Any]) -> NDArray[np.float32]:
+        """Given a value for each of the game's actions, return one for each output."""
+        return values[:, self.actions]
+
+    def widen(self, probabilities: NDArray[np.float32], inputs: NDArray[Any]) -> NDArray[np.float32]:
         """Turn distributions over the outputs into distributions over the game's actions."""
         if self._is_whole:
             return probabilities
@@ -75,8 +82,6 @@ class ActionSpace:
         """Turn distributions over the game's actions into distributions over the outputs."""
         if self._is_whole:
             return probabilities
-        narrow = probabilities[:, self.actions]
-        if self.mask_size:
-            narrow = narrow * (1 - inputs[:, : self.mask_size])
+        narrow = self.pick(probabilities, inputs) * self._unmasked(inputs)
         narrow[:, 0] += np.maximum(probabilities.sum(axis=1) - narrow.sum(axis=1), 0)
         return np.asarray(narrow, np.float32)

@@ -19,7 +19,7 @@ class ActorCritic:
     """A policy and an estimate of each state's value.
 
     They are two networks unless `settings.shared` is set. Then `critic` is None, and the actor's last output is the
-    value.
+    value. A team critic has two outputs for each agent: its part in its own value, and its part in each other agent's.
     """
 
     def __init__(
@@ -30,8 +30,11 @@ class ActorCritic:
         seed: int = 0,
         device: str = "cpu",
         make_network: MakeNetwork | None = None,
+        agents: int = 1,
     ) -> None:
-        """The networks are MLPs, unless `make_network` is given."""
+        """The networks are MLPs, unless `make_network` is given. The game has so many `agents`."""
+        # How many rows the critic takes together.
+        self.team_size = agents if settings.team_critic else 1
         self.action_space = action_space
         features = inputs - action_space.mask_size
         generator = torch.Generator().manual_seed(seed)
@@ -42,7 +45,7 @@ class ActorCritic:
             return MLP((features, *settings.hidden, outputs), generator, device)
 
         self.actor = network(action_space.size + 1 if settings.shared else action_space.size)
-        self.critic = None if settings.shared else network(1)
+        self.critic = None if settings.shared else network(2 if settings.team_critic else 1)
         self.recurrent = self.actor.recurrent
         self.networks = {"actor": self.actor}
         if self.critic:
@@ -70,10 +73,18 @@ class ActorCritic:
     def interpret(self, outputs: Tensor, inputs: Tensor) -> tuple[Floats, Floats | None]:
         """Return what `assess` does, given the actor's outputs."""
         logits, values = self.heads(outputs, inputs)
-        probabilities = self.action_space.widen(logits.softmax(dim=1).numpy(force=True))
+        probabilities = self.action_space.widen(logits.softmax(dim=1).numpy(force=True), inputs.numpy(force=True))
         return probabilities, None if values is None else values.numpy(force=True)[:, 0]
+
+    def critic_head(self, outputs: Tensor) -> Tensor:
+        """Turn a separate critic's outputs into a column of values. A team critic's rows come in whole teams."""
+        if self.team_size == 1:
+            return outputs
+        own, for_others = outputs.view(-1, self.team_size, 2).unbind(dim=2)
+        return (own + for_others.sum(dim=1, keepdim=True) - for_others).view(-1, 1)
 
     def values(self, inputs: NDArray[Any]) -> Floats:
         """Return the estimate of each state's value."""
         network = self.critic or self.actor
-        return network(self.action_space.features(network.tensor(inputs))).numpy(force=True)[:, -1]
+        outputs = network(self.action_space.features(network.tensor(inputs)))
+        return (self.critic_head(outputs) if self.critic else outputs).numpy(force=True)[:, -1]

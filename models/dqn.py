@@ -48,6 +48,7 @@ class QNetwork:
         self.networks: dict[str, Network] = {"q": self.q}
         self.action_space = action_space
         self.epsilon = 0.0
+        self.team_size = 1
         self._dueling = settings.dueling
 
     def head(self, outputs: Tensor, inputs: Tensor) -> Tensor:
@@ -78,7 +79,7 @@ class QNetwork:
             probabilities = (allowed * self.epsilon / allowed.sum(axis=1, keepdims=True)).astype(np.float32)
         best = np.arange(len(values)), values.argmax(axis=1)
         probabilities[best] += 1 - self.epsilon
-        return self.action_space.widen(probabilities), values[best]
+        return self.action_space.widen(probabilities, inputs.numpy(force=True)), values[best]
 
     def values(self, inputs: NDArray[Any]) -> Floats:
         """Return the value of the best action in each state."""

@@ -95,6 +95,7 @@ class Model(Protocol):
     """The networks of an agent that can learn, as they are used in play."""
 
     networks: dict[str, Network]
+    team_size: int  # `values` takes rows in groups of so many, each of which is a whole team
 
     def assess(self, inputs: NDArray[Any]) -> tuple[Floats, Floats | None]:
         """Return the probabilities of the game's actions, and the states' values if the same pass gives them."""

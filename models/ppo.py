@@ -19,6 +19,8 @@ from .settings import Handover, Phase, PPOSettings
 
 # A teacher's hard mask on the new policy alone could give a ratio beyond the range of a float.
 MAX_LOG_RATIO = 20.0
+# A team critic values a batch in pieces of so many teams, which stay in the processor's cache.
+TEAMS_AT_ONCE = 512
 
 
 class _Batch(NamedTuple):
@@ -44,13 +46,13 @@ class _Batch(NamedTuple):
     def take(self, steps: Tensor) -> "_Batch":
         """Return these steps, with only the inputs that they use."""
         if self.rows is None:
-            return self._select(steps, self.inputs.index_select(0, steps), None)
+            return self.select(steps, self.inputs.index_select(0, steps), None)
         if self.inputs.dim() == 3:
             used, places = torch.unique(self.episodes()[steps], return_inverse=True)
             rows = self.rows[steps] // self.inputs.shape[1] * len(used) + places
-            return self._select(steps, self.inputs.index_select(1, used), rows)
+            return self.select(steps, self.inputs.index_select(1, used), rows)
         used, rows = torch.unique(self.rows[steps], return_inverse=True)
-        return self._select(steps, self.inputs.index_select(0, used), rows)
+        return self.select(steps, self.inputs.index_select(0, used), rows)
 
     def episodes(self) -> Tensor:
         """Return the episode that each step belongs to, in a batch for a recurrent network."""
@@ -63,9 +65,10 @@ class _Batch(NamedTuple):
             return self
         steps = self.acting.nonzero()[:, 0]
         rows = steps if self.rows is None else self.rows[steps]
-        return self._select(steps, self.inputs, rows)._replace(acting=None)
+        return self.select(steps, self.inputs, rows)._replace(acting=None)
 
-    def _select(self, steps: Tensor, inputs: Tensor, rows: Tensor | None) -> "_Batch":
+    def select(self, steps: Tensor, inputs: Tensor, rows: Tensor | None) -> "_Batch":
+        """Return these steps, with other inputs."""
         fields = [None if field is None else field.index_select(0, steps) for field in self[2:]]
         return _Batch._make([inputs, rows, *fields])
 
@@ -143,7 +146,7 @@ class PPO:
 
         # The networks are trained one after the other, so that each stays in the processor's cache.
         value_errors = last = None
-        for minibatch in self._minibatches(batch, critic_epochs):
+        for minibatch in (self._minibatches if self.model.team_size == 1 else self._teams)(batch, critic_epochs):
             value_errors = self._train_critic(minibatch, settings)
         if self.model.critic and batch.acting is not None:
             batch = batch.take(batch.acting.nonzero()[:, 0])._replace(acting=None)
@@ -201,10 +204,14 @@ class PPO:
         """Take one step down a separate critic's value loss, and return its errors."""
         assert self._critic_optimiser
         outputs = self._critic_optimiser.network.forward(self.model.action_space.features(batch.inputs))
-        values = batch.by_step(outputs)
+        values = batch.by_step(self.model.critic_head(outputs))
         errors = values - batch.returns
         losses = batch.critic_weights * errors.square()
-        self._critic_optimiser.step(batch.mean_by_input(gradient_of(losses.sum(), values)), settings.critic_lr)
+        if self.model.team_size == 1:
+            gradient = batch.mean_by_input(gradient_of(losses.sum(), values))
+        else:
+            gradient = gradient_of(losses.mean(), outputs)
+        self._critic_optimiser.step(gradient, settings.critic_lr)
         return errors
 
     def _prepare(
@@ -220,6 +227,12 @@ class PPO:
         if model.recurrent:
             values = model.values(experience.observations).reshape(experience.observations.shape[:2])
             inputs = tensor(experience.observations[:-1])
+            rows = tensor(np.flatnonzero(counted), np.int64)
+        elif model.team_size > 1:
+            states = experience.observations.reshape(-1, experience.observations.shape[2])
+            pieces = np.split(states, range(0, len(states), model.team_size * TEAMS_AT_ONCE)[1:])
+            values = np.concatenate([model.values(piece) for piece in pieces]).reshape(len(counted) + 1, -1)
+            inputs = tensor(states[: counted.size])
             rows = tensor(np.flatnonzero(counted), np.int64)
         elif experience.values is None:
             observations, places = distinct(experience.observations)
@@ -242,7 +255,10 @@ class PPO:
         actions = experience.actions[counted]
         advised = experience.advised[counted]
         columns = tensor(action_space.columns(actions, step_inputs)[:, None], np.int64)
-        if experience.stale or (rows is None and not guidance.needs_teacher):
+        # Play gave these probabilities already. They are worked out again where that is cheap, since it rounds as the
+        # update will, and where a teacher may have led the agent to an action that it would never have drawn.
+        is_cheap = rows is not None and experience.acting is None
+        if experience.stale or not (is_cheap or guidance.needs_teacher):
             probabilities = np.where(acting, experience.probabilities[counted], 1)
             old_log_probabilities = tensor(np.log(probabilities[:, None]))
         else:
@@ -277,7 +293,7 @@ class PPO:
         """Return the penalties of the teacher's masks for each output. They never favour a forbidden action."""
         if penalties is None:
             return None
-        penalties = penalties[:, self.model.action_space.actions]
+        penalties = self.model.action_space.pick(penalties, inputs)
         if (allowed := self.model.action_space.allowed(inputs)) is not None:
             penalties = among_allowed(penalties, allowed)
         return self.model.actor.tensor(penalties)
@@ -301,6 +317,20 @@ class PPO:
                 # The decisions are dealt out first, so that every minibatch has some.
                 order = order[batch.acting[order].argsort(descending=True, stable=True)]
                 yield from (batch.take(order[part::parts]) for part in range(parts))
+
+    def _teams(self, batch: _Batch, epochs: int) -> Iterator[_Batch]:
+        """Yield a team critic's minibatches. Each holds the inputs of every agent at some steps of some episodes."""
+        assert batch.rows is not None
+        size, device = self.model.team_size, batch.rows.device
+        step_of_row = batch.rows.new_full((len(batch.inputs),), -1)
+        step_of_row[batch.rows] = torch.arange(len(batch.rows), device=device)
+        teams = torch.unique_consecutive(batch.rows // size)
+        for _ in range(epochs):
+            order = torch.randperm(len(teams), generator=self._shuffle).to(device)
+            for chosen in teams[order].tensor_split(min(self._settings.minibatches, len(teams))):
+                members = (size * chosen[:, None] + torch.arange(size, device=device)).flatten()
+                rows = (step_of_row[members] >= 0).nonzero()[:, 0]
+                yield batch.select(step_of_row[members[rows]], batch.inputs.index_select(0, members), rows)
 
     def _whole_episodes(self, batch: _Batch, parts: int) -> Iterator[_Batch]:
         """Deal out the episodes in which the agent decided anything, into so many minibatches at most."""

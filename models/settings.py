@@ -19,9 +19,8 @@ Precision = Literal["float32", "bfloat16", "auto"]
 # A server's address has no place for a user name, a password or a query, where a key could hide.
 SERVER_URL = re.compile(r"https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?(/[^?#\s]*)?(#.*)?")
 
-# The networks that `policy.network` takes by name. Each but the MLP stands for the `module:attribute` that makes it,
-# which is called just as a user's would be.
-NETWORKS: dict[str, str | None] = {"mlp": None}
+# The networks that `policy.network` takes by name.
+NETWORKS = ("mlp", "per-host")
 
 
 class PPOSettings(Struct, frozen=True):
@@ -47,6 +46,8 @@ class PPOSettings(Struct, frozen=True):
     normalise_advantages: bool = False
     bootstrap: bool = True  # count the value of the state at which an episode is cut off
     shared: bool = False  # one network for the actor and the critic, trained with the actor's settings
+    # Each agent's value also draws on what the others see. Only training needs that: the policy sees its own view.
+    team_critic: bool = False
     optimiser: Literal["adam", "soap"] = "adam"
     anneal: bool = False  # the learning rates, `entropy` and `barrier` fall evenly to zero over the run
     # The weight of a bonus for the mean log-probability of the actions that are not masked. Unlike the entropy bonus,

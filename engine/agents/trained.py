@@ -11,6 +11,7 @@ from ...models import checkpoint
 from ...models.action_space import ActionSpace
 from ...models.actor_critic import ActorCritic
 from ...models.dqn import QNetwork
+from ...models.networks import MakeNetwork
 from ...models.recurrence import Recurrence
 from ...models.settings import NETWORKS
 from ..config.footprint import require_storable
@@ -21,6 +22,7 @@ from ..protocols import Array, Game, View
 from ..store.saved import Saved
 from .agent import Agent, Assessment
 from .history import views_before
+from .per_host import per_host_parts
 from .user_network import network_maker
 
 
@@ -28,13 +30,19 @@ def new_model(spec: RunSpec, game: Game, seed: int, device: str) -> tuple[Featur
     """Make the untrained networks that a spec asks for, and what turns a view into their inputs."""
     if device == "cuda" and not torch.cuda.is_available():
         raise InputError("device: this torch finds no CUDA device. Leave --device out to use the CPU.")
-    extractor = FeatureExtractor(game, spec.policy)
+    extractor: FeatureExtractor
+    action_space: ActionSpace
+    make_network: MakeNetwork | None
+    if spec.policy.network == "per-host":
+        extractor, action_space, make_network = per_host_parts(spec, game, device)
+    else:
+        extractor = FeatureExtractor(game, spec.policy)
+        action_space = ActionSpace(len(game.actions), extractor.actions, extractor.flags, strict=game.masks_actions)
+        make_network = network_maker(spec, game, extractor.names[extractor.flags :], device)
     inputs = spec.guidance_after(0, game).inputs(len(extractor.names))
-    action_space = ActionSpace(len(game.actions), extractor.actions, extractor.flags, strict=game.masks_actions)
-    make_network = network_maker(spec, game, extractor.names[extractor.flags :], device)
     if spec.agent == "dqn":
         return extractor, QNetwork(inputs, action_space, spec.dqn, seed, device, make_network)
-    return extractor, ActorCritic(inputs, action_space, spec.ppo, seed, device, make_network)
+    return extractor, ActorCritic(inputs, action_space, spec.ppo, seed, device, make_network, len(game.agents))
 
 
 class _Followed(NamedTuple):
@@ -91,7 +99,7 @@ class TrainedAgent(Agent):
         alike = len(inputs) > 1 and np.array_equal(inputs[0], inputs[-1]) and bool((inputs == inputs[0]).all())
         distinct, copies = (inputs[:1], len(inputs)) if alike else (inputs, 1)
         probabilities, values = self.model.assess(distinct)
-        if values is None and self._with_values:
+        if values is None and self._with_values and not len(view) % self.model.team_size:
             values = self.model.values(distinct)
         if copies == 1:
             return Assessment(probabilities, values)

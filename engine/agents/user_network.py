@@ -1,4 +1,4 @@
-"""The networks that `policy.network` names, apart from the MLP."""
+"""The networks of a user's own that `policy.network` names."""
 
 import inspect
 from collections.abc import Iterator
@@ -25,9 +25,9 @@ def network_maker(spec: RunSpec, game: Game, feature_names: tuple[str, ...], dev
     """
     name = spec.policy.network
     require_known_network(name)
-    if (source := NETWORKS.get(name, name)) is None:
+    if name in NETWORKS:
         return None
-    factory = import_attribute(source)
+    factory = import_attribute(name)
     if isinstance(factory, torch.nn.Module) or not callable(factory):
         raise InputError(f"policy.network: {name} must be a class or a function that takes (inputs, outputs).")
     hidden = spec.dqn.hidden if spec.agent == "dqn" else spec.ppo.hidden

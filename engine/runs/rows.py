@@ -13,8 +13,8 @@ from ..protocols import NOTHING, Array, Game
 from ..store.format import DIGITS, PROBABILITY
 from ..training.rollout import CHOOSERS, Rollout
 
-# Gives the values of a learner's inputs.
-Critic = Callable[[Array], Array] | None
+# Given a learner's inputs as `[steps, rows, size]`, it gives the values at pairs of steps and rows.
+Critic = Callable[[Array, Array, Array], Array] | None
 # A list of values for each column, by its name.
 Columns = dict[str, list[Any]]
 
@@ -96,7 +96,7 @@ def _on_offer(rollout: Rollout, critic: Critic, steps: Array, rows: Array) -> di
     if rollout.values is not None:
         columns["value"] = rollout.values[steps, rows]
     elif critic:
-        columns["value"] = critic(rollout.inputs[steps, rows])
+        columns["value"] = critic(rollout.inputs, steps, rows)
     if rollout.paths is not None:
         columns["tree_path"] = _digits(rollout.paths[steps, rows])
     return columns

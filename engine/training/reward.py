@@ -1,6 +1,6 @@
 """The reward that a learner is given, before a teacher adds to it."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -78,8 +78,22 @@ class Step:
         return self._by_agent(time_step.terminated | time_step.truncated)
 
 
+def _own_rewards(rollout: Rollout) -> Array:
+    """Return minus what the latest step cost on each row's own hosts. Nobody answers for an undefended host."""
+    game = rollout.game
+    costs = rollout.env.costs(rollout.env.snapshot()).reshape(rollout.num_envs, -1)
+    return np.asarray(costs.astype(np.float32) @ _shares(game), np.float64).ravel() / -game.cost_unit
+
+
+@lru_cache(maxsize=4)
+def _shares(game: Game) -> Array:
+    """Return which agent answers for each host and cause, as `[hosts * causes, agents]`."""
+    assert game.defenders is not None
+    return np.asarray(game.defenders.repeat(len(game.causes))[:, None] == np.arange(len(game.agents)), np.float32)
+
+
 class Reward:
-    """Applies a spec's `[reward]` table: first its `function`, and then `floor`, `base` and `scale`."""
+    """Applies a spec's `[reward]` table: first its `function` or its `credit`, and then `floor`, `base` and `scale`."""
 
     def __init__(self, settings: RewardSettings) -> None:
         """This runs the code that the settings name."""
@@ -91,7 +105,12 @@ class Reward:
     def of_latest_step(self, rollout: Rollout) -> Array:
         """Return each row's reward for the step that was just played."""
         settings = self._settings
-        reward = self._call(Step(rollout)) if self._function else rollout.rewards[rollout.played - 1]
+        if self._function:
+            reward = self._call(Step(rollout))
+        elif settings.credit == "own":
+            reward = _own_rewards(rollout)
+        else:
+            reward = rollout.rewards[rollout.played - 1]
         if settings.floor is not None:
             reward = np.maximum(reward, settings.floor)
         return settings.scale * (rollout.game.normalise(reward) if settings.base == "normalised" else reward)

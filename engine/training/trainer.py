@@ -26,7 +26,7 @@ from ..config.footprint import input_type
 from ..config.spec import RunSpec
 from ..config.trust import named_in
 from ..errors import InputError
-from ..protocols import Game, View
+from ..protocols import Array, Game, View
 from ..store.records import Attachments
 from ..store.saved import find_saved
 from .cloning import Cloner
@@ -117,10 +117,26 @@ class Trainer(Agent):
         """Weigh the actions of the step that is to be played. This must be called once for each step."""
         step = rollout.played
         if not self.model.recurrent:
-            return Assessment(*self.model.assess(rollout.inputs[step]))
+            return self._assess_acting(rollout.inputs[step], rollout.view.time_step.acting)
         if not step:
             self._recurrence = Recurrence(self.model)
         return Assessment(*self._recurrence.assess(rollout.inputs[step : step + 1]))
+
+    def _assess_acting(self, inputs: Array, acting: Array) -> Assessment:
+        """Pass over the busy rows, unless the same network gives their values too."""
+        if acting.all() or not (isinstance(self.model, ActorCritic) and self.model.critic):
+            return Assessment(*self.model.assess(inputs))
+        probabilities = np.zeros((len(inputs), len(self.game.actions)), np.float32)
+        probabilities[~acting, self.game.idle_action] = 1
+        probabilities[acting] = self.model.assess(inputs[acting])[0]
+        return Assessment(probabilities)
+
+    def values_at(self, inputs: Array, steps: Array, rows: Array) -> Array:
+        """Return the critic's values at pairs of steps and rows, given the inputs as `[steps, rows, size]`."""
+        size = self.model.team_size
+        teams = inputs[steps[:, None], (rows - rows % size)[:, None] + np.arange(size)]
+        values = self.model.values(teams.reshape(-1, inputs.shape[2]))
+        return np.asarray(values[size * np.arange(len(rows)) + rows % size])
 
     def machine_choices(self) -> dict[str, str]:
         """Return, for the log, what each setting that depends on the processor has come to."""
