@@ -69,14 +69,16 @@ def train(preset: str | None, changes: tuple[str, ...], **options: Any) -> None:
     """Train an agent, with the console attached.
 
     The presets are guided (the default), champion, forensic, double-dqn, thesis-baseline, thesis-llm, thesis-llm-long
-    and distil.
+    and distil. With --game cage4, the first two stand for cage4-guided and cage4-champion.
     """
+    from ...engine.config.loading import preset_for
     from ...engine.runs.specs import spec_for_training
 
     how = {name: options.pop(name) for name in ("out", "speed", "paused", "headless", "as_json")}
     how["labels"] = take_labels(options)
-    preset = preset or "guided"
-    _start(spec_for_training(preset, gather_changes(changes, options)), preset, **how)
+    given = gather_changes(changes, options)
+    preset = preset_for(preset or "guided", given)
+    _start(spec_for_training(preset, given), preset, **how)
 
 
 @click.command()

@@ -41,7 +41,7 @@ def tune(
     """
 
     from ...engine import paths
-    from ...engine.config.loading import load_spec
+    from ...engine.config.loading import load_spec, preset_for
     from ...engine.experiments.tuning import Search, parse_dimension, rank
     from ...engine.runs.preflight import game_of
     from ..reports.tuning import caveat_on, print_trials, train_command, write_trials
@@ -51,6 +51,7 @@ def tune(
         raise InputError("--grid tries every combination, so it takes no --trials. Give only one of them.")
     trials = trials or TRIALS
     given = gather_changes(changes, fields)
+    preset = preset_for(preset, given)
     spec = load_spec(preset, {"log.steps_every": 1000, "log.checkpoints": []} | given)
     dimensions = [parse_dimension(text, spec) for text in vary]
     search = Search(spec, dimensions, seeds, given)

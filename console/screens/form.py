@@ -16,7 +16,7 @@ from textual.containers import Vertical
 from textual.suggester import SuggestFromList
 from textual.widgets import Input
 
-from ...engine.config.loading import PRESETS, load_spec, parse_change, parse_value
+from ...engine.config.loading import PRESETS, load_spec, parse_change, parse_value, preset_for
 from ...engine.config.players import TEACHERS
 from ...engine.config.spec import RunSpec
 from ...engine.errors import InputError
@@ -84,6 +84,7 @@ def check_form(typed: dict[str, str]) -> Verdict:
         game: dict[str, object] = {"game": typed["game"]} if typed["game"] else {}
         # The spec is read in stages. If a later stage is refused, the form still lists the earlier one's settings.
         spec = load_spec(preset)
+        preset = preset_for(preset, game)
         spec = load_spec(preset, game)
         changes = game | dict(map(parse_change, settings))
         changes |= {name: parse_value(typed[name]) for name in ("teacher", "episodes", "seed") if typed[name]}
@@ -113,7 +114,7 @@ def _start_run(typed: dict[str, str]) -> RunReader:
     verdict = check_form(typed)
     if verdict.problem or verdict.plan is None:
         raise InputError("That cannot start yet; see why above.")
-    preset = Path(typed["preset"] or DEFAULT_PRESET).stem
+    preset = Path(preset_for(typed["preset"] or DEFAULT_PRESET, {"game": verdict.plan.spec.game.option})).stem
     run = launch.create_run(verdict.plan, preset, Status(speed=verdict.speed), labels=verdict.labels)
     launch.detach(run)
     return RunReader(run.path)

@@ -19,6 +19,7 @@ class PerHostExtractor(FeatureExtractor):
         super().__init__(game, policy)
         assert game.parts
         self.remembers, self.flags = True, 0
+        self.flags_in_a_part = len(game.parts.flag_names) if self.reads_evidence else game.parts.first_from_evidence
         self.table = np.where(np.isin(game.parts.actions, self.actions), game.parts.actions, NOTHING)
         _, parts, actions = self.table.shape
         # By agent and part, every flag but those that would allow an action which is not in the policy's set.
@@ -33,17 +34,15 @@ class PerHostExtractor(FeatureExtractor):
         return pack(agents, view.part_flags(self.reads_evidence, self._only_useful) & self._kept_flags[agents])
 
 
-def per_host_parts(spec: RunSpec, game: Game, device: str) -> tuple[PerHostExtractor, PerHostActions, MakeNetwork]:
-    """Return what reads a view for the `per-host` network, its action space, and what makes it."""
-    assert game.parts
-    extractor = PerHostExtractor(game, spec.policy)
-    action_space = PerHostActions(len(game.actions), extractor.actions, extractor.table)
-    make_network = partial(
+def per_host_maker(
+    spec: RunSpec, extractor: PerHostExtractor, action_space: PerHostActions, device: str
+) -> MakeNetwork:
+    """Return what makes the spec's networks. A dueling network's value comes before its advantages."""
+    return partial(
         PerHostNetwork,
         action_space=action_space,
-        flags=len(game.parts.flag_names) if extractor.reads_evidence else game.parts.first_from_evidence,
+        flags=extractor.flags_in_a_part,
         hidden=spec.dqn.hidden if spec.agent == "dqn" else spec.ppo.hidden,
         device=device,
         sums_first=spec.agent == "dqn",
     )
-    return extractor, action_space, make_network

@@ -12,6 +12,7 @@ from ...models.action_space import ActionSpace
 from ...models.actor_critic import ActorCritic
 from ...models.dqn import QNetwork
 from ...models.networks import MakeNetwork
+from ...models.per_host import PerHostActions
 from ...models.recurrence import Recurrence
 from ...models.settings import NETWORKS
 from ..config.footprint import require_storable
@@ -22,27 +23,35 @@ from ..protocols import Array, Game, View
 from ..store.saved import Saved
 from .agent import Agent, Assessment
 from .history import views_before
-from .per_host import per_host_parts
+from .per_host import PerHostExtractor, per_host_maker
 from .user_network import network_maker
+
+
+def make_extractor(spec: RunSpec, game: Game) -> FeatureExtractor:
+    """Return what turns a view into the inputs of the spec's network."""
+    return (PerHostExtractor if spec.policy.network == "per-host" else FeatureExtractor)(game, spec.policy)
 
 
 def new_model(spec: RunSpec, game: Game, seed: int, device: str) -> tuple[FeatureExtractor, ActorCritic | QNetwork]:
     """Make the untrained networks that a spec asks for, and what turns a view into their inputs."""
     if device == "cuda" and not torch.cuda.is_available():
         raise InputError("device: this torch finds no CUDA device. Leave --device out to use the CPU.")
-    extractor: FeatureExtractor
+    extractor = make_extractor(spec, game)
     action_space: ActionSpace
     make_network: MakeNetwork | None
-    if spec.policy.network == "per-host":
-        extractor, action_space, make_network = per_host_parts(spec, game, device)
+    if isinstance(extractor, PerHostExtractor):
+        action_space = PerHostActions(len(game.actions), extractor.actions, extractor.table)
+        make_network = per_host_maker(spec, extractor, action_space, device)
     else:
-        extractor = FeatureExtractor(game, spec.policy)
         action_space = ActionSpace(len(game.actions), extractor.actions, extractor.flags, strict=game.masks_actions)
         make_network = network_maker(spec, game, extractor.names[extractor.flags :], device)
     inputs = spec.guidance_after(0, game).inputs(len(extractor.names))
     if spec.agent == "dqn":
         return extractor, QNetwork(inputs, action_space, spec.dqn, seed, device, make_network)
-    return extractor, ActorCritic(inputs, action_space, spec.ppo, seed, device, make_network, len(game.agents))
+    model = ActorCritic(inputs, action_space, spec.ppo, seed, device, make_network, len(game.agents))
+    if model.recurrent and spec.ppo.team_critic:
+        raise InputError(f"ppo.team_critic cannot use the recurrent network {spec.policy.network}. Set it to false.")
+    return extractor, model
 
 
 class _Followed(NamedTuple):

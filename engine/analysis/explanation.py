@@ -11,19 +11,19 @@ from ...models.lime import lime
 from ..agents.agent import Agent
 from ..agents.history import view_at, views_along
 from ..agents.loading import load_trained, make_agent
-from ..agents.trained import TrainedAgent
+from ..agents.trained import TrainedAgent, make_extractor
 from ..config.loading import change_spec
 from ..config.players import base_of, kind_of
 from ..config.trust import code_in, needs_naming, require_among_named
 from ..errors import InputError
 from ..games.cage2 import Cage2, as_cage2
 from ..games.cage2.terms import ESCALATE_FOUND, OTHER_PORTS, RANK_OF_PORT
-from ..games.features import FeatureExtractor
 from ..games.status import SIGHT_COLUMNS, Activity, Belief
 from ..protocols import Array, TimeStep, View
 from ..store.catalogue import find_run
 from ..store.records import Decision, Position
 from ..store.saved import Saved, find_saved, split_checkpoint
+from .features import PerHostFeatures, PlainFeatures
 from .rebuild import gives, rewind
 
 BACKGROUND_STEPS = 2000
@@ -88,7 +88,7 @@ class Explainer:
         self._saved = find_saved(spec.agent if self._only_played else name, self._game, run.attachments())
         self._pinned = self._only_played or episodes is not None
         self._spec = self._saved.header.spec
-        self._extractor = FeatureExtractor(self._saved.header.game, self._spec.policy)
+        self._extractor = make_extractor(self._spec, self._saved.header.game)
         self._action = self._game.action_named(action) if action else None
         if self._spec.guidance_after(0, self._game).inputs(len(self._extractor.names)) > MAX_FEATURES:
             raise InputError(f"{self._run.path}: this agent has more inputs than LIME's limit of {MAX_FEATURES:,}.")
@@ -200,20 +200,27 @@ class Explainer:
             greedy = int(probabilities.argmax())
         action = next(choice for choice in (self._action, pick, greedy) if choice is not None)
         background = trained.guidance.observe(self._background, self._background_advice)
-        weights = lime(lambda perturbed: model.assess(perturbed)[0][:, action], inputs, background)
+        features = PlainFeatures(self._extractor.names, inputs, background)
+        if self._spec.policy.network == "per-host":
+            features = PerHostFeatures(game, inputs, background)
+
+        def predict(perturbed: Array) -> Array:
+            return model.assess(features.to_inputs(perturbed))[0][:, action]
+
+        weights, values = lime(predict, features.instance, features.background), features.values
         if not weights.any():
             note = f"{note} {UNMOVED.format(game.action_names[action])}".strip()
         order = np.argsort(-abs(weights), kind="stable")
-        added = range(len(self._extractor.names), len(inputs))
-        names = [*self._extractor.names, *(f"teacher {place}" for place in range(len(added)))]
+        added = range(len(features.names), len(values))
+        names = [*features.names, *(f"teacher {place}" for place in range(len(added)))]
         influences = {
-            int(feature): Influence(names[feature], round(float(inputs[feature]), 4), float(weights[feature]), rank)
+            int(feature): Influence(names[feature], round(float(values[feature]), 4), float(weights[feature]), rank)
             for rank, feature in enumerate(order, 1)
         }
         one_hot = len(added) >= len(game.actions)
         return Explanation(
             *(episode, policy, game.action_names[action], float(probabilities[action]), list(influences.values())),
-            [influences[feature] for feature in added if inputs[feature] or not one_hot],
+            [influences[feature] for feature in added if values[feature] or not one_hot],
             None if advised is None else game.action_names[advised],
             None if advised is None else 1 + int((probabilities > probabilities[advised]).sum()),
             note,

@@ -33,12 +33,12 @@ def gives(trained: TrainedAgent, inputs: NDArray[np.float32], logged: Decision) 
     """Return whether this is the policy that made the logged decision."""
     model = trained.model
     if isinstance(model, QNetwork):
-        open_actions = logged.agent[model.action_space.actions]
-        if logged.allowed is not None:
-            open_actions = open_actions[logged.allowed[model.action_space.actions]]
-        model.epsilon = float(open_actions.min()) * len(open_actions)
-    ours = np.append(model.assess(inputs[None])[0], model.values(inputs[None]))
-    return bool(np.allclose(ours, np.append(logged.agent, logged.value or 0), rtol=1e-3, atol=1e-6))
+        open_actions = logged.agent[logged.agent > 0]
+        model.epsilon = float(open_actions.min()) * len(open_actions) if len(open_actions) > 1 else 0.0
+    ours, theirs = model.assess(inputs[None])[0][0], logged.agent
+    if model.team_size == 1:  # a team critic's value takes the other agents' inputs too
+        ours, theirs = np.append(ours, model.values(inputs[None])), np.append(theirs, logged.value or 0)
+    return bool(np.allclose(ours, theirs, rtol=1e-3, atol=1e-6))
 
 
 def rewind(trained: TrainedAgent, run: RunReader, episode: int, teacher: Agent | None) -> None:

@@ -96,7 +96,9 @@ def _batch_setting(spec: RunSpec) -> str:
 
 
 def input_type(spec: RunSpec, game: Game) -> type[np.generic]:
-    """Return the type of a learner's inputs. A bare observation can be made of bytes, and all else is floats."""
+    """Return the type of a learner's inputs. A bare observation can be bytes, and the per-host flags are words."""
+    if spec.policy.network == "per-host" and not spec.shows_advice:
+        return np.uint16
     masked = spec.policy.actions == "useful" or game.masks_actions
     derived = spec.policy.memory or spec.policy.evidence
     return np.float32 if derived or masked or spec.shows_advice else game.observation_type
@@ -107,6 +109,8 @@ def _layers(spec: RunSpec, game: Game) -> list[int]:
     features = MEMORY_FEATURES * game.hosts if spec.policy.memory else game.observation_size
     if spec.policy.evidence:
         features += len(game.evidence_fields) * game.hosts
+    if spec.policy.network == "per-host" and game.parts:
+        features = game.parts.actions[0].size
     hidden = spec.dqn.hidden if spec.agent == "dqn" else spec.ppo.hidden
     return [spec.guidance_after(0, game).inputs(features), *hidden]
 

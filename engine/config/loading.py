@@ -33,6 +33,15 @@ def load_spec(name: str, changes: Mapping[str, Any] | None = None) -> RunSpec:
     return spec
 
 
+def preset_for(name: str, changes: Mapping[str, Any]) -> str:
+    """Return the preset's own version for the game that the changes choose, if it has one, or else the preset itself.
+
+    So `guided` stands for `cage4-guided` where the game is CAGE 4.
+    """
+    version = f"{dict(dotted(changes)).get('game.name')}-{name}".lower()
+    return version if version in {path.stem for path in PRESETS.glob("*.toml")} else name
+
+
 def settings_in(name: str) -> dict[str, Any]:
     """Return the settings that a preset or a TOML file writes out, as opposed to those that it leaves at defaults."""
     return documents.read_toml(documents.locate(name, PRESETS, (".toml",), "preset"))

@@ -67,6 +67,8 @@ def why_unused(key: str, value: Any, spec: RunSpec) -> str | None:
         return "it applies while a teacher guides, and here none does. Leave it out, or use a preset with guidance."
     if key == "policy.actions" and spec.policy.actions == "no_decoys" and spec.game.option == "cage2-thesis":
         return "the thesis's game has no decoys. Leave it out, or add --game cage2."
+    if key == "policy.memory" and not spec.policy.memory and spec.policy.network == "per-host":
+        return "the per-host network always reads blue's memory. Leave it out, or set policy.network=mlp."
     if key == "log.checkpoints" and min(spec.log.checkpoints, default=0) > spec.episodes:
         return f"the run ends after {spec.episodes} episodes. Name earlier ones."
     if key.startswith("guidance.") and spec.techniques and not any(each.weight(0) for each in spec.techniques):

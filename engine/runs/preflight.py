@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import NamedTuple
 
-from ...models.guidance.techniques import AuxiliaryLoss, BehaviourCloning, Mask
+from ...models.guidance.techniques import AuxiliaryLoss, BehaviourCloning, Features, Mask
 from ..agents.attachments import attach
 from ..config.footprint import require_memory
 from ..config.players import kind_of, require_known_network
@@ -47,6 +47,7 @@ def require_fit(spec: RunSpec, game: Game) -> None:
         require_known_network(spec.policy.network)
         game.action_set(spec.policy.actions)
         require_inputs(game, spec.policy, "policy.")
+        _require_team_settings(spec, game)
     if any(earlier >= later for earlier, later in pairwise((*spec.extended_after, spec.episodes))):
         raise InputError("extended_after: each number must be lower than the next, and the last lower than episodes.")
     if spec.learns and spec.games != 1:
@@ -61,6 +62,28 @@ def require_fit(spec: RunSpec, game: Game) -> None:
             )
     if spec.opening and any(action >= len(game.actions) for action, *_ in spec.opening.moves):
         raise InputError(f"opening.moves: this game's actions run from 0 to {len(game.actions) - 1}.")
+
+
+def _require_team_settings(spec: RunSpec, game: Game) -> None:
+    """Refuse the settings for a team of agents where they cannot apply."""
+    if spec.reward.credit == "own" and game.defenders is None:
+        raise InputError(f"reward.credit: the hosts are not shared out among agents in {game.describe()}. Use team.")
+    if spec.reward.credit == "own" and spec.reward.function:
+        raise InputError("reward.function takes the place of the reward, so set reward.credit=team beside it.")
+    if spec.agent == "ppo" and spec.ppo.team_critic and len(game.agents) == 1:
+        raise InputError(f"ppo.team_critic: there is only one agent in {game.describe()}.")
+    if spec.agent == "ppo" and spec.ppo.team_critic and spec.ppo.shared:
+        raise InputError("ppo.team_critic needs a critic of its own. Set ppo.team_critic=false or ppo.shared=false.")
+    if spec.policy.network != "per-host":
+        return
+    if game.parts is None:
+        raise InputError(f"policy.network: per-host is for CAGE 4, not for {game.describe()}. Use mlp.")
+    for place, technique in enumerate(spec.techniques):
+        if isinstance(technique, Features) and technique.encoding != "one_hot":
+            raise InputError(
+                f"guidance.{place}.encoding: an action's number means nothing to the per-host network, which treats "
+                "all hosts alike. Use one_hot."
+            )
 
 
 def check(spec: RunSpec, scenario: Scenario | None = None, inherited: Attachments = NO_ATTACHMENTS) -> Checked:
