@@ -123,7 +123,8 @@ class Narration(Lines):
             ]
         else:
             news = [" The agent learns from it."]
-        advice = " Press e to look back at an episode." if finished else " Press space to stop and look."
+        can_pause = not (finished or playhead.reader.header.spec.external)
+        advice = " Press space to stop and look." if can_pause else " Press e to look back at an episode."
         for text, hint, opening in product(news, (advice, ""), openings):
             yield [*opening, (text, PLAIN), (hint, FAINT)]
 

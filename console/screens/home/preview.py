@@ -135,7 +135,8 @@ def _facts(run: Summary, parent_name: str) -> list[tuple[str, ...]]:
             total = "" if run.episodes == run.episodes_done else f" of {run.episodes:,}"
             facts.append(("episodes", f"{run.episodes_done:,}{total}{took}"))
         facts.append(("started", f"{run.created.astimezone():%Y-%m-%d %H:%M}"))
-        facts.append(("preset", run.preset))
+        if run.preset != run.agent:  # A recorded run has its learner's name in place of a preset.
+            facts.append(("preset", run.preset))
     facts.append(("file", run.path, f"…/{Path(run.path).name}"))
     return facts
 

@@ -197,8 +197,11 @@ class RunScreen(Page):
             from ....engine.runs.branch import create_branch, why_no_teacher
             from ....engine.runs.launch import detach
 
-            run = create_branch(self.reader, position, action, named=self._trusted, agent_index=agent)
+            stand_in = "rules" if self.reader.header.spec.external else None
+            run = create_branch(self.reader, position, action, stand_in, self._trusted, agent_index=agent)
             detach(run)
+            if stand_in:
+                return RunReader(run.path), "A recorded run holds no agent, so rules plays on."
             return RunReader(run.path), why_no_teacher(self.reader, self._trusted)
 
         branch, notice = await asyncio.to_thread(start)

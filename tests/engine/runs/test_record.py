@@ -266,3 +266,4 @@ async def test_the_console_follows_it_live_and_refuses_to_steer():
             await drive(app, pilot, ("left", "step 9/10"), ("l", "RECORDING"))
             env.close()
             await see(app, "FINISHED   ep 2/2")
+            await drive(app, pilot, ("left", "step 9/10"), ("w", "rules"), ("escape T", "holds no agent"))
