@@ -1,6 +1,6 @@
-"""A shipped agent's preset from scratch: wall time, CPU time, memory and score by seed, and the time that `evaluate`
+"""A preset from scratch: wall time, CPU time, memory and score by seed, and the time that `evaluate`
 takes. With --minicage, also its steps a second against Stable-Baselines3 on MiniCAGE with the same network, batch and
-epochs. Two cores."""
+epochs. Both have two cores, and the peer is timed on one of torch's threads and on two."""
 
 import argparse
 import os
@@ -36,7 +36,7 @@ def train(agent: str, seed: int, changes: list[str]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--agent", nargs="+", choices=PRETRAINED, default=["champion"], help="several take turns")
+    parser.add_argument("--agent", nargs="+", default=["champion"], help="presets, which take turns")
     parser.add_argument("--set", action="append", default=[], dest="changes", metavar="KEY=VALUE", help="for a control")
     parser.add_argument("--minicage", type=Path, help="a checkout of CybORG_plus_plus")
     parser.add_argument("--seeds", type=int, default=5)
@@ -45,7 +45,7 @@ def main() -> None:
         parser.error("the peer trains the preset as it is, so --minicage does not go with --set")
     use_cores(2)
     with tempfile.TemporaryDirectory() as os.environ["WATCHFLOOR_HOME"]:
-        for agent in options.agent:
+        for agent in (agent for agent in options.agent if agent in PRETRAINED):
             seconds = [timed("-m", "watchfloor", "evaluate", agent, "--json")["process"] for _ in range(4)][1:]
             print(f"evaluate {agent}, whole process: median {median(seconds):.1f} s, slowest {max(seconds):.1f} s")
         by_seed = [[train(agent, seed, options.changes) for agent in options.agent] for seed in range(options.seeds)]
@@ -55,8 +55,11 @@ def main() -> None:
     for agent, seconds in zip(options.agent, zip(*by_seed, strict=True), strict=True):
         spec = load_spec(agent)
         ours = spec.episodes * spec.game.steps / median(seconds)
-        theirs = PEER_EPISODES * spec.game.steps / timed(PEER, options.minicage, agent, PEER_EPISODES, 0)["seconds"]
-        print(f"{agent}, steps a second: {ours:,.0f} against {theirs:,.0f}, {ours / theirs:.1f}x")
+        for threads in (1, 2):
+            peer = timed(PEER, options.minicage, agent, PEER_EPISODES, 0, "--threads", threads)
+            theirs = PEER_EPISODES * spec.game.steps / peer["seconds"]
+            ratio = f"{ours:,.0f} against {theirs:,.0f}, {ours / theirs:.1f}x"
+            print(f"{agent}, steps a second, with the peer on {threads} of torch's threads: {ratio}")
 
 
 if __name__ == "__main__":

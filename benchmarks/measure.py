@@ -53,8 +53,8 @@ class MiniCage:
         return self._seen["Blue"], rewards["Blue"].ravel()
 
 
-def timed(*arguments: object) -> dict:
+def timed(*arguments: object, python: str = sys.executable) -> dict:
     """Run Python with these arguments; the JSON that it prints, and the seconds that the whole process took."""
     start = time.perf_counter()
-    printed = subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True).stdout
+    printed = subprocess.run([python, *map(str, arguments)], check=True, capture_output=True).stdout
     return json.loads(printed) | {"process": time.perf_counter() - start}

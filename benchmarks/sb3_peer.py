@@ -1,10 +1,8 @@
-"""The peer for training: Stable-Baselines3's PPO on MiniCAGE, with a preset's settings.
+"""The peer for training: Stable-Baselines3's PPO on MiniCAGE, with a preset's settings."""
 
-It takes MiniCAGE's checkout, the preset, the episodes, and then seeds.
-"""
-
+import argparse
 import json
-import sys
+import math
 import time
 from pathlib import Path
 
@@ -17,7 +15,14 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from watchfloor.engine.config.loading import load_spec
 
-SPEC = load_spec(sys.argv[2], {"episodes": int(sys.argv[3])})
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("minicage", type=Path, help="a checkout of CybORG_plus_plus")
+parser.add_argument("preset")
+parser.add_argument("episodes", type=int)
+parser.add_argument("seeds", type=int, nargs="*")
+parser.add_argument("--threads", type=int, default=1, help="torch's")
+OPTIONS = parser.parse_args()
+SPEC = load_spec(OPTIONS.preset, {"episodes": OPTIONS.episodes})
 
 
 class Games(VecEnv):
@@ -50,9 +55,9 @@ class Games(VecEnv):
 def train(checkout: Path, seed: int) -> float:
     """The seconds of training alone."""
     ppo, steps = SPEC.ppo, SPEC.game.steps
-    torch.set_num_threads(1)
+    torch.set_num_threads(OPTIONS.threads)
     model = PPO(
-        "MlpPolicy", Games(checkout), ppo.actor_lr, steps, steps * ppo.games // ppo.minibatches, ppo.epochs,
+        "MlpPolicy", Games(checkout), ppo.actor_lr, steps, math.ceil(steps * ppo.games / ppo.minibatches), ppo.epochs,
         ppo.gamma, ppo.gae_lambda, ppo.clip,
         normalize_advantage=ppo.normalise_advantages, ent_coef=ppo.entropy, vf_coef=ppo.critic_weight,
         seed=seed, device="cpu",
@@ -64,4 +69,4 @@ def train(checkout: Path, seed: int) -> float:
 
 
 if __name__ == "__main__":
-    print(json.dumps({"seconds": sum(train(Path(sys.argv[1]), int(seed)) for seed in sys.argv[4:])}))
+    print(json.dumps({"seconds": sum(train(OPTIONS.minicage, seed) for seed in OPTIONS.seeds)}))

@@ -68,8 +68,8 @@ _run_options = with_options(
 def train(preset: str | None, changes: tuple[str, ...], **options: Any) -> None:
     """Train an agent, with the console attached.
 
-    The presets are guided (the default), champion, forensic, double-dqn, thesis-baseline, thesis-llm, thesis-llm-long
-    and distil. With --game cage4, the first two stand for cage4-guided and cage4-champion.
+    The presets are guided (the default), champion, forensic, sprint, double-dqn, thesis-baseline, thesis-llm,
+    thesis-llm-long and distil. With --game cage4, the first two stand for cage4-guided and cage4-champion.
     """
     from ...engine.config.loading import preset_for
     from ...engine.runs.specs import spec_for_training
