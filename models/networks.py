@@ -18,6 +18,10 @@ from .settings import Precision
 # In bfloat16, a batch is padded to one of so many lengths between one power of two and the next. Torch compiles the
 # product of each new pair of shapes, which takes as long as several training steps.
 LENGTHS_IN_AN_OCTAVE = 16
+# For the same reason, play goes through oneDNN only with batches whose length is a multiple of this.
+ONEDNN_ROWS = 64
+# A matrix with fewer numbers than this is multiplied sooner than oneDNN, which bfloat16 needs too, could be called.
+LARGE_MATRIX = 10_000
 
 
 def prepare_torch(threads: int) -> None:
@@ -115,6 +119,15 @@ class MLP(Network):
         self._rounded_layers = self._layers_of(self._rounded_weights)
         self._layer_gradients = self._layers_of(self._rounded_gradient)
         self._transposed = [weight.T for weight, _ in self._rounded_layers]
+        # `addmm` calls MKL, which runs at half speed on AMD's processors. oneDNN does not, but it rounds float32 in its
+        # own way. So play uses it only where training does too, and the rest repeat the results of earlier releases.
+        self._plays_through_onednn = (
+            precision != torch.float32
+            and self.device == "cpu"
+            and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+            and len(self.layers) > 1
+            and self.layers[0][0].numel() >= LARGE_MATRIX
+        )
 
     def blocks(self, flat: Tensor) -> list[Tensor]:
         """Return a view for each layer, as `[inputs + 1, outputs]` with the biases in the last row."""
@@ -139,7 +152,11 @@ class MLP(Network):
         return twin
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        return _activations(self.layers, inputs)[-1]
+        if not (self._plays_through_onednn and len(inputs) % ONEDNN_ROWS == 0):
+            return _activations(self.layers, inputs)[-1]
+        weight, bias = self.layers[0]
+        hidden = torch.ops.mkldnn._linear_pointwise.default(inputs, weight.T, bias, "relu", [], "")
+        return _activations(self.layers[1:], hidden)[-1]
 
     def _rounded(self, batch: Tensor) -> Tensor:
         """Return a batch in the training step's precision. Rows of zeros may be added, which give no gradient."""

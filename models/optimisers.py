@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .networks import Network
+from .networks import LARGE_MATRIX, Network
 
 
 class Adam:
@@ -49,8 +49,6 @@ EARLY_REFRESHES = (1, 3, 6, 10)
 REFRESH_EVERY = 20
 # A side of a matrix that is longer than this is not rotated, since the cost grows with the cube of its length.
 LONGEST_SIDE = 512
-# A matrix with fewer numbers than this is rotated in float32 at any precision, since rounding it would save no time.
-FEWEST_ROUNDED = 10_000
 
 
 class _Side(NamedTuple):
@@ -90,7 +88,7 @@ class SOAP(Adam):
                     order = _refresh_basis(side, first=steps == 1)
                     variance.copy_(variance.index_select(axis, order))
             if steps > 1:  # the first gradient only sets the bases
-                precision = self.network.precision if weights.numel() >= FEWEST_ROUNDED else torch.float32
+                precision = self.network.precision if weights.numel() >= LARGE_MATRIX else torch.float32
                 bases = {axis: side.basis.to(precision) for axis, side in sides.items()}
                 variance.lerp_(_rotate(gradient, bases).square(), 1 - SOAP_BETA_2)
                 scale = (variance / (1 - SOAP_BETA_2 ** (steps - 1))).sqrt_().add_(1e-8)

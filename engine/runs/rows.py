@@ -88,7 +88,7 @@ def _on_offer(rollout: Rollout, critic: Critic, steps: Array, rows: Array) -> di
     if questions.any():
         columns["question"] = where(questions != 0, questions)
         columns["asked_about"] = named(rollout.game.host_names, rollout.subjects[steps, rows])
-    if rollout.is_masked:
+    if rollout.masked is not None:
         columns["masked_probs"] = _blobs(rollout.masked[steps, rows].astype(PROBABILITY))
     if rollout.game.masks_actions:
         masks = [time_step.action_mask for time_step in rollout.time_steps if time_step.action_mask is not None]

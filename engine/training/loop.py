@@ -327,8 +327,9 @@ class Loop:
     def _redraw(self, rollout: Rollout, masked: Probabilities) -> None:
         """Draw from the masked distribution while keeping the agent's own pick as often as that allows."""
         step = rollout.played
+        if rollout.masked is None:
+            rollout.masked = np.zeros_like(rollout.probabilities)
         rollout.masked[step] = masked
-        rollout.is_masked = True
         own, proposed = rollout.probabilities[step], rollout.proposed[step]
         gained = np.maximum(masked - own, 0)
         picks = np.arange(rollout.rows), proposed

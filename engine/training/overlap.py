@@ -52,13 +52,12 @@ class Overlap:
         follows_on = bool(self._open) and self._open[-1].sent
         if not follows_on:
             self.catch_up()
-        # No teacher guides, so its advice need not be copied.
-        update = _Update(episodes, experience._replace(advice=experience.advice[..., :0]), guidance)
+        update = _Update(episodes, experience, guidance)
         self._open.append(update)
         with self._outliving_the_process():
             if self._process and self._process.is_ready():
                 state = None if follows_on else save_state(self._learner)
-                self._process.send((state, update.experience, guidance))
+                self._process.send((state, experience, guidance))
                 update.sent = True
         if follows_on:
             self._finish_oldest()

@@ -1,5 +1,7 @@
 """One batch of episodes as it is played. The learner and the log both read from it."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -45,12 +47,13 @@ class Rollout:
         self.time_steps = [env.reset(seeds)]
         self.view = game.make_view(self.time_steps[0])
         self.observations = self.states_like(self.view.observations)
-        self._snapshots = tuple(map(self.states_like, env.snapshot()))
+        self._record_types = [live.dtype for live in env.snapshot()]
+        self._snapshots = tuple(self.states_like(_as_bytes(live)) for live in env.snapshot())
+        self._acting, self._terminated, self._ended = np.zeros((3, self.steps + 1, self.rows), np.bool_)
         moves = self.steps, self.rows
-        self.probabilities, self.masked = np.zeros((2, *moves, len(game.actions)), np.float32)
+        self.probabilities = np.zeros((*moves, len(game.actions)), np.float32)
+        self.masked: NDArray[np.float32] | None = None  # the probabilities under guidance's masks, if it has any
         self.proposed, self.actions = np.full((2, *moves), NOTHING, np.int64)
-        # The teacher's advice can be part of what the agent sees, so the last state may have some too.
-        self.advice = self.states_like(self.probabilities[0])
         self.advised = self.states_like(self.actions[0]) + NOTHING
         self.questions = self.states_like(self.actions[0])
         self.subjects = self.states_like(self.actions[0]) + NOTHING  # the host that each question was about
@@ -61,9 +64,13 @@ class Rollout:
         self.chosen_by = np.full(moves, AGENT)
         self.steered = np.zeros(moves, np.bool_)
         self.rewards, self.shaped_rewards = np.zeros((2, *moves))
-        self.is_masked = False  # whether guidance masks the agent's probabilities
         self.always_acting = True  # whether every row has acted at every step so far
         self._keep_state()
+
+    @cached_property
+    def advice(self) -> NDArray[np.float32]:
+        """The teacher's probabilities. They can be part of what the agent sees, so the last state may have some too."""
+        return self.states_like(self.probabilities[0])
 
     def states_like(self, array: Array) -> Array:
         """Return zeros for one such array at each state."""
@@ -72,7 +79,7 @@ class Rollout:
     def play(self) -> None:
         """Play the actions that have been chosen for the next step."""
         step, acting = self.played, self.time_steps[-1].acting
-        if not acting.all():
+        if np.count_nonzero(acting) < self.rows:
             self.always_acting = False
             under_way = self.actions[step - 1] if step else self.game.idle_action
             self.actions[step] = np.where(acting, self.actions[step], under_way)
@@ -83,43 +90,48 @@ class Rollout:
         self.view = self.view.after(self.actions[step], time_step)
         self.played += 1
         self._keep_state()
-        self.over = self.played == self.steps or bool((time_step.terminated | time_step.truncated).all())
+        self.over = self.played == self.steps or int(np.count_nonzero(self._ended[self.played])) == self.rows
         if self.over and self.played < self.steps:
             self._cut_to_length()
 
     def _keep_state(self) -> None:
-        self.observations[self.played] = self.view.observations
+        state, time_step = self.played, self.time_steps[-1]
+        self.observations[state] = self.view.observations
+        self._acting[state] = time_step.acting
+        self._terminated[state] = time_step.terminated
+        self._ended[state] = time_step.terminated | time_step.truncated
         for kept, live in zip(self._snapshots, self.env.snapshot(), strict=True):
-            _as_bytes(kept)[self.played] = _as_bytes(live)
+            kept[state] = live.view(kept.dtype)
 
     def _cut_to_length(self) -> None:
         self.steps = self.played
         for names, length in ((_BY_STEP, self.steps), (_BY_STATE, self.steps + 1)):
             for name in names:
-                if (array := getattr(self, name)) is not None:
+                if (array := vars(self).get(name)) is not None:
                     setattr(self, name, array[:length])
         self._snapshots = tuple(kept[: self.steps + 1] for kept in self._snapshots)
 
     def snapshot(self, steps: Array | int | slice, envs: Array | slice = slice(None)) -> Snapshot:
         """Return the true state of these environments after so many steps. Arrays of indices go together in pairs."""
-        return tuple(_as_bytes(kept)[steps, envs].view(kept.dtype) for kept in self._snapshots)
+        parts = zip(self._snapshots, self._record_types, strict=True)
+        return tuple(kept[steps, envs].view(record_type) for kept, record_type in parts)
 
     def evidence(self) -> Array | None:
         """Return each row's raw evidence at each state so far, if the game gives any."""
         records = [time_step.evidence for time_step in self.time_steps if time_step.evidence is not None]
-        return np.stack(records) if records else None
+        return np.array(records) if records else None
 
     def acting(self) -> NDArray[np.bool_]:
         """Return whether each row's action counts, at each state so far."""
-        return np.stack([time_step.acting for time_step in self.time_steps])
+        return self._acting[: self.played + 1]
 
     def terminated(self) -> NDArray[np.bool_]:
         """Return whether each row's episode has come to an end of its own, at each state so far."""
-        return np.stack([time_step.terminated for time_step in self.time_steps])
+        return self._terminated[: self.played + 1]
 
     def live(self) -> NDArray[np.bool_]:
         """Return whether each row is still in its episode, at each state so far."""
-        return ~(self.terminated() | np.stack([time_step.truncated for time_step in self.time_steps]))
+        return ~self._ended[: self.played + 1]
 
     def rows_of(self, env_index: int) -> slice:
         """Return the rows of one environment's agents."""

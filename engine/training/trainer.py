@@ -163,7 +163,7 @@ class Trainer(Agent):
 
         With `ppo.overlap` the update is put off, unless it is the last, or a teacher or the operator has a say in it.
         """
-        experience = _experience(rollout, self._spec)
+        experience = _experience(rollout, self._spec, guidance)
         for step, row in np.argwhere(rollout.chosen_by == OPERATOR):
             self._correct(rollout.inputs[: step + 1, row], rollout.actions[step, row])
         progress("The agent is learning from its rewards", None)
@@ -225,7 +225,7 @@ def _shapes(network: Network) -> dict[str, torch.Size]:
     return {name: tensor.shape for name, tensor in network.named_tensors().items()}
 
 
-def _experience(rollout: Rollout, spec: RunSpec) -> Experience:
+def _experience(rollout: Rollout, spec: RunSpec, guidance: Guidance) -> Experience:
     done = rollout.first_episode - 1
     episodes = spec.end_ahead(done)
     experience = Experience(
@@ -233,7 +233,7 @@ def _experience(rollout: Rollout, spec: RunSpec) -> Experience:
         actions=rollout.actions,
         rewards=rollout.shaped_rewards,
         sampled=~rollout.steered,
-        advice=rollout.advice[:-1],
+        advice=rollout.advice[:-1] if guidance.needs_teacher else np.zeros((*rollout.actions.shape, 0), np.float32),
         advised=rollout.advised[:-1],
         probabilities=np.take_along_axis(rollout.probabilities, rollout.actions[..., None], axis=2)[..., 0],
         values=rollout.values,

@@ -80,6 +80,15 @@ def test_bfloat16_rounds_only_the_training_step_and_padding_adds_no_gradient(kin
     assert torch.equal(rounded(inputs), exact(inputs))
 
 
+def test_a_network_that_trains_in_bfloat16_plays_a_large_batch_in_float32_on_its_latest_weights():
+    network = MLP((200, 60, 5), torch.Generator().manual_seed(0))
+    network.train_in(torch.bfloat16)
+    inputs = torch.randn(128, 210, generator=torch.Generator())[:, 10:]
+    for _ in range(2):
+        assert torch.allclose(network(inputs), as_module(network)(inputs), atol=1e-5)
+        network.weights.mul_(2)
+
+
 def one_row(rewards, **masks):
     """Return one row's episode of action 0, in which each step lights an input of its own."""
     steps = len(rewards)
