@@ -27,7 +27,7 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@rm -rf $(STATIC)/watchfloor && mkdir -p $(STATIC)/watchfloor
-	@cd $(STATIC)/watchfloor && ln -s $(addprefix ../../../,console engine models prompts $(wildcard watchfloor/*.py)) .
+	@cd $(STATIC)/watchfloor && ln -s $(addprefix ../../../,console engine models prompts watchfloor/api $(wildcard watchfloor/*.py)) .
 	cd $(STATIC) && ../../$(BIN)/mypy --config-file ../../pyproject.toml -p watchfloor
 	$(BIN)/mypy scripts
 	cd $(STATIC) && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache

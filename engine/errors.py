@@ -14,6 +14,10 @@ class InputError(ValueError):
     """Something that the user gave is wrong. The message says what, and how to put it right."""
 
 
+class RunFailed(RuntimeError):
+    """A run that a program was waiting for has failed. Its file holds all that was played."""
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """Return whether memory ran out. NumPy and SQLite then raise a `MemoryError`, but torch a `RuntimeError`."""
     return isinstance(error, MemoryError) or any(words in str(error) for words in ("allocate memory", "out of memory"))

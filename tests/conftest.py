@@ -38,3 +38,16 @@ def home(tmp_path, monkeypatch):
             with contextlib.suppress(FileNotFoundError):
                 channel.send(Stop())
             wait_for(lambda channel=channel: not channel.engine_lives())
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Run each engine that the Python API starts in this process, to save the seconds that a new one takes."""
+    from watchfloor.engine.runs import launch
+    from watchfloor.engine.runs.process import Engine
+
+    def detach(run, for_program):
+        Engine(run.path, attended=False).run()
+        os.close(run.lock)
+
+    monkeypatch.setattr(launch, "detach", detach)

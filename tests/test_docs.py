@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 import pytest
 from stable_baselines3 import PPO
-from support import cli, finished_run
+from support import cli, finished_run, query
 
 import watchfloor
 from watchfloor.console.cli import main
@@ -67,6 +67,25 @@ def test_the_example_learner_is_compared_with_ours_and_scored(tmp_path, monkeypa
     ours = finished_run("forensic", {"teacher": "none"})
     assert "MaskablePPO" in cli("compare", "masked", ours.path, "--json").output
     assert json.loads(cli("evaluate", "masked:Policy", "--episodes", 2, "--json").stdout)["total"] < 0
+
+
+def test_the_example_reward_and_networks_train(tmp_path, monkeypatch):
+    for code in blocks("python", [ROOT / "docs" / "your-network-and-reward.md"]):
+        (tmp_path / code.split()[1]).write_text(code)
+    monkeypatch.syspath_prepend(tmp_path)
+    for network in ("networks:wide", "networks:Recurrent"):
+        changes = {"policy.network": network, "reward.function": "rewards:thorough", "reward.base": "raw"}
+        run = finished_run("thesis-baseline", changes | {"teacher": "none"})
+        assert query(run, "SELECT count(*) FROM episodes WHERE abs(shaped_return - raw_return) > 0.1") > [(12,)]
+        assert cli("evaluate", run.name, "--trust", network, "--episodes", 1, "--steps", 3).exit_code == 0
+
+
+def test_the_examples_of_the_python_api_run(in_process):
+    names = {}
+    for code in blocks("python", [ROOT / "docs" / "python.md"]):
+        exec(code, names)
+    assert (len(names["curve"].dropna()), len(names["cells"]), list(names["finished"].name)) == (9, 2, ["short"])
+    assert (names["episodes"].run.value_counts().tolist(), len(names["longer"].table())) == ([8, 8], 16)
 
 
 def test_every_command_in_the_manual_parses():

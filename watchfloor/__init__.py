@@ -2,23 +2,58 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from .recording import export_tensorboard, record
 from .registration import register
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
+    from .api.arguments import Name, Trust
+    from .api.run import Run, list_runs, open_run
+    from .api.scoring import Evaluation, evaluate
+    from .api.starting import play, train
     from .engine.agents.agent import Agent
+    from .engine.errors import InputError, RunFailed
 
-__all__ = ["export_tensorboard", "load_agent", "record"]
+__all__ = [
+    "Evaluation",
+    "InputError",
+    "Run",
+    "RunFailed",
+    "evaluate",
+    "export_tensorboard",
+    "list_runs",
+    "load_agent",
+    "open_run",
+    "play",
+    "record",
+    "train",
+]
+# The module that each of these names is imported from when it is first used.
+_LAZY = {
+    **dict.fromkeys(("Run", "list_runs", "open_run"), ".api.run"),
+    **dict.fromkeys(("Evaluation", "evaluate"), ".api.scoring"),
+    **dict.fromkeys(("play", "train"), ".api.starting"),
+    **dict.fromkeys(("InputError", "RunFailed"), ".engine.errors"),
+}
+
+if not TYPE_CHECKING:  # so that a type checker still reports a misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'watchfloor' has no attribute {name!r}")
+        return getattr(import_module(_LAZY[name], __name__), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 register()
 
 
 def load_agent(
-    agent: str, *, rules: str | None = None, scenario: str | None = None, trust: str | Iterable[str] = ()
+    agent: Name | type, *, rules: str | None = None, scenario: Name | None = None, trust: Trust = ()
 ) -> Agent:
     """Load a built-in agent such as `champion`, a run, an agent's or a tree's file, or `module:attribute`.
 
@@ -26,6 +61,8 @@ def load_agent(
     An agent's file never runs code or calls a server by itself. If the agent has your own network, or was trained to
     see the advice of your code or of a server, name each of those in `trust`.
     """
+    from .api.arguments import names, plain, speaking_python
     from .engine.agents.loading import load_agent
 
-    return load_agent(agent, rules, scenario, [trust] if isinstance(trust, str) else list(trust or ()))
+    with speaking_python():
+        return load_agent(plain(agent), rules, plain(scenario), names(trust))

@@ -103,21 +103,12 @@ def take_labels(options: dict[str, Any]) -> Labels:
 
 
 def gather_changes(changes: Iterable[str], options: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the changes to a spec by dotted key, from --game, from each --set, and from the other options.
+    """Return the changes to a spec by dotted key, from --game, from each --set, and from the other options."""
+    from ...engine.config.loading import combine_changes, parse_change
 
-    A setting that two of them give different values is refused.
-    """
-    from ...engine.config.loading import dotted, parse_change
-
-    given = {KEYS.get(key, key): value for key, value in options.items() if value not in (None, ())}
-    changed = dict(dotted(dict(map(parse_change, changes))))
-    of_game = dict(dotted({"game": given.pop("game")})) if "game" in given else {}
-    # The game's attacker and length are only defaults, but its name and rules are what the option says.
-    given |= {key: value for key, value in of_game.items() if key in ("game.name", "game.rules")}
-    for key in given.keys() & changed.keys():
-        if given[key] != changed[key]:
-            raise InputError(f"{key} is given twice, as {given[key]} and as {changed[key]}. Keep one.")
-    return of_game | changed | given
+    return combine_changes(
+        dict(map(parse_change, changes)), {KEYS.get(key, key): value for key, value in options.items()}
+    )
 
 
 def print_json(report: object) -> None:

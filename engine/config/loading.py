@@ -76,6 +76,22 @@ def dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield prefix + key.lower().replace("-", "_"), value
 
 
+def combine_changes(settings: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the changes to a spec by dotted key. `options` hold those that have an option or a keyword of their own.
+
+    An option that was left out is None or (). A setting that is given two different values is refused.
+    """
+    given = {key: value for key, value in options.items() if value not in (None, ())}
+    changed = dict(dotted(settings))
+    of_game = dict(dotted({"game": given.pop("game")})) if "game" in given else {}
+    # The game's attacker and length are only defaults, but its name and rules are what the option says.
+    given |= {key: value for key, value in of_game.items() if key in ("game.name", "game.rules")}
+    for key in given.keys() & changed.keys():
+        if given[key] != changed[key]:
+            raise InputError(f"{key} is given twice, as {given[key]} and as {changed[key]}. Keep one.")
+    return of_game | changed | given
+
+
 def parse_change(text: str) -> tuple[str, Any]:
     """Split `dotted.key=value`. The value is read as TOML, and a bare word or path is a string."""
     key, equals, value = (part.strip() for part in text.partition("="))

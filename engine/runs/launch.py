@@ -30,6 +30,8 @@ from ..store.records import NO_LABELS, Labels, Parent, RunHeader, Status
 from ..store.writer import RunWriter
 from .preflight import Checked, require_fit
 
+# The module that an engine's process runs.
+ENGINE = f"{__package__}.process"
 # How the job runner names its runs: by a label, the seed, and a hash of the spec.
 JOB_FILE = re.compile(r".*\.seed\d+\.[0-9a-f]{10}\.db")
 
@@ -221,11 +223,19 @@ def _unlist(path: Path) -> None:
             link.unlink()
 
 
-def detach(run: NewRun) -> None:
-    """Start the engine in a process of its own, which outlives this one and its terminal."""
+def detach(run: NewRun, for_program: bool = False) -> None:
+    """Start the engine in a process of its own, which outlives this one and its terminal.
+
+    One that is `for_program` never waits for an operator's answer, and finds modules wherever this process does.
+    """
+    environment, options = dict(os.environ), []
+    if for_program:
+        environment["PYTHONPATH"] = os.pathsep.join(str(paths.absolute(folder)) for folder in sys.path)
+        options = ["--unattended"]
     with Channel(run.path).error_log.open("wb") as log:
         engine = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.process", str(run.path)],
+            [sys.executable, "-P", "-m", ENGINE, str(run.path), *options],
+            env=environment,
             pass_fds=[run.lock],
             stdin=subprocess.DEVNULL,
             stdout=log,

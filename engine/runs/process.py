@@ -221,6 +221,6 @@ class Engine:
 
 
 if __name__ == "__main__":
-    engine = Engine(Path(sys.argv[1]), attended=True)
+    engine = Engine(Path(sys.argv[1]), attended="--unattended" not in sys.argv[2:])
     with engine.stopping_on_signals():
         engine.run()
