@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from ...models.settings import NETWORKS
 from ..errors import InputError
 from ..games import SHARED_SETTINGS, find_game
 from ..user_code import import_attribute
@@ -91,8 +90,7 @@ def describes_recording(key: str) -> bool:
 
 def _takes_hidden_sizes(network: str) -> bool:
     """Return whether a network is given the setting `hidden`. Finding out imports the code that the user named."""
-    source = NETWORKS.get(network, network)
-    factory = import_attribute(source) if source and kind_of(source) == "code" else None
+    factory = import_attribute(network) if kind_of(network) == "code" else None
     return not callable(factory) or "hidden_sizes" in inspect.signature(factory).parameters
 
 
