@@ -67,7 +67,7 @@ class ActorCritic:
 
     def assess(self, inputs: NDArray[Any]) -> tuple[Floats, Floats | None]:
         """Return the probabilities of the game's actions. A shared network gives the values too."""
-        batch = self.actor.tensor(inputs)
+        batch = self.actor.inputs(inputs)
         return self.interpret(self.actor(self.action_space.features(batch)), batch)
 
     def interpret(self, outputs: Tensor, inputs: Tensor) -> tuple[Floats, Floats | None]:
@@ -86,5 +86,5 @@ class ActorCritic:
     def values(self, inputs: NDArray[Any]) -> Floats:
         """Return the estimate of each state's value."""
         network = self.critic or self.actor
-        outputs = network(self.action_space.features(network.tensor(inputs)))
+        outputs = network(self.action_space.features(network.inputs(inputs)))
         return (self.critic_head(outputs) if self.critic else outputs).numpy(force=True)[:, -1]

@@ -85,6 +85,10 @@ class Network(Protocol):
         """Return the array as a tensor on this network's device."""
         return torch.from_numpy(np.ascontiguousarray(array, dtype)).to(self.device)
 
+    def inputs(self, array: NDArray[Any]) -> Tensor:
+        """Return inputs as a tensor. A network may keep them in a smaller type than floats."""
+        return self.tensor(array)
+
 
 # Makes a network from its numbers of inputs and outputs. The generator gives its first weights.
 MakeNetwork = Callable[[int, int, torch.Generator], Network]

@@ -29,7 +29,7 @@ def pack(agents: NDArray[np.intp], flags: NDArray[np.int64]) -> NDArray[np.uint1
 
 
 def unpack(inputs: NDArray[Any], parts: int) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
-    """Return the agents and the flags that `pack` was given. The inputs may have become floats since."""
+    """Return the agents and the flags that `pack` was given. The inputs may have changed their type since."""
     words = np.ascontiguousarray(inputs[:, 1 : 1 + WORDS_IN_A_PART * parts], np.uint16)
     return inputs[:, 0].astype(np.intp), words.view(np.int64)
 
@@ -142,6 +142,10 @@ class PerHostNetwork(Network):
     def train_in(self, precision: torch.dtype) -> None:
         self.precision = precision
         self._mlp.train_in(precision)
+
+    def inputs(self, array: NDArray[Any]) -> Tensor:
+        """Words stay as they are, but for their sign, since torch cannot index unsigned ones."""
+        return self.tensor(array.view(np.int16), np.int16) if array.dtype == np.uint16 else self.tensor(array)
 
     def blocks(self, flat: Tensor) -> list[Tensor]:
         return self._mlp.blocks(flat)

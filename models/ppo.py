@@ -232,17 +232,17 @@ class PPO:
             states = experience.observations.reshape(-1, experience.observations.shape[2])
             pieces = np.split(states, range(0, len(states), model.team_size * TEAMS_AT_ONCE)[1:])
             values = np.concatenate([model.values(piece) for piece in pieces]).reshape(len(counted) + 1, -1)
-            inputs = tensor(states[: counted.size])
+            inputs = model.actor.inputs(states[: counted.size])
             rows = tensor(np.flatnonzero(counted), np.int64)
         elif experience.values is None:
             observations, places = distinct(experience.observations)
             values = model.values(observations)[places]
             used, places = np.unique(places[:-1][counted], return_inverse=True)
-            inputs = tensor(observations[used])
+            inputs = model.actor.inputs(observations[used])
             rows = tensor(places, np.int64)
         else:
             values = np.vstack([experience.values, model.values(experience.observations[-1])])
-            inputs = tensor(step_inputs)
+            inputs = model.actor.inputs(step_inputs)
             rows = None
 
         advantages = generalised_advantages(experience, values, settings)[counted]

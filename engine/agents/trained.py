@@ -85,6 +85,8 @@ class TrainedAgent(Agent):
         self.guidance = spec.guidance_after(saved.episodes, self.game)
         self.remembers = self.extractor.remembers or self.model.recurrent
         self.needs_past = self.guidance.shows_advice or self.model.recurrent
+        # Hosts that look alike tie under the per-host network, so its likeliest action would always be on the first.
+        self.explores = spec.policy.network == "per-host" and spec.agent == "ppo"
         self._followed: _Followed | None = None
         self.reads_evidence = self.extractor.reads_evidence
 

@@ -25,12 +25,14 @@ HOST_MEMORY = np.dtype(
         ("ever_alerted", "?"),
         ("alerted", "?"),  # it has had a process alert since it was last removed or restored
         ("last_connection", "i2"),
-        # These come from the evidence, and a Restore clears all but the last.
+        # These come from the evidence, and a Restore clears all but the last three.
         ("broken_into", "i2"),  # when an exploit made a shell here that no Remove has met yet
         ("unverified", "?"),  # red may have gained root here since it was last analysed
         ("exploited", "?"),
         ("root", "?"),
-        ("source", "?"),  # it has scanned or attacked, so red has an implant here
+        ("source", "i2"),  # when it first scanned or attacked, which shows that red has an implant here
+        ("last_scan", "i2"),  # that it made
+        ("ever_exploited", "?"),
         ("scanned_by", "i1"),  # since it was last broken into
     ],
     align=True,
@@ -44,6 +46,7 @@ MEMORY = np.dtype(
         ("phase", "i1"),
         ("phase_started", "i2"),
         ("last_attack", "i2"),
+        ("first_source", "i2"),  # when it first found one
         ("hosts", HOST_MEMORY, (OWN_HOSTS,)),
     ],
     align=True,
@@ -70,7 +73,7 @@ class Flag(IntEnum):
     UNCHECKED_64_STEPS = 11
     BEING_REMOVED = 12
     BEING_RESTORED = 13
-    PROCESS_ALERT = 14
+    PROCESS_ALERT = 14  # these two are left out where there is evidence, which tells false alarms from attacks
     RECENT_CONNECTION_ALERT = 15
 
     # A link's flags.
@@ -94,21 +97,21 @@ class Flag(IntEnum):
     # The rest come from the evidence. These are the agent's.
     EVER_ATTACKED = 30
     RECENTLY_ATTACKED = 31
-    UNSCANNED_HOSTS_1 = 32
-    UNSCANNED_HOSTS_2 = 33
-    UNSCANNED_HOSTS_4 = 34
-    UNSCANNED_HOSTS_8 = 35
-    SOURCES_1 = 36
-    SOURCES_2 = 37
-    SHELLS_1 = 38
+    SOURCES_1 = 32
+    SOURCES_2 = 33
+    SHELLS_1 = 34
 
     # And these are a host's.
-    SHELL = 39
-    SHELL_OLDER_THAN_2_STEPS = 40
-    EXPLOITED = 41
-    UNVERIFIED = 42
-    ROOT = 43
-    SOURCE = 44
+    SHELL = 35
+    SHELL_OLDER_THAN_2_STEPS = 36
+    EXPLOITED = 37
+    UNVERIFIED = 38
+    ROOT = 39
+    SOURCE = 40
+    FIRST_SOURCE = 41  # the first that the agent has met, which is usually root
+    SOURCE_FOR_16_STEPS = 42
+    NO_SCAN_FOR_6_STEPS = 43  # it is a source, and has made none
+    NO_SCAN_FOR_16_STEPS = 44
     SCANNED = 45  # by an implant that is still there, which can now exploit it
     SCANNED_FROM_OUTSIDE = 46
     SCANNER_GONE = 47
@@ -117,6 +120,10 @@ class Flag(IntEnum):
     HOSTS_SCANNED_3 = 50
     HOSTS_SCANNED_5 = 51
     HOSTS_SCANNED_8 = 52
+    UNSCANNED_IN_ZONE_1 = 53
+    UNSCANNED_IN_ZONE_2 = 54
+    UNSCANNED_IN_ZONE_4 = 55
+    UNSCANNED_IN_ZONE_8 = 56
 
 
 FIRST_FROM_EVIDENCE = Flag.EVER_ATTACKED

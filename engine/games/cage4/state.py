@@ -106,7 +106,6 @@ SESSION = _record(
     ("host", "u1"),
     ("root", "?"),
     ("implant", "?"),  # otherwise it is a shell
-    ("seen", "u1", (KNOWABLE,)),  # by host, the exploits that this session's latest scan allows
 )
 RED_AGENT = _record(
     ("started", "?"),
@@ -119,6 +118,7 @@ RED_AGENT = _record(
     ("targets", "u1", (KNOWABLE,)),  # the hosts that it knows and has not finished with
     ("labels", "u1", (HOSTS,)),
     ("sessions", SESSION, (MOST_SESSIONS,)),
+    ("seen", "u1", (MOST_SESSIONS, KNOWABLE)),  # by session and host, the exploits that its latest scan allows
     ("ids", "i2", (MOST_IDS,)),
     ("has_id", "u1", (MOST_IDS,)),
 )
@@ -159,4 +159,21 @@ WORLD = _record(
     ("suspects", PROCESS, (MOST_SUSPECTS,)),
     ("spares", PROCESS, (MOST_SPARES,)),
     ("script", SCRIPT),
+)
+
+
+def _offset(record: np.dtype[np.void], field: str) -> int:
+    assert record.fields
+    return record.fields[field][1]
+
+
+CACHE_LINE = 64
+_RED_STARTS = _offset(WORLD, "reds") + RED_AGENT.itemsize * np.arange(RED_AGENTS)
+# Where the cache lines start that most steps use: all before the systems, and the start of each red agent's lists.
+BUSY_LINES = np.concatenate(
+    [
+        np.arange(0, _offset(WORLD, "systems") + CACHE_LINE, CACHE_LINE),
+        *(_RED_STARTS + start for start in range(0, _offset(RED_AGENT, "sessions") + 2 * CACHE_LINE, CACHE_LINE)),
+        _RED_STARTS + _offset(RED_AGENT, "ids"),
+    ]
 )

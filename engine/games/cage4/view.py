@@ -81,7 +81,7 @@ class TeamView(View):
         view = cls(game, time_step, past=past)
         view.memory = memory
         if time_step.action_mask is None:
-            view.time_step = time_step._replace(action_mask=view._allowed(only_useful=False))
+            view.time_step = time_step._replace(action_mask=view._allowed(evidence=False, only_useful=False))
         return view
 
     def after(self, actions: Array, time_step: TimeStep) -> Self:
@@ -118,22 +118,22 @@ class TeamView(View):
         write_flags(self.memory, self._observed(), self.step, evidence, only_useful, flags)
         return flags
 
-    def _allowed(self, only_useful: bool) -> NDArray[np.bool_]:
+    def _allowed(self, evidence: bool, only_useful: bool) -> NDArray[np.bool_]:
         """Return the actions that the parts allow, as `[rows, actions]`."""
         actions = self.game.parts.actions[self.agents]
-        allows = self.part_flags(False, only_useful)[..., None] >> np.arange(actions.shape[2]) & 1
+        allows = self.part_flags(evidence, only_useful)[..., None] >> np.arange(actions.shape[2]) & 1
         allowed = np.zeros((len(self), len(self.game.actions)), np.bool_)
         allowed[np.nonzero(allows)[0], actions[allows == 1]] = True
         return allowed
 
     def features(self, memory: bool = False) -> Array:
-        return MEMORY_FEATURES.read(self.part_flags()) if memory else self.observations
+        return MEMORY_FEATURES.read(self.part_flags(evidence=False)) if memory else self.observations
 
     def evidence_features(self) -> Array:
         return EVIDENCE_FEATURES.read(self.part_flags())
 
     def useless(self, evidence: bool = False) -> Array:
-        return ~self._allowed(only_useful=True)[:, self.game.useful_actions]
+        return ~self._allowed(evidence, only_useful=True)[:, self.game.useful_actions]
 
     def graph(self) -> Graph:
         """A host's features are whether the agent knows that it exists, and its process and connection alerts."""

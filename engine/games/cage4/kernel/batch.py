@@ -5,7 +5,8 @@ import numpy as np
 from ....protocols import NOTHING
 from ...jit import entry_point, rule
 from ...rng import random_bits
-from ..state import Record, Table
+from ...vectors import prefetch
+from ..state import BUSY_LINES, Record, Table
 from ..terms import BLUE_AGENTS, MESSAGE_BITS, ORDERS, RED_AGENTS, Cause, Move, Outcome
 from .blue import blue_acts, blue_submits
 from .finite_state import red_chooses, red_learns
@@ -18,6 +19,8 @@ from .sessions import find_session, hand_over, promote
 
 # What `step` reports.
 FINE, BAD_ACTION, OVERFLOWED = range(3)
+# In a batch larger than this, the state no longer stays in the processor's cache, so the next one is fetched early.
+CACHED_WORLDS = 512
 
 
 @rule
@@ -91,7 +94,11 @@ def step(worlds: Table, actions: Table, messages: Table, observations: Table, re
     if not valid:
         return BAD_ACTION
     overflowed = False
+    memory = worlds.view(np.uint8)
     for env_index in range(len(worlds)):
+        if len(worlds) > CACHED_WORLDS:
+            for line in BUSY_LINES:
+                prefetch(memory, (env_index + 1) * worlds.itemsize + line)
         world = worlds[env_index]
         if world.scene.step == world.max_steps:
             world.rng = random_bits(world) >> np.uint64(1)

@@ -83,7 +83,8 @@ def _follow_job(memory: Record, order: Record, step: int) -> None:
         host.alerted = False
     if memory.verb == Verb.RESTORE:
         host.decoys = 0
-        host.exploited = host.root = host.source = False
+        host.exploited = host.root = False
+        host.source = 0
         for other in memory.hosts:
             if other.scanned_by == memory.target:
                 other.scanned_by = SCANNER_GONE
@@ -111,15 +112,17 @@ def _read_evidence(memory: Record, evidence: Table, step: int) -> None:
         host = memory.hosts[place]
         if counts[Field.SCANS_MADE.value]:
             scanner = place
+            host.last_scan = step
         if scanner == place or counts[Field.SSH_LOGINS_MADE.value] or counts[Field.DECOY_CONNECTIONS_MADE.value]:
             host.unverified |= not host.source
-            host.source = True
+            host.source = host.source or step
+            memory.first_source = memory.first_source or step
             memory.last_attack = step
         if counts[Field.ESCALATE_FILES.value]:
             host.root = True
         if counts[Field.NEW_PROCESSES.value]:
             host.broken_into = memory.last_attack = step
-            host.exploited = True
+            host.exploited = host.ever_exploited = True
             if host.scanned_by != SCANNER_GONE or _is_inner(place):
                 host.scanned_by = NOT_SCANNED
     for place in range(SLOTS * ZONE_COUNTS[memory.agent]):
@@ -150,10 +153,12 @@ def write_flags(
         memory, parts = memories[row], flags[row]
         own = _agent_flags(memory, step)
         parts[0] = (own | _flag(Flag.ALLOWS_FIRST, True) | _flag(Flag.ALLOWS_SECOND, not only_useful)) & shown
-        for place in range(SLOTS * ZONE_COUNTS[memory.agent]):
-            if memory.hosts[place].present:
-                parts[FIRST_HOST + place] = (own | _host_flags(memory, place, step, only_useful)) & shown
         for zone in range(ZONE_COUNTS[memory.agent]):
+            shared = own | _zone_flags(memory, zone)
+            for place in range(SLOTS * zone, SLOTS * (zone + 1)):
+                if memory.hosts[place].present:
+                    host = _host_flags(memory, place, step, evidence, only_useful)
+                    parts[FIRST_HOST + place] = (shared | host | _intrusion_flags(memory, place, step)) & shown
             subnet = OWN_SUBNETS[memory.agent, zone]
             for place in range(SUBNETS - 1):
                 other = place + (place >= subnet)
@@ -165,11 +170,10 @@ def write_flags(
 
 @rule
 def _agent_flags(memory: Record, step: int) -> int:
-    unscanned = sources = shells = 0
+    sources = shells = 0
     for place in range(SLOTS * ZONE_COUNTS[memory.agent]):
         host = memory.hosts[place]
-        unscanned += host.present & (host.scanned_by == NOT_SCANNED or host.scanned_by == FROM_OUTSIDE)
-        sources += host.source
+        sources += host.source != 0
         shells += host.broken_into != 0
     subnet = OWN_SUBNETS[memory.agent, 0]
     side_a, side_b = subnet in (OPA, RZA), subnet in (OPB, RZB)
@@ -185,10 +189,6 @@ def _agent_flags(memory: Record, step: int) -> int:
         | _flag(Flag.PHASE_OLDER_THAN_160_STEPS, step - memory.phase_started > 160)
         | _flag(Flag.EVER_ATTACKED, memory.last_attack != 0)
         | _flag(Flag.RECENTLY_ATTACKED, memory.last_attack != 0 and step - memory.last_attack < 2 * RECENT_STEPS)
-        | _flag(Flag.UNSCANNED_HOSTS_1, unscanned >= 1)
-        | _flag(Flag.UNSCANNED_HOSTS_2, unscanned >= 2)
-        | _flag(Flag.UNSCANNED_HOSTS_4, unscanned >= 4)
-        | _flag(Flag.UNSCANNED_HOSTS_8, unscanned >= 8)
         | _flag(Flag.SOURCES_1, sources >= 1)
         | _flag(Flag.SOURCES_2, sources >= 2)
         | _flag(Flag.SHELLS_1, shells >= 1)
@@ -196,16 +196,29 @@ def _agent_flags(memory: Record, step: int) -> int:
 
 
 @rule
-def _host_flags(memory: Record, place: int, step: int, only_useful: bool) -> int:
-    """Remove cannot help on a host that has never had a process alert."""
+def _zone_flags(memory: Record, zone: int) -> int:
+    unscanned = 0
+    for place in range(SLOTS * zone, SLOTS * (zone + 1)):
+        host = memory.hosts[place]
+        unscanned += host.present & ((host.scanned_by == NOT_SCANNED) | (host.scanned_by == FROM_OUTSIDE))
+    return (
+        _flag(Flag.UNSCANNED_IN_ZONE_1, unscanned >= 1)
+        | _flag(Flag.UNSCANNED_IN_ZONE_2, unscanned >= 2)
+        | _flag(Flag.UNSCANNED_IN_ZONE_4, unscanned >= 4)
+        | _flag(Flag.UNSCANNED_IN_ZONE_8, unscanned >= 8)
+    )
+
+
+@rule
+def _host_flags(memory: Record, place: int, step: int, evidence: bool, only_useful: bool) -> int:
+    """Remove cannot help on a host where no exploit has ever been detected."""
     host = memory.hosts[place]
     under_way = memory.steps_left != 0 and memory.target == place
-    scanned = 0
-    for other in range(OWN_HOSTS * host.source):
-        scanned += memory.hosts[other].scanned_by == place
+    may_have_suspects = host.ever_exploited if evidence else host.ever_alerted
+    recent_connection = host.last_connection != 0 and step - host.last_connection < RECENT_STEPS
     return (
         _flag(Flag.ALLOWS_FIRST, True)
-        | _flag(Flag.ALLOWS_SECOND, host.ever_alerted or not only_useful)
+        | _flag(Flag.ALLOWS_SECOND, may_have_suspects or not only_useful)
         | _flag(Flag.ALLOWS_THIRD, True)
         | _flag(Flag.ALLOWS_FOURTH, host.decoys < ENOUGH_DECOYS or not only_useful)
         | _flag(Flag.HOST, True)
@@ -218,14 +231,28 @@ def _host_flags(memory: Record, place: int, step: int, only_useful: bool) -> int
         | _flag(Flag.UNCHECKED_64_STEPS, step - host.last_checked >= 64)
         | _flag(Flag.BEING_REMOVED, under_way and memory.verb == Verb.REMOVE)
         | _flag(Flag.BEING_RESTORED, under_way and memory.verb == Verb.RESTORE)
-        | _flag(Flag.PROCESS_ALERT, host.alerted)
-        | _flag(Flag.RECENT_CONNECTION_ALERT, host.last_connection != 0 and step - host.last_connection < RECENT_STEPS)
-        | _flag(Flag.SHELL, host.broken_into != 0)
+        | _flag(Flag.PROCESS_ALERT, host.alerted and not evidence)
+        | _flag(Flag.RECENT_CONNECTION_ALERT, recent_connection and not evidence)
+    )
+
+
+@rule
+def _intrusion_flags(memory: Record, place: int, step: int) -> int:
+    host = memory.hosts[place]
+    is_source, scanned = host.source != 0, 0
+    for other in range(OWN_HOSTS * is_source):
+        scanned += memory.hosts[other].scanned_by == place
+    return (
+        _flag(Flag.SHELL, host.broken_into != 0)
         | _flag(Flag.SHELL_OLDER_THAN_2_STEPS, host.broken_into != 0 and step - host.broken_into > 2)
         | _flag(Flag.EXPLOITED, host.exploited)
         | _flag(Flag.UNVERIFIED, host.unverified)
         | _flag(Flag.ROOT, host.root)
-        | _flag(Flag.SOURCE, host.source)
+        | _flag(Flag.SOURCE, is_source)
+        | _flag(Flag.FIRST_SOURCE, is_source and host.source == memory.first_source)
+        | _flag(Flag.SOURCE_FOR_16_STEPS, is_source and step - host.source >= 16)
+        | _flag(Flag.NO_SCAN_FOR_6_STEPS, is_source and step - host.last_scan >= 6)
+        | _flag(Flag.NO_SCAN_FOR_16_STEPS, is_source and step - host.last_scan >= 16)
         | _flag(Flag.SCANNED, host.scanned_by >= 0)
         | _flag(Flag.SCANNED_FROM_OUTSIDE, host.scanned_by == FROM_OUTSIDE)
         | _flag(Flag.SCANNER_GONE, host.scanned_by == SCANNER_GONE)

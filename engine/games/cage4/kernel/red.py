@@ -55,9 +55,11 @@ def red_acts(world: Record, agent: int) -> bool:
     session = red.sessions[source]
     if not session.implant or has(world.scene.blocked[job.target // SLOTS], session.host // SLOTS):
         return False
+    place = _place_in_seen(agent, job.target)
     if job.move == Move.EXPLOIT:
-        return _exploit(world, agent, session, job)
-    _scan(world, agent, session, job.target, LOUD_DETECTION if job.move == Move.LOUD_SCAN else QUIET_DETECTION)
+        return _exploit(world, agent, session.host, red.seen[source, place])
+    detection = LOUD_DETECTION if job.move == Move.LOUD_SCAN else QUIET_DETECTION
+    red.seen[source, place] = _scan(world, session.host, job.target, detection)
     return True
 
 
@@ -68,28 +70,28 @@ def _place_in_seen(agent: int, host: int) -> int:
 
 
 @rule
-def _scan(world: Record, agent: int, source: Record, target: int, detection: float) -> None:
-    """Note, in this session alone, the exploits that the target's ports suggest. Decoys always record a scan."""
+def _scan(world: Record, origin: int, target: int, detection: float) -> int:
+    """Return the exploits that the target's ports suggest. Only the source remembers them. Decoys record every scan."""
     services = world.scene.hosts[target].services
+    recorded = services if draw_chance(world, Draw.SCAN_SEEN, detection) else services & DECOYS
+    note(world, Event.SCAN, target, origin, recorded, recorded != 0)
     http, https = services & ON_PORT_80 != 0, services & ON_PORT_443 != 0
-    source.seen[_place_in_seen(agent, target)] = (
+    return int(
         (services & ON_PORT_25 != 0) << Exploit.MAIL.value
         | ((services & SQL != 0) & (http | https)) << Exploit.SQL.value
         | https << Exploit.HTTPS.value
         | http << Exploit.HTTP.value
         | 1 << Exploit.SSH.value
     )
-    recorded = services if draw_chance(world, Draw.SCAN_SEEN, detection) else services & DECOYS
-    note(world, Event.SCAN, target, source.host, recorded, recorded != 0)
 
 
 @rule
-def _exploit(world: Record, agent: int, source: Record, job: Record) -> bool:
+def _exploit(world: Record, agent: int, origin: int, candidates: int) -> bool:
     """Throw away the best exploit that the source knows of, unless it is the only one, and try one of the rest."""
-    target, origin = job.target, source.host
-    candidates = source.seen[_place_in_seen(agent, target)]
     if not candidates:
         return False
+    job = world.scene.red_jobs[agent]
+    target = job.target
     rest = candidates & (candidates - 1)
     exploit = job.exploit = draw_member(world, Draw.EXPLOIT, rest, 0) if rest else Exploit.SSH.value
     services = world.scene.hosts[target].services

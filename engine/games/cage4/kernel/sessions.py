@@ -2,7 +2,7 @@
 
 from ....protocols import NOTHING
 from ...jit import rule
-from ..state import MOST_IDS, MOST_SESSIONS, Record
+from ..state import KNOWABLE, MOST_IDS, MOST_SESSIONS, Record
 from ..terms import RED_AGENTS, RED_OWNER, SLOTS, Draw
 from .draws import draw_below, draw_from
 
@@ -51,7 +51,7 @@ def add_session(world: Record, agent: int, host: int, pid: int, implant: bool) -
     session.pid = pid
     session.root = False
     session.implant = implant
-    session.seen[:] = 0
+    red.seen[red.session_count] = 0
     red.session_count += 1
     red.changed = True
     red.holds_foreign |= RED_OWNER[host // SLOTS] != agent
@@ -68,6 +68,8 @@ def end_session(world: Record, red: Record, place: int) -> None:
     red.session_count -= 1
     for later in range(place, red.session_count):
         red.sessions[later] = red.sessions[later + 1]
+        for known in range(KNOWABLE):
+            red.seen[later, known] = red.seen[later + 1, known]
     red.changed = True
 
 
