@@ -114,7 +114,7 @@ def agreement(technique):
     """Return the mean probability of the teacher's action, after a short training with this technique."""
     brisk = {"episodes": 24, "ppo.minibatches": 8, "ppo.actor_lr": 0.02, "ppo.anneal": False, "ppo.gamma": 0.5}
     batch = train({"teacher": "rules", "guidance": [technique], "game.steps": 30} | brisk)[1][-1]
-    drawn_from = batch.masked if batch.is_masked else batch.probabilities
+    drawn_from = batch.probabilities if batch.masked is None else batch.masked
     return np.take_along_axis(drawn_from, batch.advised[:-1, :, None], 2)[batch.acting()[:-1]].mean()
 
 
