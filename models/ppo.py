@@ -43,12 +43,13 @@ class _Batch(NamedTuple):
     penalties: Tensor | None  # what the teacher's masks add to the new policy's logits
     acting: Tensor | None  # false at a busy step, which trains only the critic; None if there is no such step
 
-    def take(self, steps: Tensor) -> "_Batch":
-        """Return these steps, with only the inputs that they use."""
+    def take(self, steps: Tensor, episodes: Tensor | None = None) -> "_Batch":
+        """Return these steps, with only the inputs that they use or, if they are given in order, those `episodes`."""
         if self.rows is None:
             return self.select(steps, self.inputs.index_select(0, steps), None)
         if self.inputs.dim() == 3:
-            used, places = torch.unique(self.episodes()[steps], return_inverse=True)
+            used = torch.unique(self.episodes()[steps]) if episodes is None else episodes
+            places = torch.searchsorted(used, self.episodes()[steps])
             rows = self.rows[steps] // self.inputs.shape[1] * len(used) + places
             return self.select(steps, self.inputs.index_select(1, used), rows)
         used, rows = torch.unique(self.rows[steps], return_inverse=True)
@@ -322,6 +323,10 @@ class PPO:
         """Yield a team critic's minibatches. Each holds the inputs of every agent at some steps of some episodes."""
         assert batch.rows is not None
         size, device = self.model.team_size, batch.rows.device
+        if self.model.recurrent:
+            for _ in range(epochs):
+                yield from self._whole_episodes(batch, self._settings.minibatches, size)
+            return
         step_of_row = batch.rows.new_full((len(batch.inputs),), -1)
         step_of_row[batch.rows] = torch.arange(len(batch.rows), device=device)
         teams = torch.unique_consecutive(batch.rows // size)
@@ -332,12 +337,13 @@ class PPO:
                 rows = (step_of_row[members] >= 0).nonzero()[:, 0]
                 yield batch.select(step_of_row[members[rows]], batch.inputs.index_select(0, members), rows)
 
-    def _whole_episodes(self, batch: _Batch, parts: int) -> Iterator[_Batch]:
-        """Deal out the episodes in which the agent decided anything, into so many minibatches at most."""
-        episodes = torch.unique(batch.decisions().episodes())
-        order = torch.randperm(len(episodes), generator=self._shuffle).to(episodes.device)
-        for chosen in episodes[order].tensor_split(min(parts, len(episodes))):
-            yield batch.take(torch.isin(batch.episodes(), chosen).nonzero()[:, 0])
+    def _whole_episodes(self, batch: _Batch, parts: int, size: int = 1) -> Iterator[_Batch]:
+        """Deal out the episodes that hold a decision, in teams of this size, into so many minibatches at most."""
+        teams = torch.unique(batch.decisions().episodes() // size)
+        order = torch.randperm(len(teams), generator=self._shuffle).to(teams.device)
+        for chosen in teams[order].tensor_split(min(parts, len(teams))):
+            members = (size * chosen.sort().values[:, None] + torch.arange(size, device=teams.device)).flatten()
+            yield batch.take(torch.isin(batch.episodes(), members).nonzero()[:, 0], members)
 
     def state(self) -> dict[str, Tensor]:
         state = prefixed("actor", self._actor_optimiser.state())

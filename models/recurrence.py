@@ -30,4 +30,7 @@ class Recurrence:
         critic = outputs.pop("critic", None)
         [policy] = outputs.values()
         probabilities, values = model.interpret(policy, batch[-1])
-        return probabilities, values if critic is None else critic.numpy(force=True)[:, 0]
+        # A team critic has no values for a part of a team, which is all that a teacher may be asked about.
+        if isinstance(model, ActorCritic) and critic is not None and not len(critic) % model.team_size:
+            values = model.critic_head(critic).numpy(force=True)[:, 0]
+        return probabilities, values

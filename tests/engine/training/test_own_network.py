@@ -18,6 +18,7 @@ from watchfloor.engine.config.loading import load_spec
 from watchfloor.engine.runs.preflight import game_of
 from watchfloor.engine.store.catalogue import find_run
 from watchfloor.engine.store.records import Position, Scripted
+from watchfloor.engine.training import trainer
 from watchfloor.engine.training.loop import Batches, Loop
 from watchfloor.engine.training.overlap import load_state, save_state
 from watchfloor.models import checkpoint, ppo
@@ -139,10 +140,10 @@ def test_a_recurrent_network_learns_to_remember_what_the_same_network_without_it
     assert scores["mlp"] == pytest.approx(-0.5, abs=0.1)
 
 
-@pytest.mark.parametrize("shared", [False, True])
-def test_training_sees_the_policy_that_played_across_busy_steps_and_early_ends(shared):
-    changes = {"game": "toy", "teacher": "none", "policy.network": "mine:LSTM", "ppo.shared": shared, "episodes": 16}
-    spec = load_spec("thesis-baseline", changes)
+@pytest.mark.parametrize("critic", [{}, {"ppo.shared": True}, {"ppo.team_critic": True, "ppo.minibatches": 3}])
+def test_training_sees_the_policy_that_played_across_busy_steps_and_early_ends(critic):
+    changes = {"game": "toy", "teacher": "none", "policy.network": "mine:LSTM", "ppo.epochs": 2, "episodes": 16}
+    spec = load_spec("thesis-baseline", changes | critic)
     loop, batches = Loop(spec, game_of(spec)), []
 
     def compare(rollout):
@@ -156,6 +157,15 @@ def test_training_sees_the_policy_that_played_across_busy_steps_and_early_ends(s
 
     loop.run(Batches(compare))
     assert len(batches) == 2
+    # However the episodes are dealt out, each step is given the value that it has in the whole batch.
+    learner, model = loop.trainer.learner, loop.trainer.model
+    experience = trainer._experience(batches[1], spec)
+    batch, _ = learner._prepare(experience, spec.guidance_after(0, loop.game), spec.ppo)
+    values = model.values(batch.inputs.numpy())
+    parts = list(learner._whole_episodes(batch._replace(returns=batch.rows), 3, model.team_size))
+    assert sorted(row for part in parts for row in part.returns.tolist()) == batch.rows.tolist()
+    for part in parts:
+        assert model.values(part.inputs.numpy())[part.rows] == pytest.approx(values[part.returns], abs=1e-5)
 
 
 @pytest.mark.parametrize(
