@@ -50,6 +50,14 @@ class Topology(NamedTuple):
     critical: int = NOTHING
 
 
+class Mission(NamedTuple):
+    """The phases of a game whose subnets have firewalls. Both arrays are `[phases, subnets, subnets]`."""
+
+    phases: tuple[str, ...]
+    policy: NDArray[np.bool_]  # the first subnet is advised to block the connections from the second
+    traffic: NDArray[np.bool_]  # users work across the two subnets, so a block in either direction costs `access`
+
+
 class Parts(NamedTuple):
     """Each agent's world as a list of like parts, such as its hosts, for a policy that treats them all alike.
 
@@ -251,6 +259,21 @@ class Env(ABC):
         """Return what red and green did in the step that led here, under names from `games.events.EVENT_COLUMNS`."""
         return {}
 
+    def situation(self, snapshot: Snapshot) -> dict[str, Array]:
+        """Return how the whole network stands, under names from `games.status.NETWORK_COLUMNS`. Blue may know it."""
+        return {}
+
+    def jobs(self, snapshot: Snapshot) -> dict[str, Array]:
+        """Return how the step that led here left each agent's job, under names from `games.events.JOB_COLUMNS`.
+
+        Each array is `[environments, agents]`.
+        """
+        return {}
+
+    def describe_host(self, host: int) -> dict[str, str]:
+        """Return what the log leaves out of a host's true state in the first environment, in words by their labels."""
+        return {}
+
     def attackers(self, snapshot: Snapshot) -> Array | None:
         """Return the name of each environment's attacker, if the game draws one for each episode."""
         return None
@@ -302,6 +325,7 @@ class Game(ABC):
     # By host, the agent that defends it, or NOTHING. It is None unless the agents share the hosts out.
     defenders: NDArray[np.int64] | None = None
     parts: Parts | None = None
+    mission: Mission | None = None
     observation_size: int
     observation_limit = 1  # an observation's numbers run from 0 to this
     observation_type: type[np.generic] = np.float32
@@ -312,6 +336,8 @@ class Game(ABC):
     # Why blue can lose reward, and how many parts of a point `Env.costs` counts in.
     causes: tuple[str, ...]
     cost_unit = 10
+    # The causes that are red's doing on a host. The post-mortem charges them to the breach of that host.
+    damage: tuple[str, ...] = ("privileged", "outage")
     # The attackers and episode lengths on which `evaluate` plays an agent.
     evaluation_cells: tuple[tuple[str, int], ...]
     # The longest episode that it can play, if it has a limit of its own.
@@ -351,7 +377,8 @@ class Game(ABC):
     def evidence_lines(self, evidence: Array) -> dict[str, list[str]]:
         """Put one step's evidence, given as `[hosts, fields]`, into words for each host that has any."""
         hosts = np.flatnonzero(evidence.any(axis=1))
-        return {self.host_names[host]: self.describe_records(evidence[host].tolist()) for host in hosts}
+        described = ((self.host_names[host], self.describe_records(evidence[host].tolist())) for host in hosts)
+        return {name: lines for name, lines in described if lines}
 
     def count_evidence(self, records: Mapping[Any, Any]) -> Array:
         """Turn one step's records, as a user's program has them, into counts in `[hosts, fields]`."""
@@ -401,6 +428,26 @@ class Game(ABC):
     @cached_property
     def hosts(self) -> int:
         return len(self.host_names)
+
+    def hosts_of(self, agent: int | None = None) -> NDArray[np.bool_]:
+        """Return which hosts an agent defends or, with no agent, which hosts any of them does."""
+        if self.defenders is None:
+            return np.ones(self.hosts, np.bool_)
+        return np.asarray(self.defenders != NOTHING if agent is None else self.defenders == agent)
+
+    @cached_property
+    def host_numbers(self) -> dict[str, int]:
+        return {name: host for host, name in enumerate(self.host_names)}
+
+    @cached_property
+    def subnet_of(self) -> dict[str, str]:
+        """By the name of each host, that of its subnet."""
+        return {self.host_names[host]: subnet for subnet, hosts in self.topology.subnets.items() for host in hosts}
+
+    def defender_of(self, place: str) -> int:
+        """Return the agent that has the host or the subnet of this name to itself, or else NOTHING."""
+        host = self.host_numbers.get(place, next(iter(self.topology.subnets.get(place, ())), None))
+        return NOTHING if host is None or self.defenders is None else int(self.defenders[host])
 
     @cached_property
     def action_names(self) -> tuple[str, ...]:

@@ -122,9 +122,11 @@ def test_the_example_tree_that_reads_evidence_passes_one_that_does_not(tmp_path)
 
 
 def test_example_queries_return_rows():
-    [queries] = blocks("sql")
-    with closing(sqlite3.connect(finished_run().path)) as db:
-        assert [bool(db.execute(query).fetchall()) for query in queries.split(";")[:-1]] == [True] * 4
+    cage4 = {"game": "cage4", "game.steps": 60, "agent": "sleep", "episodes": 1}
+    runs = finished_run(), finished_run("thesis-baseline", cage4)
+    for queries, run, count in zip(blocks("sql"), runs, (4, 2), strict=True):
+        with closing(sqlite3.connect(run.path)) as db:
+            assert [bool(db.execute(query).fetchall()) for query in queries.split(";")[:-1]] == [True] * count
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,8 +1,10 @@
 """The terms in which every game tells the log what red and green did in a step, and what the step cost."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal
 
+import msgspec
 import numpy as np
 
 from ..protocols import Array, Game
@@ -17,7 +19,22 @@ EVENT_COLUMNS: dict[str, type] = {
     "red_exploit": str,
     "trace": str,
     "green_target": str,
+    # These two are JSON: a `RedMove` by the name of each of several attackers, and a list of hosts.
+    "red_moves": str,
+    "phished": str,
 }
+# What a step left of a blue agent's job, what the agent was told of it, and the bits that the agent sent to the others.
+JOB_COLUMNS: dict[str, type] = {"steps_left": int, "job_status": str, "message": str}
+
+
+class RedMove(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What one of several attackers was doing in a step. Its target is a host or a subnet."""
+
+    move: str
+    target: str
+    outcome: Literal["in_progress", "dropped", "failed", "succeeded"]
+    steps_left: int = 0
+    exploit: str | None = None
 
 
 def named(names: Iterable[str | None], indices: Array) -> Array:
@@ -29,6 +46,14 @@ def named(names: Iterable[str | None], indices: Array) -> Array:
 def where(present: Array, values: Array) -> Array:
     """Return the values where they are present, and None elsewhere."""
     return np.where(present, values.astype(object), np.array(None))
+
+
+def texts(write: Callable[[bytes], str | None], values: Array) -> Array:
+    """Return the text that `write` makes of the bytes of each step's values. Steps that are alike share one call."""
+    flat = np.ascontiguousarray(values).reshape(len(values), math.prod(values.shape[1:]))
+    steps = flat.view(f"V{flat.shape[1] * flat.itemsize}")[:, 0].tolist()
+    written = {step: write(step) for step in set(steps)}
+    return np.array(list(map(written.get, steps)), object)
 
 
 def name_by_host(game: Game, values: Array, columns: Sequence[str]) -> dict[str, dict[str, Any]]:

@@ -10,6 +10,9 @@ SIGHT_COLUMNS = ("activity", "belief", "isolated", "patch")
 # Each is a whole number from 0 to 35, and is 0 where a game leaves it out. `decoys` and `blocks` are counts, `access`
 # and `down` are the truth, and `absent` marks a slot that holds no host in this episode.
 HOST_COLUMNS = (*SIGHT_COLUMNS, "decoys", "blocks", "access", "down", "absent")
+# How the whole network stands: the phase of `Game.mission` in which the next step is played, and as JSON the subnets
+# that each subnet blocks.
+NETWORK_COLUMNS: dict[str, type] = {"phase": int, "firewall": str}
 
 
 class Access(IntEnum):

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError
-from ..store.format import PROBABILITY
+from ..protocols import Game
+from ..store.by_action import unpack_probabilities
 from ..store.reader import RunReader
 from ..store.schema import STEP_KEYS
 from .rows import Columns
@@ -55,7 +57,9 @@ class LoggedBatch:
     def _compare(self, logged: Row, again: Row, where: str) -> None:
         """Refuse any difference. A value that only one row has is none: advice depends on who was watching."""
         for name, value in again.items():
-            if name == "seconds" or value is None or logged[name] is None or _same(name, logged[name], value):
+            if name == "seconds" or value is None or logged[name] is None:
+                continue
+            if _same(self._run.header.game, name, logged[name], value):
                 continue
             how = (
                 "differ" if isinstance(value, bytes) else f"was {str(logged[name])[:40]}, and is now {str(value)[:40]}"
@@ -67,10 +71,11 @@ class LoggedBatch:
             )
 
 
-def _same(name: str, logged: Any, again: Any) -> bool:
+def _same(game: Game, name: str, logged: Any, again: Any) -> bool:
     if logged == again:
         return True
-    if name.endswith("_probs") and isinstance(logged, bytes) and len(logged) == len(again):
-        return bool(np.allclose(np.frombuffer(logged, PROBABILITY), np.frombuffer(again, PROBABILITY), atol=TOLERANCE))
+    if name.endswith("_probs") and isinstance(logged, bytes):
+        with suppress(ValueError, IndexError):  # the logged blob is damaged
+            return np.allclose(unpack_probabilities(game, logged), unpack_probabilities(game, again), atol=TOLERANCE)
     tolerance = TOLERANCE if name in ESTIMATES else 1e-9
     return isinstance(logged, float) and math.isclose(logged, again, rel_tol=tolerance, abs_tol=tolerance)

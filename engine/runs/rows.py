@@ -1,16 +1,16 @@
 """Turns a rollout's arrays into the columns of the run file's tables."""
 
-import math
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from ..games.events import name_by_host, name_costs, named, where
+from ..games.events import name_by_host, name_costs, named, texts, where
 from ..protocols import NOTHING, Array, Game
-from ..store.format import DIGITS, PROBABILITY
+from ..store.by_action import pack_masks, pack_probabilities
+from ..store.format import DIGITS
 from ..training.rollout import CHOOSERS, Rollout
 
 # Given a learner's inputs as `[steps, rows, size]`, it gives the values at pairs of steps and rows.
@@ -39,8 +39,9 @@ def step_tables(rollout: Rollout, critic: Critic, envs: Array, first: int, pendi
 
 
 def _states(rollout: Rollout, steps: Array, envs: Array) -> dict[str, Array]:
-    hosts = rollout.env.hosts(rollout.snapshot(steps, envs))
-    columns = {name: _digits(values) for name, values in hosts.items()}
+    snapshot = rollout.snapshot(steps, envs)
+    columns = {name: _digits(values) for name, values in rollout.env.hosts(snapshot).items()}
+    columns |= rollout.env.situation(snapshot)
     if rollout.game.evidence_fields:
         columns["evidence"] = _team_evidence(rollout, steps, envs)
     return columns | {
@@ -52,15 +53,26 @@ def _states(rollout: Rollout, steps: Array, envs: Array) -> dict[str, Array]:
 
 def _team_evidence(rollout: Rollout, steps: Array, envs: Array) -> Array:
     """Return as JSON the records that any of an environment's agents was given."""
-    evidence = rollout.evidence()
-    assert evidence is not None
-    by_agent = evidence.reshape(len(evidence), rollout.num_envs, rollout.agents, -1)[steps, envs]
-    return _texts(_evidence, rollout.game, by_agent.max(axis=1))
+    rows = envs[:, None] * rollout.agents + np.arange(rollout.agents)
+    by_agent = _from_time_steps(rollout, "evidence", steps[:, None], rows)
+    return texts(partial(_evidence, rollout.game), by_agent.max(axis=1))
+
+
+def _from_time_steps(rollout: Rollout, field: str, steps: Array, rows: Array) -> Array:
+    """Return a field of the time steps at these steps and rows. No others are copied, since they can be very many."""
+    if not steps.size:
+        return np.asarray(getattr(rollout.time_steps[0], field)[rows])
+    first = steps.min()
+    kept, places = np.unique(rows, return_inverse=True)
+    wanted = slice(None) if len(kept) == rollout.rows else kept
+    stacked = np.stack([getattr(time_step, field)[wanted] for time_step in rollout.time_steps[first : steps.max() + 1]])
+    return np.asarray(stacked[steps - first, places.reshape(rows.shape)])
 
 
 def _decisions(rollout: Rollout, critic: Critic, steps: Array, envs: Array) -> dict[str, Array]:
     """Return a row for each agent that is in the game at each of these steps."""
     rows = (envs[:, None] * rollout.agents + np.arange(rollout.agents)).ravel()
+    jobs = rollout.env.jobs(rollout.snapshot(np.minimum(steps + 1, rollout.played), envs))
     steps = steps.repeat(rollout.agents)
     live = rollout.live()[steps, rows]
     steps, rows = steps[live], rows[live]
@@ -72,27 +84,27 @@ def _decisions(rollout: Rollout, critic: Critic, steps: Array, envs: Array) -> d
         "acting": acting.view(np.uint8),
     }
     columns |= _only(acting, _on_offer(rollout, critic, steps, rows))
-    return columns | _only(played, _as_played(rollout, steps, rows))
+    outcomes = _as_played(rollout, steps, rows) | {name: values.ravel()[live] for name, values in jobs.items()}
+    return columns | _only(played, outcomes)
 
 
 def _on_offer(rollout: Rollout, critic: Critic, steps: Array, rows: Array) -> dict[str, Array]:
-    advised, questions = rollout.advised[steps, rows], rollout.questions[steps, rows]
+    game, advised, questions = rollout.game, rollout.advised[steps, rows], rollout.questions[steps, rows]
     columns = {
-        "agent_probs": _blobs(rollout.probabilities[steps, rows].astype(PROBABILITY)),
+        "agent_probs": pack_probabilities(game, rollout.probabilities[steps, rows]),
         "teacher_weight": np.full(len(steps), rollout.teacher_weight),
         "proposed": rollout.proposed[steps, rows],
     }
     if (advised != NOTHING).any():
-        advice = {"advised": advised, "teacher_probs": _blobs(rollout.advice[steps, rows].astype(PROBABILITY))}
+        advice = {"advised": advised, "teacher_probs": pack_probabilities(game, rollout.advice[steps, rows])}
         columns |= _only(advised != NOTHING, advice)
     if questions.any():
         columns["question"] = where(questions != 0, questions)
         columns["asked_about"] = named(rollout.game.host_names, rollout.subjects[steps, rows])
     if rollout.masked is not None:
-        columns["masked_probs"] = _blobs(rollout.masked[steps, rows].astype(PROBABILITY))
+        columns["masked_probs"] = pack_probabilities(game, rollout.masked[steps, rows])
     if rollout.game.masks_actions:
-        masks = [time_step.action_mask for time_step in rollout.time_steps if time_step.action_mask is not None]
-        columns["allowed"] = _blobs(np.stack(masks)[steps, rows])
+        columns["allowed"] = pack_masks(game, _from_time_steps(rollout, "action_mask", steps, rows))
     if rollout.values is not None:
         columns["value"] = rollout.values[steps, rows]
     elif critic:
@@ -121,7 +133,7 @@ def _events(rollout: Rollout, steps: Array, envs: Array) -> dict[str, Array]:
         "episode": rollout.first_episode + envs,
         "step": steps + 1,
         "reward": rollout.team_rewards(rollout.rewards)[steps, envs],
-        "costs": _texts(_costs, rollout.game, costs),
+        "costs": texts(partial(_costs, rollout.game), costs),
     }
 
 
@@ -154,13 +166,6 @@ def episode_columns(rollout: Rollout, seconds: float) -> Columns:
     return {name: column.tolist() for name, column in columns.items()} | repeated
 
 
-def _texts(write: Callable[[Game, bytes], str], game: Game, values: Array) -> Array:
-    """Return the text that `write` makes of each step's values. Steps that are alike share one call."""
-    steps = _blobs(values.reshape(len(values), math.prod(values.shape[1:]))).tolist()
-    texts = {step: write(game, step) for step in set(steps)}
-    return np.array(list(map(texts.get, steps)), object)
-
-
 @lru_cache(maxsize=1024)
 def _costs(game: Game, costs: bytes) -> str:
     return msgspec.json.encode(name_costs(game, np.frombuffer(costs, np.int32).reshape(game.hosts, -1))).decode()
@@ -179,7 +184,3 @@ def _only(present: Array, columns: dict[str, Array]) -> dict[str, Array]:
 
 def _digits(values: Array) -> Array:
     return _CODES.take(values, mode="clip").view(f"U{values.shape[1]}")[:, 0]
-
-
-def _blobs(values: Array) -> Array:
-    return values.view(f"V{values.shape[1] * values.itemsize}")[:, 0].astype(object)

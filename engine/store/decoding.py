@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from ..games.status import HOST_COLUMNS, PATCH_UNIT, Access, Activity, Belief
 from ..protocols import Game
-from .format import DIGITS, PROBABILITY
+from .by_action import unpack_mask, unpack_probabilities
+from .format import DIGITS
 from .records import Decision, Outcome, Sighting, Truth
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=255)]
@@ -67,7 +68,7 @@ def evidence(game: Game, texts: Sequence[str | None]) -> NDArray[np.uint8] | Non
 
 def decision(game: Game, row: sqlite3.Row) -> Decision:
     def probabilities(blob: bytes) -> NDArray[np.float32]:
-        values = np.frombuffer(blob, PROBABILITY).reshape(len(game.actions))
+        values = unpack_probabilities(game, blob)
         if not ((values >= 0) & (values <= 1)).all():
             raise ValueError("it holds probabilities that are not between 0 and 1")
         return values
@@ -81,7 +82,7 @@ def decision(game: Game, row: sqlite3.Row) -> Decision:
         action(game, row["proposed"]),
         None if row["advised"] is None else action(game, row["advised"]),
         None if row["tree_path"] is None else str(row["tree_path"]),
-        None if row["allowed"] is None else np.frombuffer(row["allowed"], np.uint8).reshape(len(game.actions)) > 0,
+        None if row["allowed"] is None else unpack_mask(game, row["allowed"]),
     )
 
 

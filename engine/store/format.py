@@ -1,12 +1,10 @@
 """The run file's format, as far as its writer and its reader share it."""
 
 APPLICATION_ID = int.from_bytes(b"WFLR")
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 # A column with a number for each host holds one base-36 digit a host.
 DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
-# Probabilities, one for each action.
-PROBABILITY = "<f4"
 
 # By table, its primary key and its columns.
 Tables = dict[str, tuple[str | tuple[str, ...] | None, dict[str, type]]]
@@ -44,6 +42,12 @@ ADDED: dict[int, Tables] = {
         "run": (None, {"blind": int, "revealed_episode": int, "revealed_step": int, "tags": str, "note": str}),
         "status": (None, {"touring": int}),
         "decision_times": (("episode", "step", "agent"), {"episode": int, "step": int, "agent": int, "seconds": float}),
+    },
+    5: {
+        "frames": (None, {
+            "phase": int, "firewall": str, "steps_left": int, "job_status": str, "message": str, "red_moves": str,
+            "phished": str,
+        }),
     },
 }
 # fmt: on

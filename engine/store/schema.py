@@ -3,7 +3,6 @@
 from sqlite_utils import Database, Migrations
 from sqlite_utils.db import COLUMN_TYPE_MAPPING
 
-from ..games.events import EVENT_COLUMNS
 from ..games.status import HOST_COLUMNS
 from .format import ADDED, APPLICATION_ID, IMPLIED, Tables
 
@@ -71,11 +70,18 @@ _STEP_TABLES_3: dict[str, tuple[tuple[str, ...], dict[str, type]]] = {
         # What was played, once it has been.
         "action": int, "chosen_by": str, "steered": int, "shaped_reward": float, "familiarity": float,
     }),
-    "events": (("episode", "step"), {"episode": int, "step": int, "reward": float, "costs": str, **EVENT_COLUMNS}),
+    "events": (("episode", "step"), {
+        "episode": int, "step": int, "reward": float, "costs": str, "decoy_placed": int, "files_found": str,
+        "red_move": str, "red_target": str, "red_success": int, "red_exploit": str, "trace": str, "green_target": str,
+    }),
 }
 # fmt: on
-# The table that holds each column which format 4 added to a frame.
-_TABLE_OF = {"evidence": "states", "asked_about": "decisions"}
+# The table that holds each column which a later format added to a frame.
+_TABLE_OF = {
+    **dict.fromkeys(("evidence", "phase", "firewall"), "states"),
+    **dict.fromkeys(("asked_about", "steps_left", "job_status", "message"), "decisions"),
+    **dict.fromkeys(("red_moves", "phished"), "events"),
+}
 STEP_KEYS = {table: key for table, (key, _) in _STEP_TABLES_3.items()}
 
 FRAMES = """
@@ -108,6 +114,8 @@ _OPERATOR_COLUMNS = """
  WHERE (times.episode, times.step, times.agent) = (frames.episode, frames.step, frames.agent)) AS decision_seconds,
 (SELECT blind AND (revealed_episode IS NULL OR (frames.episode, frames.step) < (revealed_episode, revealed_step))
  FROM run) AS blind"""
+
+_STEP_COLUMNS_4 = ", ".join([_STEP_COLUMNS_3, *ADDED[4]["frames"][1], _READING, _OPERATOR_COLUMNS])
 
 LLM_CALLS = """
 SELECT id, episode, purpose, prompt_heads.text || rest AS prompt, answer, seconds, cached {}
@@ -155,20 +163,31 @@ def format_3(db: Database) -> None:
 
 @migrations()
 def format_4(db: Database) -> None:
-    for name, (key, columns) in ADDED[4].items():
+    _add(db, ADDED[4])
+    db.execute("UPDATE run SET blind = 0")
+    db.execute("UPDATE status SET touring = 0")
+    db.create_view("steps", STEPS.format(_STEP_COLUMNS_4), replace=True)
+    logged = [*ADDED[2]["llm_log"][1], *ADDED[4]["llm_log"][1]]
+    db.create_view("llm_calls", LLM_CALLS.format(f", {', '.join(logged)}"), replace=True)
+    db.execute("PRAGMA user_version = 4")
+
+
+@migrations()
+def format_5(db: Database) -> None:
+    _add(db, ADDED[5])
+    db.create_view("steps", STEPS.format(", ".join([_STEP_COLUMNS_4, *ADDED[5]["frames"][1]])), replace=True)
+    db.execute("PRAGMA user_version = 5")
+
+
+def _add(db: Database, added: Tables) -> None:
+    """Make a format's new tables, which are those with a key, and add its other columns."""
+    for name, (key, columns) in added.items():
         if key:
             db.create_table(name, columns, pk=key)
         for column, kind in () if key else columns.items():
             table = _TABLE_OF[column] if name == "frames" else name
             db.execute(f"ALTER TABLE {table} ADD COLUMN {column} {COLUMN_TYPE_MAPPING[kind]}")
     _join_frames(db)
-    db.execute("UPDATE run SET blind = 0")
-    db.execute("UPDATE status SET touring = 0")
-    added = [_STEP_COLUMNS_3, *ADDED[4]["frames"][1], _READING, _OPERATOR_COLUMNS]
-    db.create_view("steps", STEPS.format(", ".join(added)), replace=True)
-    logged = [*ADDED[2]["llm_log"][1], *ADDED[4]["llm_log"][1]]
-    db.create_view("llm_calls", LLM_CALLS.format(f", {', '.join(logged)}"), replace=True)
-    db.execute("PRAGMA user_version = 4")
 
 
 def _split_frames(db: Database) -> None:

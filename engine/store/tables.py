@@ -10,11 +10,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
-import numpy as np
 
-from ..games.status import HOST_COLUMNS
+from ..games.events import JOB_COLUMNS
+from ..games.status import HOST_COLUMNS, NETWORK_COLUMNS
 from . import decoding
-from .format import DIGITS, PROBABILITY
+from .by_action import unpack_probabilities
+from .format import DIGITS
 from .reader import BULK_SECONDS, RunReader
 
 # By table, the columns that order its rows.
@@ -27,6 +28,7 @@ TABLES = {
 }
 # A page has about this many rows times actions.
 PAGE_SIZE = 300_000
+_NOT_IN_CAGE_2 = {"absent", "red_moves", "phished", *NETWORK_COLUMNS, *JOB_COLUMNS}
 _TYPES: dict[str, Any] = {"INTEGER": int, "FLOAT": float, "REAL": float, "BLOB": list[float]}
 
 # Each column's type, by its name; and a list of values for each column.
@@ -44,14 +46,14 @@ def read_table(run: RunReader, table: str) -> tuple[Columns, Iterator[Page]]:
         stored = {row["name"]: _TYPES.get(row["type"], str) for row in db.execute(f"PRAGMA table_info({table})")}
     if "blind" in stored:  # SQLite gives no type to a column that a view works out
         stored["blind"] = int
-    if run.header.scenario:  # it has the same hosts in every episode
-        stored.pop("absent", None)
+    if run.header.scenario:
+        stored = {name: kind for name, kind in stored.items() if name not in _NOT_IN_CAGE_2}
     columns: Columns = {}
     for name, kind in stored.items():
         if name in HOST_COLUMNS:  # other programs would take a digit a host for a single number
             columns |= {f"{name}.{host}": int for host in hosts}
         else:
-            columns[name] = {"question": str, "tree_path": list[int]}.get(name, kind)
+            columns[name] = {"question": str, "tree_path": list[int], "message": list[int]}.get(name, kind)
     return columns, _pages(run, table, keys, stored)
 
 
@@ -82,18 +84,21 @@ def _pages(run: RunReader, table: str, keys: Sequence[str], stored: Columns) -> 
 
 
 def _decode(run: RunReader, stored: Columns, rows: Sequence[sqlite3.Row]) -> Page:
+    game = run.header.game
     page: Page = []
     by_name = dict(zip(rows[0].keys(), zip(*rows, strict=True), strict=True))
     for name, kind in stored.items():
         values = by_name[name]
         if name in HOST_COLUMNS:
-            page += decoding.digits(run.header.game, values).T.tolist()
+            page += decoding.digits(game, values).T.tolist()
         elif name == "question":  # as a number, this hash would be rounded in any column that has a gap
             page.append([None if key is None else f"q{key}" for key in values])
         elif name == "tree_path":
             page.append([None if path is None else list(map(DIGITS.index, path)) for path in values])
+        elif name == "message":  # as a number, these bits would lose their leading zeros
+            page.append([None if bits is None else list(map("01".index, bits)) for bits in values])
         elif kind == list[float]:
-            page.append([None if blob is None else np.frombuffer(blob, PROBABILITY).tolist() for blob in values])
+            page.append([None if blob is None else unpack_probabilities(game, blob).tolist() for blob in values])
         elif kind is float:
             page.append([None if value is None or not math.isfinite(value) else value for value in values])
         else:

@@ -4,10 +4,11 @@ import numpy as np
 
 from ...protocols import Array, Env, Snapshot, TimeStep
 from ..status import Access
+from . import log_columns
 from .game import Cage4
 from .kernel.summary import sum_up
 from .simulator import Simulator, itemise
-from .terms import BLUE_AGENTS, DECOYS, OBSERVATION_SIZE, SLOTS
+from .terms import BLUE_AGENTS, DECOYS, OBSERVATION_SIZE, SLOTS, Service
 
 
 class Cage4Env(Env):
@@ -17,7 +18,7 @@ class Cage4Env(Env):
     """
 
     def __init__(self, game: Cage4, num_envs: int, red: str, steps: int) -> None:
-        self._game = game
+        self._game, self._steps = game, steps
         self.simulator = Simulator(num_envs, red, steps)
         self._agents = np.tile(np.arange(BLUE_AGENTS), num_envs)
         self._never = np.zeros(len(self._agents), np.bool_)
@@ -74,3 +75,27 @@ class Cage4Env(Env):
 
     def costs(self, snapshot: Snapshot) -> Array:
         return itemise(snapshot[0])
+
+    def events(self, snapshot: Snapshot) -> dict[str, Array]:
+        return log_columns.events(snapshot[0])
+
+    def situation(self, snapshot: Snapshot) -> dict[str, Array]:
+        return log_columns.situation(snapshot[0], self._steps)
+
+    def jobs(self, snapshot: Snapshot) -> dict[str, Array]:
+        return log_columns.jobs(snapshot[0])
+
+    def describe_host(self, host: int) -> dict[str, str]:
+        """Each service is given with its reliability, which is the chance that work on it succeeds."""
+        world = self.simulator.worlds[0]
+        state, reliability = world["scene"]["hosts"][host], world["systems"][host]["reliability"]
+
+        def listed(services: int) -> str:
+            running = (service for service in Service if services >> service & 1)
+            return ", ".join(f"{service.name.lower()} {reliability[service]}%" for service in running) or "none"
+
+        return {
+            "sessions": f"{state['sessions']} of red's, {state['roots']} of them root",
+            "services": listed(int(state["services"]) & ~DECOYS),
+            "decoys": listed(int(state["services"]) & DECOYS),
+        }

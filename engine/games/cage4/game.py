@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import InputError
-from ...protocols import NOTHING, Action, Env, Game, Parts, Past, Teacher, TimeStep, Topology
+from ...protocols import NOTHING, Action, Env, Game, Mission, Parts, Past, Teacher, TimeStep, Topology
 from .log_lines import describe_records
 from .memory import FIRST_FROM_EVIDENCE, FIRST_HOST, FIRST_LINK, PARTS, Flag
 from .rules import RulesTeacher
@@ -25,7 +25,9 @@ from .terms import (
     OBSERVATION_SIZE,
     ORDER,
     ORDERS,
+    PARTNERS,
     PHASES,
+    POLICY,
     REVEALS,
     SCORED_STEPS,
     SERVER_SLOTS,
@@ -41,6 +43,7 @@ from .terms import (
 from .view import EVIDENCE_FEATURES, MEMORY_FEATURES, TeamView
 
 _SLOT_NAMES = [f"Server{slot}" if slot < SERVER_SLOTS else f"User{slot - SERVER_SLOTS}" for slot in range(SLOTS)]
+_APART = ~np.eye(SUBNETS, dtype=np.bool_)
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,9 +85,15 @@ class Cage4(Game):
         subnets={subnet.name: range(SLOTS * subnet, SLOTS * (subnet + 1)) for subnet in Subnet},
         links=[(SLOTS * one, SLOTS * other) for one in Subnet for other in Subnet if REVEALS[one] >> other & 1],
     )
+    mission = Mission(
+        phases=("preplanning", "mission A", "mission B"),
+        policy=(POLICY > 0) & _APART,
+        traffic=(PARTNERS[..., None] >> np.arange(SUBNETS) & 1 > 0) & _APART,
+    )
     attackers = ATTACKERS
     causes = tuple(cause.name.lower() for cause in Cause)
     cost_unit = 1
+    damage = ("work", "impact")
     evaluation_cells = ((ATTACKERS[0], SCORED_STEPS),)
     max_steps = MAX_STEPS
     masks_actions = True

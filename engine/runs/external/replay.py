@@ -60,6 +60,12 @@ class _CutOff(Env):
     def events(self, snapshot: Snapshot) -> dict[str, Array]:
         return self._env.events(snapshot)
 
+    def situation(self, snapshot: Snapshot) -> dict[str, Array]:
+        return self._env.situation(snapshot)
+
+    def jobs(self, snapshot: Snapshot) -> dict[str, Array]:
+        return self._env.jobs(snapshot)
+
     def attackers(self, snapshot: Snapshot) -> Array | None:
         return self._env.attackers(snapshot)
 
