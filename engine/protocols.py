@@ -14,6 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import InputError, suggest
+from .red_view import Attacker, RedView
+from .user_code import is_code
 
 # Marks "no host", "no action" and the like in an array of indices.
 NOTHING = -1
@@ -278,6 +280,10 @@ class Env(ABC):
         """Return the name of each environment's attacker, if the game draws one for each episode."""
         return None
 
+    def red_view(self) -> RedView:
+        """Return what red knows now. Only an `Env` from `Game.make_env_against` need know."""
+        raise NotImplementedError
+
     def close(self) -> None:  # noqa: B027 - a simulator holds nothing
         """Release whatever the environments hold."""
 
@@ -333,6 +339,10 @@ class Game(ABC):
     evidence_fields: tuple[str, ...] = ()
     topology: Topology
     attackers: tuple[str, ...]
+    # The moves of an attacker from outside, of which the first does nothing, and what it knows of each host. A game
+    # with no such moves plays only its own attackers.
+    red_actions: Sequence[Action] = ()
+    red_features: tuple[str, ...] = ()
     # Why blue can lose reward, and how many parts of a point `Env.costs` counts in.
     causes: tuple[str, ...]
     cost_unit = 10
@@ -357,6 +367,10 @@ class Game(ABC):
     @abstractmethod
     def make_env(self, num_envs: int, red: str, steps: int) -> Env:
         """Make a batch of environments in which this attacker plays, and whose episodes are cut off after `steps`."""
+
+    def make_env_against(self, attacker: Attacker, num_envs: int, steps: int) -> Env:
+        """Make a batch of environments that asks this attacker for red's moves, if the game has `red_actions`."""
+        raise InputError(f"Red cannot be played from outside in {self.describe()}.")
 
     def make_view(self, time_step: TimeStep, keeps_past: bool = True) -> View:
         """Make blue's view at the start of a batch of episodes."""
@@ -414,7 +428,11 @@ class Game(ABC):
         return np.arange(len(self.actions))
 
     def require_attacker(self, red: str) -> None:
-        if red not in self.attackers:
+        """Refuse an attacker that cannot play this game. It imports no code."""
+        if is_code(red) and not self.red_actions:
+            own = ", ".join(self.attackers)
+            raise InputError(f"game.red: {self.describe()} cannot play your code, {red}. Its attackers are {own}.")
+        if not is_code(red) and red not in self.attackers:
             raise InputError(f"game.red: '{red}' is not a choice. {suggest(red, self.attackers)}")
 
     def require_length(self, steps: int) -> None:
@@ -452,6 +470,10 @@ class Game(ABC):
     @cached_property
     def action_names(self) -> tuple[str, ...]:
         return tuple(action.name(self.host_names) for action in self.actions)
+
+    @cached_property
+    def red_action_names(self) -> tuple[str, ...]:
+        return tuple(action.name(self.host_names) for action in self.red_actions)
 
     @cached_property
     def action_hosts(self) -> NDArray[np.int64]:

@@ -57,3 +57,10 @@ for _name, _rules, _steps in (("Cage2-v0", "official", 100), ("Cage2Thesis-v0", 
         max_episode_steps=_steps,
         kwargs={"rules": _rules},
     )
+
+registry["watchfloor/Cage2Red-v0"] = Spec(
+    "watchfloor/Cage2Red-v0",
+    entry_point="watchfloor.engine.training.red_gym:make_env",
+    vector_entry_point="watchfloor.engine.training.red_gym:RedVectorEnv",
+    max_episode_steps=100,
+)

@@ -20,7 +20,7 @@ from .options import (
 @click.argument("agent")
 @click.option("--episodes", type=click.IntRange(1, 10**9), help="For each cell; by default 1,000.")
 @click.option("--preset", metavar="PRESET|FILE.toml", help="Play this preset's game instead of the nine cells.")
-@click.option("--red", "reds", multiple=True, metavar="NAME", help="Play this attacker. Repeat it for more cells.")
+@click.option("--red", "reds", multiple=True, metavar="NAME", help="An attacker or module:attribute. Repeat for more.")
 @click.option("--steps", "lengths", type=int, multiple=True, help="Play episodes this long. Repeat it for more cells.")
 @game_option
 @click.option("--scenario", metavar="NAME|FILE.yaml", help="The network.")

@@ -73,6 +73,7 @@ run_argument = click.argument("run", shell_complete=_complete_runs)
 KEYS = {
     "tensorboard": "log.tensorboard",
     "trusted": "trust",
+    "red": "game.red",
     "scenario": "game.scenario",
     "model": "llm.model",
     "prompt": "llm.prompt",

@@ -43,6 +43,7 @@ _run_options = with_options(
         help="llm, planner[@AGENT], rules, champion, forensic, tree, operator, none, a run, a file, module:attribute.",
     ),
     game_option,
+    click.option("--red", metavar="NAME", help="The attacker: a built-in one such as meander, or module:attribute."),
     click.option("--scenario", metavar="NAME|FILE.yaml", help="The network."),
     click.option("--out", type=Path, metavar="FILE.db", help="Where the run goes. It is never overwritten."),
     label_options,

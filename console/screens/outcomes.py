@@ -1,5 +1,6 @@
 """A branch beside its parent, from the step at which they part."""
 
+from collections.abc import Collection
 from functools import partial
 from typing import ClassVar, NamedTuple
 
@@ -45,14 +46,14 @@ luck can differ too, so one pair is only an example. On a step, w gives the expe
 cost. If the parent was learning, its nearest checkpoint plays the branch greedily,
 unless the teacher led that step. Then the teacher plays on."""
 
-    def __init__(self, branch: RunReader, agent: int = 0) -> None:
+    def __init__(self, branch: RunReader, agent: int = 0, trusted: Collection[str] = ()) -> None:
         super().__init__()
         parent = find_parent(branch)
         game, origin = branch.header.game, branch.header.parent
         assert origin
         if not parent.header.game.plays_like(game):
             raise InputError("The parent plays another game, so the two cannot be compared.")
-        self._branch = branch
+        self._branch, self._trusted = branch, trusted
         self._origin = origin
         self._agent = agent
         self._whose = f", with the moves of {game.agents[agent]}" if len(game.agents) > 1 else ""
@@ -91,7 +92,7 @@ unless the teacher led that step. Then the teacher plays on."""
     async def action_teach(self) -> None:
         from .teach import teach_branch
 
-        await teach_branch(self, self._branch)
+        await teach_branch(self, self._branch, self._trusted)
 
     def action_move(self, rows: int) -> None:
         sides = self._parent_side, self._branch_side

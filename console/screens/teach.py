@@ -1,6 +1,7 @@
 """Teaches an agent one fix, shows what that did, and lets the operator keep the new agent or drop it."""
 
 import time
+from collections.abc import Collection
 from functools import partial
 from typing import ClassVar
 
@@ -37,20 +38,21 @@ TAUGHT_HINTS = (("enter", "keep as a new agent"), _ANOTHER, _HELP, ("esc", "drop
 DONE_HINTS = (_ANOTHER, _HELP, ("esc", "back"))
 
 
-async def teach_branch(page: Page, branch: RunReader) -> None:
+async def teach_branch(page: Page, branch: RunReader, trusted: Collection[str]) -> None:
     """Teach the action with which a branch left its parent."""
-    fix = fix_of_branch(branch)
+    fix = structs.replace(fix_of_branch(branch), trusted=tuple(trusted))
     require_learner(branch)
     await page.app.push_screen(TeachScreen(branch, fix))
 
 
-async def teach_step(page: Page, run: RunReader, frame: Frame) -> None:
+async def teach_step(page: Page, run: RunReader, frame: Frame, trusted: Collection[str]) -> None:
     """Teach the action that the operator chose at a step. If they chose none, ask for one."""
     require_learner(run)
 
     async def teach(action: int) -> None:
         if page.is_active:
-            await page.app.push_screen(TeachScreen(run, Fix(frame.position, action, frame.agent)))
+            fix = Fix(frame.position, action, frame.agent, trusted=tuple(trusted))
+            await page.app.push_screen(TeachScreen(run, fix))
 
     if frame.outcome and frame.outcome.chosen_by == "operator":
         await teach(frame.outcome.action)

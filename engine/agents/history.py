@@ -8,8 +8,10 @@ import numpy as np
 
 from ..errors import InputError
 from ..protocols import Array, Game, TimeStep, View
+from ..red_view import Attacker, LoggedAttacker
 from ..store.reader import RunReader
 from ..store.records import WITHHELD, History, Position
+from ..user_code import is_code
 
 
 def batch_views(
@@ -52,10 +54,17 @@ def views_along(game: Game, history: History, agent: int = 0) -> Iterator[View]:
         yield view.only(own_row)
 
 
+def attacker_of(history: History) -> str | Attacker:
+    """Return what plays red when an episode is played again. A user's code is never run: its logged moves stand in."""
+    return LoggedAttacker(history.red_moves) if is_code(history.red) else history.red
+
+
 def _played_again(game: Game, history: History) -> Iterator[TimeStep]:
     if history.red == WITHHELD:
         raise InputError("This needs the episode to be played again, which must wait until the blind run ends.")
-    with closing(game.make_env(1, history.red, history.steps)) as env:
+    red = attacker_of(history)
+    env = game.make_env(1, red, history.steps) if isinstance(red, str) else game.make_env_against(red, 1, history.steps)
+    with closing(env):
         if not env.repeatable:
             raise InputError(f"An episode of {game.describe()} cannot be played again, so its views are not known.")
         yield env.reset(np.array([history.seed]))

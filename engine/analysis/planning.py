@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import cast
 
 from ...models.intervals import margin_of_mean
-from ..agents.history import view_at
+from ..agents.history import attacker_of, view_at
 from ..agents.scripted import RandomAgent
 from ..config.players import base_of, kind_of
 from ..errors import InputError
@@ -75,7 +75,8 @@ class RunPlanner:
         probability = self._belief_at(position).compromised[host]
         whole = RunReader(self._run.path, whole=True)  # blue's own records are rebuilt from the seed
         history, seed = whole.history(position), whole.episode_seed(position.episode)
-        tables = inspect_host(self._game, history.red, seed, history.moves[:, 0], history.sight[-1], host, probability)
+        red = attacker_of(history)
+        tables = inspect_host(self._game, red, seed, history.moves[:, 0], history.sight[-1], host, probability)
         if self._run.read_header().withheld:
             del tables[TRUTH]
         return Findings([Section(title, rows) for title, rows in tables.items()])

@@ -146,7 +146,10 @@ def _anchor(spec: RunSpec, folder: Path) -> RunSpec:
 
 def _tidy_game(settings: GameSettings) -> GameSettings:
     """Put names in lower case, and let a name such as `cage2-thesis` stand for the settings that it means."""
-    tidy = structs.replace(settings, name=settings.name.lower(), red=settings.red.strip().lower().replace("-", "_"))
+    red = settings.red.strip()
+    if ":" not in red:
+        red = red.lower().replace("-", "_")
+    tidy = structs.replace(settings, name=settings.name.lower(), red=red)
     meant = find_game(tidy.name).settings
     return tidy if meant["name"] == tidy.name else structs.replace(tidy, **meant)
 

@@ -24,7 +24,8 @@ def unnamed(player: str, spec: RunSpec, named: Collection[str]) -> str | None:
 def code_in(spec: RunSpec) -> list[str]:
     """Return the user's code that a run calls, other than as its agent or its teacher."""
     network = spec.policy.network if spec.learns else None
-    return [name for name in (network, spec.reward.function, *spec.trust) if name and kind_of(name) == "code"]
+    names = spec.game.red, network, spec.reward.function, *spec.trust
+    return [name for name in names if name and kind_of(name) == "code"]
 
 
 def named_in(spec: RunSpec) -> list[str]:

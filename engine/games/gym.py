@@ -35,7 +35,7 @@ _THE_ONE = np.ones(1, np.bool_)
 Array = NDArray[Any]
 
 
-def _episode_length(max_steps: int | None, max_episode_steps: int | None) -> int:
+def episode_length(max_steps: int | None, max_episode_steps: int | None) -> int:
     """Return the length that the two keywords ask for, or the longest possible if neither is given."""
     if max_steps is not None:
         check_length("max_steps", max_steps)
@@ -111,24 +111,40 @@ class _SimulatedEnvs(Adapter):
         return gather(self.simulator.game, self.simulator.state, env_index)
 
 
-def _warn_of_unknown(options: dict[str, Any] | None, known: tuple[str, ...] = ()) -> None:
+def warn_of_unknown(options: dict[str, Any] | None, known: tuple[str, ...] = ()) -> None:
     """Warn of a reset option that has no effect. It is not refused, since wrappers pass their own options down."""
     if unknown := [name for name in options or () if name not in known]:
         warnings.warn(f"This environment has no reset option {unknown[0]!r}, so it changes nothing.", stacklevel=3)
+
+
+def seed_each(envs: VectorEnv[Any, Any, Any], seeds: list[int | None]) -> Array:
+    """Return an episode seed for each environment.
+
+    The given seeds also seed the batch's generator, which fills in for each None and serves later resets.
+    """
+    if len(seeds) != envs.num_envs:
+        raise InputError(f"Give one seed, or a list of {envs.num_envs} with one for each environment.")
+    given = {index: seed for index, seed in enumerate(seeds) if seed is not None}
+    own = {index: seeding.np_random(seed)[0].integers(SEEDS) for index, seed in given.items()}
+    if own:
+        envs.np_random = np.random.default_rng(list(own.values()))
+    episode_seeds = envs.np_random.integers(SEEDS, size=envs.num_envs)
+    episode_seeds[list(own)] = list(own.values())
+    return episode_seeds
 
 
 class CageEnv(_SimulatedEnvs, gymnasium.Env[Array, int]):
     """One environment. Without `max_steps` it leaves the end of an episode to Gymnasium's `TimeLimit`."""
 
     def __init__(self, max_steps: int | None = None, **settings: Any) -> None:
-        super().__init__(1, _episode_length(max_steps, None), **settings)
+        super().__init__(1, episode_length(max_steps, None), **settings)
         self.observation_space, self.action_space = self._spaces()
         self.metadata = dict(METADATA)
         self._ended = True
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
-        _warn_of_unknown(options)
+        warn_of_unknown(options)
         observations = self._start(self.np_random.integers(SEEDS, size=1), _THE_ONE)
         self._ended = False
         return observations[0], self._own_info()
@@ -164,7 +180,7 @@ class CageEnv(_SimulatedEnvs, gymnasium.Env[Array, int]):
 
 def make_env(max_steps: int | None = None, **settings: Any) -> CageEnv:
     """Make the environment for `gymnasium.make`, and refuse a time limit that disagrees with `max_steps`."""
-    _episode_length(max_steps, requested_time_limit(sys._getframe(1)))
+    episode_length(max_steps, requested_time_limit(sys._getframe(1)))
     return CageEnv(max_steps, **settings)
 
 
@@ -174,7 +190,7 @@ class CageVectorEnv(_SimulatedEnvs, VectorEnv[Array, Array, Array]):
     def __init__(
         self, num_envs: int = 1, max_steps: int | None = None, max_episode_steps: int | None = None, **settings: Any
     ) -> None:
-        self.max_episode_steps = _episode_length(max_steps, max_episode_steps)
+        self.max_episode_steps = episode_length(max_steps, max_episode_steps)
         super().__init__(num_envs, self.max_episode_steps, **settings)
         self.metadata = METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.num_envs = num_envs
@@ -190,33 +206,18 @@ class CageVectorEnv(_SimulatedEnvs, VectorEnv[Array, Array, Array]):
 
         Given a list of seeds, each environment plays the episode that a single environment would play from its seed.
         """
-        _warn_of_unknown(options, known=("reset_mask",))
+        warn_of_unknown(options, known=("reset_mask",))
         mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, np.bool_)))
         if mask.shape != (self.num_envs,) or mask.dtype != np.bool_:
             raise InputError(f"reset_mask must be an array of {self.num_envs} booleans.")
         if isinstance(seed, Sequence | np.ndarray):
-            episode_seeds = self._seed_each(np.asarray(seed, object).tolist())[mask]
+            episode_seeds = seed_each(self, np.asarray(seed, object).tolist())[mask]
         else:
             super().reset(seed=seed)
             episode_seeds = self.np_random.integers(SEEDS, size=mask.sum())
         observations = self._start(episode_seeds, mask)
         self._all_started = bool(self._has_started.all())
         return observations, self._batch_info()
-
-    def _seed_each(self, seeds: list[int | None]) -> Array:
-        """Return an episode seed for each environment.
-
-        The given seeds also seed this batch's generator, which fills in for each None and serves later resets.
-        """
-        if len(seeds) != self.num_envs:
-            raise InputError(f"Give one seed, or a list of {self.num_envs} with one for each environment.")
-        given = {index: seed for index, seed in enumerate(seeds) if seed is not None}
-        own = {index: seeding.np_random(seed)[0].integers(SEEDS) for index, seed in given.items()}
-        if own:
-            self.np_random = np.random.default_rng(list(own.values()))
-        episode_seeds = self.np_random.integers(SEEDS, size=self.num_envs)
-        episode_seeds[list(own)] = list(own.values())
-        return episode_seeds
 
     def step(self, actions: Array) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         if not self._all_started:

@@ -64,7 +64,7 @@ def create_branch(
         trust=tuple(dict.fromkeys(trust)),
         reward=spec.reward,
         llm=spec.llm,
-        opening=Opening(parent.episode_seed(position.episode), moves),
+        opening=Opening(parent.episode_seed(position.episode), moves, parent.red_moves(position)),
     )
     require_named(branch, named, header.name)
     origin = Parent(header.name, str(parent.path.resolve()), header.created, *position)

@@ -60,6 +60,8 @@ def require_fit(spec: RunSpec, game: Game) -> None:
                 f"guidance.{place}: this technique changes how an actor is trained, and DQN has none. "
                 "Use masks at sampling, reward_shaping or features."
             )
+    if spec.opening and spec.opening.red_moves and kind_of(spec.game.red) != "code":
+        raise InputError(f"opening.red_moves is for an attacker of your own, and {spec.game.red} chooses for itself.")
     if spec.opening and any(action >= len(game.actions) for action, *_ in spec.opening.moves):
         raise InputError(f"opening.moves: this game's actions run from 0 to {len(game.actions) - 1}.")
 

@@ -53,6 +53,11 @@ def spec_for_play(preset: str | None, changes: Mapping[str, Any], unattended: bo
     if preset is None and trained:
         header = find_saved(trained[0]).header
         defaults["game"], scenario = msgspec.to_builtins(header.spec.game), header.scenario
+        if kind_of(red := header.spec.game.red) == "code" and "game.red" not in given and red not in spec.trust:
+            raise InputError(
+                f"This agent was trained against {red}, and a file never runs code by itself. Name it again with "
+                f"--red {red}, or name another attacker."
+            )
     elif preset is None and "game.name" not in given and set(spec.bases) & set(TREES):
         defaults["game"] = {"rules": "official", "red": "switch", "steps": 100}
     elif (

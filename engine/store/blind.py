@@ -42,4 +42,5 @@ def withhold(db: sqlite3.Connection) -> None:
 def withheld_header(header: RunHeader) -> RunHeader:
     """Return a header without the seed, the attacker, or the preset's name, which may well name the attacker."""
     game = structs.replace(header.spec.game, red=WITHHELD)
-    return structs.replace(header, preset="blind", spec=structs.replace(header.spec, seed=0, game=game))
+    spec = structs.replace(header.spec, seed=0, game=game)
+    return structs.replace(header, preset="blind", spec=spec, fingerprints={})  # they name an attacker that is code

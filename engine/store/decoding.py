@@ -115,3 +115,9 @@ def share(number: Any) -> float | None:
     if number is not None and not 0 <= number <= 1:
         raise ValueError("it holds a share that is not between 0 and 1")
     return None if number is None else float(number)
+
+
+def red_moves(game: Game, events: Sequence[Sequence[object]]) -> tuple[int, ...]:
+    """Return each of red's moves as an index into `red_actions`, given the log's `red_move` and `red_target`."""
+    names = [" ".join(filter(None, (str(move).title(), str(target or "")))) for move, target in events]
+    return tuple(map(game.red_action_names.index, names))

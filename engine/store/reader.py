@@ -18,6 +18,7 @@ from .. import paths
 from ..errors import InputError
 from ..games import Scenario
 from ..games.status import SIGHT_COLUMNS
+from ..user_code import is_code
 from . import blind, decoding, pieces
 from .channel import Channel
 from .curve import FINAL, Curve
@@ -243,7 +244,16 @@ class RunReader:
             moves = np.array([decoding.action(game, action) for action in actions], np.int64).reshape(-1, agents)
             seed = self._seed(db, position.episode) or 0
             evidence = decoding.evidence(game, [row["evidence"] for row in rows[::agents]])
-            return History(seed, settings.red, settings.steps, moves, decoding.sight(np.stack(sight, axis=2)), evidence)
+        seen = decoding.sight(np.stack(sight, axis=2))
+        return History(seed, settings.red, settings.steps, moves, seen, evidence, self.red_moves(position))
+
+    def red_moves(self, position: Position) -> tuple[int, ...]:
+        """Return red's moves up to and in a step, if the user's code chose them. A built-in attacker needs no list."""
+        if not is_code(self.header.spec.game.red):
+            return ()
+        with self.open() as db:
+            sql = "SELECT red_move, red_target FROM events WHERE episode = ? AND step <= ? ORDER BY step"
+            return decoding.red_moves(self.header.game, db.execute(sql, position).fetchall())
 
     def episode_seed(self, episode: int) -> int:
         self.require_revealed("Playing an episode again")

@@ -124,6 +124,7 @@ class History(NamedTuple):
     moves: NDArray[np.int64]  # `[steps played, agents]`
     sight: NDArray[np.uint8]  # `[steps played + 1, hosts, 4]`, in the order of `SIGHT_COLUMNS`
     evidence: NDArray[np.uint8] | None = None  # `[steps played + 1, hosts, fields]`, if it was logged
+    red_moves: tuple[int, ...] = ()  # if the user's code chose them
 
 
 class Breakpoints(Struct, frozen=True):

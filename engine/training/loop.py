@@ -18,7 +18,9 @@ from ..agents.ood import load_detector
 from ..config.players import plays_as_teacher
 from ..config.spec import RunSpec
 from ..games.sampling import draw
+from ..games.user_attacker import UserAttacker
 from ..protocols import NOTHING, Array, Env, Game
+from ..red_view import LoggedAttacker
 from ..store.commands import Accept, OperatorDecision, Override
 from ..store.records import NO_ATTACHMENTS, Attachments, Position, Script, Scripted
 from .reward import Reward
@@ -118,7 +120,11 @@ class Loop:
         return int(np.random.default_rng([*stream, self.spec.seed]).integers(1 << 63))
 
     def _make_env(self) -> Env:
-        return self.game.make_env(self._num_envs, self.spec.game.red, self.spec.game.steps)
+        settings, opening = self.spec.game, self.spec.opening
+        if opening and opening.red_moves and not self.episodes_done:
+            attacker = LoggedAttacker(opening.red_moves, afterwards=UserAttacker(settings.red, self.game))
+            return self.game.make_env_against(attacker, self._num_envs, settings.steps)
+        return self.game.make_env(self._num_envs, settings.red, settings.steps)
 
     def _make_trainer(self, attachments: Attachments, process: LearnerProcess | None) -> Agent:
         from .trainer import Trainer  # torch takes seconds to import

@@ -55,6 +55,7 @@ class Inspector:
         self._controls = controls
         self._analysis = analysis
         self._branch = branch
+        self._trusted = trusted
         self._successor = SuccessorChoice(page, playhead.reader, trusted)
         # Questions that take seconds go to a second process, which is killed if the operator stops waiting.
         self._slow_analysis = AnalysisClient(playhead.reader.path, page)
@@ -112,7 +113,7 @@ class Inspector:
         from ..teach import teach_step
 
         if frame := await self._deciding_frame():
-            await teach_step(self._page, self._playhead.reader, frame)
+            await teach_step(self._page, self._playhead.reader, frame, self._trusted)
 
     async def show_prompt(self) -> None:
         if (frame := await self._deciding_frame()) is None:

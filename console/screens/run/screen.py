@@ -219,7 +219,7 @@ class RunScreen(Page):
         from ..outcomes import OutcomesScreen
 
         try:
-            self.app.push_screen(OutcomesScreen(self.reader, self.playhead.agent))
+            self.app.push_screen(OutcomesScreen(self.reader, self.playhead.agent, self._trusted))
         except InputError as error:
             self.say(str(error))
 

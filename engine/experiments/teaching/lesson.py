@@ -16,6 +16,7 @@ from ...agents.attachments import self_contained
 from ...agents.history import view_at
 from ...agents.loading import load_trained
 from ...agents.trained import TrainedAgent
+from ...config.trust import require_among_named
 from ...errors import InputError
 from ...protocols import Array
 from ...runs.branch import decision_allowing
@@ -25,6 +26,7 @@ from ...store.records import Parent
 from ...store.saved import Saved
 from ...training.loop import Callback
 from ...training.rollout import Rollout
+from ...user_code import is_code
 from ..evaluation import play
 from .learner import require_learner
 from .messages import SIZES, Fix, Lesson, Mean, Preference, Progress, Report, Score
@@ -65,6 +67,8 @@ def teach(run: RunReader, fix: Fix, tell: Tell = lambda _: None) -> Lesson:
     """Teach a fix to a copy of an agent. Nothing is written: the lesson holds the new agent, to keep or to drop."""
     saved = require_learner(run, fix.learner)()
     decision_allowing(run, fix.position, fix.action, fix.agent_index)
+    if is_code(run.header.spec.game.red):  # the agent is scored against it
+        require_among_named([run.header.spec.game.red], fix.trusted, run.name)
     with closing(load_trained(saved, fix.trusted)) as agent:
         agent.require_feedforward("Teaching a fix")
         agent.game = run.header.game  # Its own plays like this one, but may differ in green.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ... import red_view
 from ...protocols import Array, Env, Snapshot, TimeStep
 from ..events import named, where
 from ..status import SIGHT_COLUMNS
@@ -16,7 +17,7 @@ _FILES = ("", "cmd", "escalate", "cmd escalate")
 class Cage2Env(Env):
     """The game has one agent, who acts at every step, and it has no end of its own."""
 
-    def __init__(self, game: Cage2, num_envs: int, red: str, steps: int) -> None:
+    def __init__(self, game: Cage2, num_envs: int, red: str | red_view.Attacker, steps: int) -> None:
         self._game = game
         self.simulator = Simulator(game, num_envs, red, steps)
         self.simulator.warm_up()
@@ -64,8 +65,14 @@ class Cage2Env(Env):
             "green_target": named(scenario.hosts, episodes["green"]),
         }
 
-    def attackers(self, snapshot: Snapshot) -> Array:
+    def red_view(self) -> red_view.RedView:
+        assert self.simulator.outside
+        return self.simulator.outside.view(self.simulator.state)
+
+    def attackers(self, snapshot: Snapshot) -> Array | None:
         """The attacker that turns from Meander into B-line is `switch` before that, and `switched` afterwards."""
+        if self.simulator.outside:
+            return None
         episodes = snapshot[0]
         plain = named([attacker.name.lower() for attacker in Attacker], episodes["attacker"])
         switching = np.where(episodes["attacker"] == Attacker.B_LINE, "switched", "switch").astype(object)

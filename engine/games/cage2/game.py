@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from ...errors import InputError, suggest
 from ...protocols import NOTHING, Action, Array, Env, Game, Past, Teacher, TimeStep, Topology
+from ...red_view import Attacker
 from .counting import count_records
 from .log_lines import describe_records
 from .routes import Route, find_routes
 from .rules import RulesTeacher
 from .scenario import Scenario
 from .state import SIGHT
-from .terms import COST_UNIT, DECOYS, EVIDENCE_FIELDS, EXPLOITS, RANK_OF_PORT, Cause, Decoy, Verb
+from .terms import COST_UNIT, DECOYS, EVIDENCE_FIELDS, EXPLOITS, RANK_OF_PORT, RED_FEATURES, Cause, Decoy, Verb
 from .view import BlueView, by_host, from_hosts
 
 if TYPE_CHECKING:
@@ -58,6 +59,16 @@ class Cage2Action(Action):
         return " ".join([self.kind, *(host_names[host] for host in (self.source, self.host) if host != NOTHING)])
 
 
+@dataclass(frozen=True, slots=True)
+class Sweep(Action):
+    """Red's sweep of a subnet. Its `host` is the subnet's first."""
+
+    subnet: str = ""
+
+    def name(self, host_names: Sequence[str]) -> str:
+        return f"{self.kind} {self.subnet}"
+
+
 _UNTARGETED = {"official": (Cage2Action("Sleep"), Cage2Action("Monitor")), "thesis": ()}
 _ANALYSE, _REMOVE, _RESTORE, _PATCH, _ISOLATE, _UNISOLATE = (
     Cage2Action(verb.name.title(), verb=verb)
@@ -80,6 +91,7 @@ class Cage2(Game):
     causes = tuple(cause.name.lower() for cause in Cause)
     cost_unit = COST_UNIT
     evidence_fields = EVIDENCE_FIELDS
+    red_features = RED_FEATURES
     has_memory = True
     feature_bounds = (-1.0, 1.0)
     evaluation_cells = tuple(product(("b_line", "meander", "sleep"), (30, 50, 100)))
@@ -108,6 +120,11 @@ class Cage2(Game):
         from .env import Cage2Env
 
         return Cage2Env(self, num_envs, red, steps)
+
+    def make_env_against(self, attacker: Attacker, num_envs: int, steps: int) -> Env:
+        from .env import Cage2Env
+
+        return Cage2Env(self, num_envs, attacker, steps)
 
     def make_view(self, time_step: TimeStep, keeps_past: bool = True) -> BlueView:
         return BlueView(self, time_step, past=Past([], [], []) if keeps_past else None)
@@ -201,6 +218,12 @@ class Cage2(Game):
             for source, host in permutations(range(self.hosts), 2)
         )
         return (*_UNTARGETED[self.rules], *targeted, *paired)
+
+    @cached_property
+    def red_actions(self) -> tuple[Action, ...]:  # type: ignore[override]
+        sweeps = (Sweep("Sweep", hosts[0], subnet=name) for name, hosts in self.topology.subnets.items())
+        aimed = (Action(kind, host) for kind in ("Scan", "Exploit", "Escalate") for host in range(self.hosts))
+        return (Action("Sleep"), *sweeps, *aimed, Action("Impact", self.topology.critical))
 
     @cached_property
     def first_actions(self) -> dict[str, int]:

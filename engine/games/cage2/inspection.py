@@ -4,6 +4,7 @@ from collections import Counter
 
 from ...errors import InputError
 from ...protocols import Array
+from ...red_view import Attacker
 from ..status import Access, Activity, Belief
 from . import evidence
 from .game import Cage2
@@ -26,7 +27,7 @@ _BELIEF = {
 
 
 def inspect_host(
-    game: Cage2, red: str, seed: int, moves: Array, sight: Array, number: int, probability: float
+    game: Cage2, red: str | Attacker, seed: int, moves: Array, sight: Array, number: int, probability: float
 ) -> dict[str, Rows]:
     """Play an episode's `moves` again, and describe the host with this `number` in rows of text under titles.
 
@@ -55,7 +56,7 @@ def inspect_host(
     }
 
 
-def _replay(game: Cage2, red: str, seed: int, moves: Array, host: int) -> tuple[Simulator, list[str]]:
+def _replay(game: Cage2, red: str | Attacker, seed: int, moves: Array, host: int) -> tuple[Simulator, list[str]]:
     """Play the moves, and return the simulator with the names of the decoys that then stand on the host."""
     simulator = Simulator(game, 1, red, len(moves) + 1)
     simulator.reset([seed])

@@ -5,12 +5,16 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ... import red_view
 from ...errors import InputError, suggest
 from ...protocols import NOTHING
+from ...user_code import is_code
 from ..status import Access
+from ..user_attacker import UserAttacker
 from .game import MAX_STEPS, Cage2, Red
 from .kernel import batch, observe, records
 from .network import lay_out
+from .outside_red import OutsideRed
 from .state import EPISODE, SIGHT, SimState, Table
 from .terms import EVIDENCE_FIELDS, Attacker, Cause
 from .view import BlueView
@@ -19,8 +23,11 @@ from .view import BlueView
 class Simulator:
     """A batch of CAGE 2 environments that the kernel steps in one call. A single environment is a batch of one."""
 
-    def __init__(self, game: Cage2, num_envs: int, red: str, max_steps: int) -> None:
-        if red not in get_args(Red):
+    def __init__(self, game: Cage2, num_envs: int, red: str | red_view.Attacker, max_steps: int) -> None:
+        """`red` is a built-in attacker's name, the user's `module:attribute`, or any other outside attacker."""
+        if isinstance(red, str) and is_code(red):
+            red = UserAttacker(red, game)
+        if isinstance(red, str) and red not in get_args(Red):
             raise InputError(f"red: there is no attacker '{red}'. {suggest(red, get_args(Red))}")
         check_length("max_steps", max_steps)
         if not isinstance(num_envs, int | np.integer) or num_envs < 1:
@@ -28,7 +35,8 @@ class Simulator:
         self.game = game
         self.num_envs = num_envs
         self.state = SimState.empty(num_envs, game.hosts, game.block)
-        self.network = lay_out(game, Attacker[red.upper()], max_steps)
+        self.network = lay_out(game, Attacker[red.upper()] if isinstance(red, str) else Attacker.GIVEN, max_steps)
+        self.outside = None if isinstance(red, str) else OutsideRed(game, red, num_envs)
         self.verbs = self.network[2]["verb"]
 
     @classmethod
@@ -59,6 +67,10 @@ class Simulator:
         if seeds.shape != chosen.shape:
             raise InputError(f"Give {len(chosen)} seeds, one for each environment, not {seeds.size}.")
         batch.reset(*self.network, *self.state, chosen, seeds)
+        if self.outside:
+            self.outside.learn(*self.network[:2], self.state, chosen)
+            if len(chosen) == self.num_envs:
+                self.outside.attacker.reset(seeds)
 
     def step(self, actions: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """Play one action in each environment. Return the raw rewards, and which episodes have now ended.
@@ -70,18 +82,30 @@ class Simulator:
             raise InputError(
                 f"Give {self.num_envs} whole-number action(s), not {choices.dtype} of shape {choices.shape}."
             )
+        if self.outside:
+            self._require_known(choices)  # before the attacker is asked, since it may be keeping notes
+            self.outside.choose(self.state)
         rewards = np.empty(self.num_envs)
         ended = np.empty(self.num_envs, np.bool_)
         if not batch.step(*self.network, *self.state, np.ascontiguousarray(choices, np.int64), rewards, ended):
-            count = len(self.game.actions)
-            wrong = choices[(choices < 0) | (choices >= count)][0]
-            raise InputError(f"There is no action {wrong}: this game's actions run from 0 to {count - 1}.")
+            self._require_known(choices)
+        if self.outside:
+            self.outside.learn(*self.network[:2], self.state)
         return rewards, ended
+
+    def _require_known(self, choices: NDArray[Any]) -> None:
+        count = len(self.game.actions)
+        if len(wrong := choices[(choices < 0) | (choices >= count)]):
+            raise InputError(f"There is no action {wrong[0]}: this game's actions run from 0 to {count - 1}.")
 
     def warm_up(self) -> None:
         """Compile the kernel, or load it from the cache, now rather than at the first step."""
+        outside, self.outside = self.outside, None  # an attacker from outside is not asked about this episode
         self.reset(np.zeros(self.num_envs))
         self.step(np.zeros(self.num_envs, np.int64))
+        self.outside = outside
+        if outside:
+            outside.learn(*self.network[:2], self.state)
         self.observe()
         self.evidence()
         self.itemise(*self.state[:3])

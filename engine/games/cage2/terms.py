@@ -137,6 +137,11 @@ EVIDENCE_FIELDS = (
 OTHER_PORTS, NO_REMOTE_PORT, OUT_TO_4444, NEW_PROCESS, CMD_FOUND, ESCALATE_FOUND = range(
     len(EXPLOITS), len(EVIDENCE_FIELDS)
 )
+# What an attacker from outside the kernel knows of each host. The manual's page on attackers describes each.
+RED_FEATURES = (
+    *("known", "swept", "scanned", "session", "root", "ever_session", "ever_root", "impacted", "failed", "last_target"),
+    *EVIDENCE_FIELDS[: len(EXPLOITS)],
+)
 # A count stops here, since it is one byte.
 MOST_RECORDS = 255
 SHELL_PORT = 4444
