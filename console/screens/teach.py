@@ -38,7 +38,7 @@ TAUGHT_HINTS = (("enter", "keep as a new agent"), _ANOTHER, _HELP, ("esc", "drop
 DONE_HINTS = (_ANOTHER, _HELP, ("esc", "back"))
 
 
-async def teach_branch(page: Page, branch: RunReader, trusted: Collection[str]) -> None:
+async def teach_branch(page: Page, branch: RunReader, trusted: Collection[str] = ()) -> None:
     """Teach the action with which a branch left its parent."""
     fix = structs.replace(fix_of_branch(branch), trusted=tuple(trusted))
     require_learner(branch)
