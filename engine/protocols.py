@@ -433,7 +433,8 @@ class Game(ABC):
             own = ", ".join(self.attackers)
             raise InputError(f"game.red: {self.describe()} cannot play your code, {red}. Its attackers are {own}.")
         if not is_code(red) and red not in self.attackers:
-            raise InputError(f"game.red: '{red}' is not a choice. {suggest(red, self.attackers)}")
+            own = " Name your own as module:attribute." if self.red_actions else ""
+            raise InputError(f"game.red: '{red}' is not a choice. {suggest(red, self.attackers)}{own}")
 
     def require_length(self, steps: int) -> None:
         if self.max_steps is not None and steps > self.max_steps:
