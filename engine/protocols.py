@@ -289,7 +289,7 @@ class Env(ABC):
 
 
 class Teacher(Protocol):
-    """A policy that comes with a game."""
+    """A policy that comes with a game. It may also set `reads_evidence` and `needs_past`, as an `Agent` does."""
 
     # Whether its advice depends on how an observation came about, so that it cannot be asked about an imagined one.
     remembers: bool
@@ -333,6 +333,8 @@ class Game(ABC):
     parts: Parts | None = None
     mission: Mission | None = None
     observation_size: int
+    # If the original gives some agents shorter observations, which are padded with zeros here: each agent's size.
+    own_sizes: tuple[int, ...] | None = None
     observation_limit = 1  # an observation's numbers run from 0 to this
     observation_type: type[np.generic] = np.float32
     # What a time step's evidence counts on each host. A game with no such fields gives no evidence.
@@ -394,9 +396,16 @@ class Game(ABC):
         described = ((self.host_names[host], self.describe_records(evidence[host].tolist())) for host in hosts)
         return {name: lines for name, lines in described if lines}
 
-    def count_evidence(self, records: Mapping[Any, Any]) -> Array:
-        """Turn one step's records, as a user's program has them, into counts in `[hosts, fields]`."""
+    def count_evidence(self, records: Any, notes: dict[str, Any] | None = None) -> Array:
+        """Turn one row's records of one step, as a user's program has them, into counts in `[hosts, fields]`.
+
+        `notes` is the row's own for the episode, and is for whatever the records say only once.
+        """
         raise InputError(f"evidence: {self.describe()} takes it as an array of counts, not as a dictionary.")
+
+    def starts_episode(self, time_step: TimeStep) -> Array | None:
+        """Return which rows are at the start of an episode, if the time step shows that."""
+        return None
 
     def describe_records(self, counts: Sequence[int]) -> list[str]:
         """Say what one host's counts record, with no verdict on what it means."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .recording import export_tensorboard, record
 from .registration import register
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .api.starting import play, train
     from .engine.agents.agent import Agent
     from .engine.errors import InputError, RunFailed
+    from .engine.games.parallel import CageParallelEnv
 
 __all__ = [
     "Evaluation",
@@ -26,6 +27,7 @@ __all__ = [
     "list_runs",
     "load_agent",
     "open_run",
+    "parallel_env",
     "play",
     "record",
     "train",
@@ -53,11 +55,16 @@ register()
 
 
 def load_agent(
-    agent: Name | type, *, rules: str | None = None, scenario: Name | None = None, trust: Trust = ()
+    agent: Name | type,
+    *,
+    game: str | None = None,
+    rules: str | None = None,
+    scenario: Name | None = None,
+    trust: Trust = (),
 ) -> Agent:
     """Load a built-in agent such as `champion`, a run, an agent's or a tree's file, or `module:attribute`.
 
-    A trained agent plays the game it was trained on; the others play the official game unless told otherwise.
+    A trained agent plays the game it was trained on; the others play the official CAGE 2, or the `game` that is named.
     An agent's file never runs code or calls a server by itself. If the agent has your own network, or was trained to
     see the advice of your code or of a server, name each of those in `trust`.
     """
@@ -65,4 +72,14 @@ def load_agent(
     from .engine.agents.loading import load_agent
 
     with speaking_python():
-        return load_agent(plain(agent), rules, plain(scenario), names(trust))
+        return load_agent(plain(agent), rules, plain(scenario), names(trust), game)
+
+
+def parallel_env(game: str, **keywords: Any) -> CageParallelEnv:
+    """Make a PettingZoo `ParallelEnv` of `cage4`, `cage2` or `cage2-thesis`.
+
+    It takes the keywords of the game's Gymnasium id. With `pad_spaces=True`, all agents have the largest spaces.
+    """
+    from .engine.games.parallel import CageParallelEnv
+
+    return CageParallelEnv(game, **keywords)

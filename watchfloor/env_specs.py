@@ -49,13 +49,17 @@ def requested_time_limit(caller: FrameType) -> int | None:
     return length
 
 
-for _name, _rules, _steps in (("Cage2-v0", "official", 100), ("Cage2Thesis-v0", "thesis", 32)):
+for _name, _keywords, _steps in (
+    ("Cage2-v0", {"rules": "official"}, 100),
+    ("Cage2Thesis-v0", {"rules": "thesis"}, 32),
+    ("Cage4-v0", {"game": "cage4"}, 498),
+):
     registry[f"watchfloor/{_name}"] = Spec(
         f"watchfloor/{_name}",
         entry_point="watchfloor.engine.games.gym:make_env",
         vector_entry_point="watchfloor.engine.games.gym:CageVectorEnv",
         max_episode_steps=_steps,
-        kwargs={"rules": _rules},
+        kwargs=_keywords,
     )
 
 registry["watchfloor/Cage2Red-v0"] = Spec(

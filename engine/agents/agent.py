@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, SupportsIndex
 
@@ -12,9 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..errors import InputError
 from ..games.given_evidence import Evidence, as_counts, missing_evidence
+from ..games.own_terms import game_masks
 from ..games.sampling import draw
 from ..protocols import Array, Game, TimeStep, View
 from ..store.records import LLMCall, Outline, Reason, misread
+from . import by_agent
 
 if TYPE_CHECKING:
     from .ood import OODDetector
@@ -84,6 +86,7 @@ class Agent(ABC):
         """Forget the episode so far, and seed the agent's draws. Call this before each episode."""
         self.rng = np.random.default_rng(seed)
         self._so_far: tuple[View, NDArray[np.intp]] | None = None
+        self._notes: defaultdict[int, dict[str, Any]] = defaultdict(dict)
         self.start_batch(int(np.random.default_rng(seed).integers(1 << 31)))
 
     def start_batch(self, seed: int) -> None:  # noqa: B027 - most agents keep nothing but the view
@@ -98,15 +101,26 @@ class Agent(ABC):
         for other in self.consults():
             other.catch_up(view)
 
-    def act(self, observation: ArrayLike, evidence: Evidence | None = None) -> int:
+    def act(self, observation: Any, evidence: Evidence | None = None, action_mask: Any = None) -> Any:
         """Choose an action in a single environment.
 
-        `evidence` is blue's raw evidence of the step that led to this observation. It may be the counts, what a
-        Gymnasium environment's `evidence()` returns, or CybORG's raw observation for blue.
+        `evidence` is blue's raw evidence of the step that led to this observation. It may be the counts, what an
+        environment's `evidence()` returns, or CybORG's raw observation for blue. In a game of several agents each
+        argument is a dictionary by agent, and so is the result. Arrays from `gymnasium.make` give an array.
         """
-        if isinstance(observation, Mapping):
-            raise InputError("The observation is an array of numbers. A raw dictionary goes second, as the evidence.")
-        return int(self.act_batch(np.asarray(observation)[None], None if evidence is None else [evidence])[0])
+        game = self.game
+        if not isinstance(observation, Mapping):
+            mask = None if action_mask is None else np.asarray(action_mask)[None]
+            [actions] = self.act_batch(np.asarray(observation)[None], None if evidence is None else [evidence], mask)
+            return actions if actions.ndim else int(actions)
+        names = by_agent.named_agents(game, observation)
+        chosen = self._choose_for_rows(
+            by_agent.padded_observations(game, observation, names),
+            None if evidence is None else by_agent.entries("evidence", evidence, names),
+            None if action_mask is None else by_agent.padded_masks(game, action_mask, names),
+            np.array([game.agents.index(name) for name in names]),
+        )
+        return dict(zip(names, chosen.tolist(), strict=True))
 
     def act_batch(
         self,
@@ -114,23 +128,71 @@ class Agent(ABC):
         evidence: ArrayLike | Sequence[Evidence] | None = None,
         action_mask: ArrayLike | None = None,
     ) -> NDArray[np.intp]:
-        """Choose an action for each row. The agent assumes that its previous actions were the ones played.
+        """Choose an action in each environment. The agent assumes that its previous actions were the ones played.
 
-        `evidence` has an entry for each row, in any form that `act` takes. A batch of another size starts new episodes.
+        `evidence` has an entry for each, in any form that `act` takes. A batch of another size starts new episodes.
+        In a game of several agents, each array has an axis for them after that for the environments.
         """
-        batch = self._checked(np.asarray(observations))
-        mask = None if action_mask is None else np.asarray(action_mask, np.bool_)
-        time_step = TimeStep.of(batch, mask, None if evidence is None else as_counts(self.game, evidence, len(batch)))
-        if self._so_far and len(self._so_far[1]) == len(batch):
+        batch, agents = np.atleast_1d(observations), self.game.agents
+        mask = None if action_mask is None else np.asarray(action_mask)
+        if len(agents) == 1 or (batch.ndim == 2 and self.game.own_actions is None):
+            return self._choose_for_rows(batch, evidence, mask, np.arange(len(batch)) % len(agents))
+        if batch.shape[1:-1] != (len(agents),):
+            raise InputError(
+                f"This agent plays {self.game.describe()}, so each environment's observations are a dictionary by "
+                f"agent for act, or have the shape {len(agents), self.game.observation_size}, not {batch.shape[1:]}."
+            )
+        if isinstance(evidence, list | tuple) and all(isinstance(each, Mapping) for each in evidence):
+            evidence = [entry for each in evidence for entry in by_agent.entries("evidence", each, agents)]
+        if mask is not None and mask.ndim == batch.ndim:
+            mask = mask.reshape(-1, mask.shape[-1])
+        rows = batch.reshape(-1, batch.shape[-1])
+        return self._choose_for_rows(rows, evidence, mask, np.arange(len(rows)) % len(agents)).reshape(batch.shape[:-1])
+
+    def _choose_for_rows(
+        self, batch: Array, evidence: Evidence | None, mask: Array | None, agents: Array
+    ) -> NDArray[np.intp]:
+        """Choose for each row, in the terms of the game's original. `agents` says which agent each row is."""
+        game = self.game
+        time_step = TimeStep.of(
+            self._checked(batch),
+            None if mask is None else self._checked_mask(mask, agents),
+            None if evidence is None else as_counts(game, evidence, len(batch), self._notes),
+        )
+        starting = game.starts_episode(time_step)
+        if self._so_far and len(self._so_far[1]) == len(batch) and (starting is None or not starting.all()):
             before, actions = self._so_far
-            # This is refused before the view moves on, so that the caller can try the step again.
+            # These are refused before the view moves on, so that the caller can try the step again.
             if self.reads_evidence and evidence is None and before.evidence is not None:
                 raise missing_evidence("This agent")
+            if starting is not None and starting.any():
+                raise InputError("Only some of these episodes have started anew. Those of one agent start together.")
+            self._require_agents(before, agents)
             view = before.after(actions, time_step)
         else:
-            view = self.game.make_view(time_step, self.needs_past)
-        self._so_far = view, self.choose(self.advise(view))
-        return self._so_far[1].copy()
+            view = game.make_view(time_step, self.needs_past)
+            self._require_agents(view, agents)
+            if self._so_far and starting is not None:
+                self.start_batch(int(self.rng.integers(1 << 31)))
+        chosen = np.where(view.time_step.acting, self.choose(self.advise(view)), game.idle_action)
+        self._so_far = view, chosen
+        return chosen.copy() if game.own_actions is None else game.own_indices[agents, chosen]
+
+    def _require_agents(self, view: View, agents: Array) -> None:
+        if self.game.own_actions is not None and (view.agents != agents).any():
+            wrong = int((view.agents != agents).argmax())
+            given, known = self.game.agents[agents[wrong]], self.game.agents[view.agents[wrong]]
+            raise InputError(
+                f"The observation of {given} stands where {known} has been playing. Give each agent its own, and "
+                "keep to the same agents for a whole episode. To ask for each apart, load one agent for each."
+            )
+
+    def _checked_mask(self, mask: Array, agents: Array) -> NDArray[np.bool_]:
+        own = self.game.own_actions
+        size = len(self.game.actions) if own is None else own.shape[1]
+        if mask.shape != (len(agents), size):
+            raise InputError(f"action_mask: give {size} flags with each observation, not the shape {mask.shape}.")
+        return mask.astype(np.bool_) if own is None else game_masks(self.game, agents, mask)
 
     def _checked(self, batch: Array) -> Array:
         game, size, limit = self.game, self.game.observation_size, self.game.observation_limit
@@ -168,7 +230,7 @@ class Agent(ABC):
 
     def episode_state(self) -> dict[str, Any]:
         """Return the attributes that a copy needs to carry on in mid-episode."""
-        return {"rng": self.rng, "_so_far": self._so_far, "explores": self.explores}
+        return {"rng": self.rng, "_so_far": self._so_far, "_notes": self._notes, "explores": self.explores}
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         return (self.remake, (), self.episode_state()) if self.remake else super().__reduce_ex__(protocol)

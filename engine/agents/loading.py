@@ -17,7 +17,7 @@ from ..config.players import NO_AGENT, base_of, kind_of
 from ..config.spec import RunSpec
 from ..config.trust import require_among_named, unnamed
 from ..errors import InputError
-from ..games import GameSettings
+from ..games import GameSettings, find_game, require_own_settings
 from ..games.cage2 import as_cage2
 from ..protocols import Game
 from ..store.overrides import read_overrides
@@ -125,13 +125,23 @@ def _tell_of_change(code: str, saved: Saved, since: str) -> None:
             )
 
 
-def load_agent(name: str, rules: str | None, scenario: str | None, trusted: Collection[str] = ()) -> Agent:
-    """Load an agent for a user's own program. A trained one plays its own game, and any other the official one."""
+def load_agent(
+    name: str, rules: str | None, scenario: str | None, trusted: Collection[str] = (), option: str | None = None
+) -> Agent:
+    """Load an agent for a user's own program, in the game that `option` names.
+
+    Without one, a trained agent plays its own game, and any other the official CAGE 2.
+    """
     spec = change_spec(RunSpec(), {"agent": str(name)}, "load_agent", Path.cwd())
     settings, network = GameSettings(rules="official"), None
     if kind_of(base := base_of(spec.agent)) == "trained":
         header = find_saved(base).header
         settings, network = header.spec.game, header.scenario
+    if option is not None and option != settings.option:
+        settings, network = GameSettings(**find_game(option).settings), None
+    require_own_settings(settings.option, {"rules": rules, "scenario": scenario})
+    if option is not None and rules not in (None, settings.rules):
+        raise InputError(f"rules: the game '{option}' has the {settings.rules} rules. Give only one of the two.")
     if rules:
         settings = structs.replace(settings, rules=rules)
     if scenario:

@@ -42,7 +42,9 @@ class BuiltInAgent(Agent):
         super().__init__(game)
         self._policy = game.teachers[name]()
         self.remembers, self.max_envs = self._policy.remembers, self._policy.max_envs
-        self.reads_evidence = self.deliberates = name == "planner"
+        self.deliberates = name == "planner"
+        self.reads_evidence = self.deliberates or getattr(self._policy, "reads_evidence", False)
+        self.needs_past = getattr(self._policy, "needs_past", True)
 
     def assess(self, view: View) -> Assessment:
         return Assessment(self._policy.advise(view))

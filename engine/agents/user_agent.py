@@ -10,8 +10,9 @@ import numpy as np
 from ..errors import InputError
 from ..games import GameSettings
 from ..games.cage2 import TITLES, Cage2
-from ..games.features import FeatureExtractor, InputKeywords
+from ..games.features import FeatureExtractor, InputKeywords, require_switches
 from ..games.given_evidence import require_evidence
+from ..games.own_terms import action_counts, own_masks
 from ..protocols import Array, Game, View
 from ..user_code import blaming, import_attribute
 from .agent import Agent, Assessment, Probabilities
@@ -23,7 +24,10 @@ MOST_COPIES = 32
 
 
 class UserAgent(Agent):
-    """Plays as an object of the user's says, through its method `advise`, `act_batch` or `act`."""
+    """Plays as an object of the user's says, through its method `advise`, `act_batch` or `act`.
+
+    Where the game's original numbers each agent's actions apart, the object is asked for each agent in those terms.
+    """
 
     def __init__(self, game: Game, name: str, source: Any) -> None:
         super().__init__(game)
@@ -37,7 +41,8 @@ class UserAgent(Agent):
         self._one_each = self._keeps_notes and self._method == "act"
         self._evidence_parameter = _parameter(getattr(source, self._method), "evidence")
         self._takes_mask = _parameter(getattr(source, self._method), "action_mask") is not None
-        self._inputs = self._input_keywords()
+        self._takes_agent = _parameter(getattr(source, self._method), "agent") is not None
+        self._inputs, self._padded = self._input_keywords()
         self._extractor = FeatureExtractor(game, self._inputs)
         self.explores = getattr(source, "explores", False) is True
         self.reads_evidence = self._method == "advise" or self._inputs.evidence or self._evidence_parameter is not None
@@ -46,17 +51,18 @@ class UserAgent(Agent):
         if self._one_each:
             self.max_envs = MOST_COPIES
 
-    def _input_keywords(self) -> InputKeywords:
-        """Return the keywords of the environment in which the user's policy was trained, if it names any."""
-        keywords = getattr(self._source, "env_keywords", {})
-        if not isinstance(keywords, Mapping) or not keywords.keys() <= set(InputKeywords._fields):
-            raise InputError(
-                f"{self._name}: env_keywords is a dictionary of any of {', '.join(InputKeywords._fields)}."
-            )
+    def _input_keywords(self) -> tuple[InputKeywords, bool]:
+        """Return the keywords of the environment in which the user's policy was trained, and whether it was padded."""
+        keywords, known = getattr(self._source, "env_keywords", {}), (*InputKeywords._fields, "pad_spaces")
+        if not isinstance(keywords, Mapping) or not keywords.keys() <= set(known):
+            raise InputError(f"{self._name}: env_keywords is a dictionary of any of {', '.join(known)}.")
         if keywords and self._method == "advise":
             raise InputError(f"{self._name}: env_keywords would have no effect, since advise is given the whole view.")
+        inputs = dict(keywords)
+        padded = inputs.pop("pad_spaces", False)
         try:
-            return InputKeywords(**keywords).checked(self.game)
+            require_switches(pad_spaces=padded)
+            return InputKeywords(**inputs).checked(self.game), bool(padded)
         except InputError as error:
             raise InputError(f"{self._name}: env_keywords: {error}") from None
 
@@ -96,13 +102,28 @@ class UserAgent(Agent):
         if self._method == "act_batch":
             return self._copies[0].act_batch(observations, **extras)
         sources = self._copies if self._one_each else self._copies * len(view)
-        answers = [
-            sources[row].act(observations[row], **{name: each[row] for name, each in extras.items()})
-            for row in range(len(view))
-        ]
+        answers = [self._ask_one(sources[row], view, row, observations, extras) for row in range(len(view))]
         if isinstance(answers[0], Mapping):
-            return {key: [_numbers(answer[key]) for answer in answers] for key in answers[0]}
-        return list(map(_numbers, answers))
+            return {key: [answer[key] for answer in answers] for key in answers[0]}
+        return answers
+
+    def _ask_one(self, source: Any, view: View, row: int, observations: Array, extras: dict[str, Array]) -> Any:
+        """Ask `act` about one row. Unless it wants the padding, that is taken off and is put back on its answer."""
+        game, observation = self.game, observations[row]
+        keywords = {name: each[row] for name, each in extras.items()}
+        padding = 0
+        if game.own_actions is not None and not self._padded:
+            agent = view.agents[row]
+            count = action_counts(game)[agent]
+            padding = game.own_actions.shape[1] - count
+            if game.own_sizes and not (self._inputs.memory or self._inputs.evidence):
+                observation = observation[: game.own_sizes[agent]]
+            if self._takes_mask:
+                keywords["action_mask"] = keywords["action_mask"][:count]
+        answer = source.act(observation, **keywords)
+        if not isinstance(answer, Mapping):
+            return _padded(_numbers(answer), padding)
+        return {key: _padded(_numbers(part), padding * (key == "probabilities")) for key, part in answer.items()}
 
     def _shown(self, view: View) -> tuple[Array, dict[str, Array]]:
         """Return what an environment would show each row, and the keywords that the user's method takes beside it."""
@@ -116,6 +137,13 @@ class UserAgent(Agent):
                 observations = self._extractor.features(inputs)
             if self._takes_mask:
                 extras["action_mask"] = self._extractor.allowed(inputs)
+        if self.game.own_actions is not None:
+            if self._takes_mask:
+                extras["action_mask"] = own_masks(
+                    self.game, view.agents, self._extractor.actions, extras["action_mask"]
+                )
+            if self._takes_agent:
+                extras["agent"] = np.array(self.game.agents, object)[view.agents]
         return observations, extras
 
     def _cure(self, view: View) -> str:
@@ -126,7 +154,7 @@ class UserAgent(Agent):
             return ""
         parameters = inspect.signature(getattr(self._source, self._method)).parameters.values()
         if (
-            not (self._evidence_parameter or self._takes_mask)
+            not (self._evidence_parameter or self._takes_mask or self._takes_agent)
             and sum(each.default is each.empty for each in parameters) == 2
         ):
             return "A second parameter is given the evidence only if it is named `evidence`."
@@ -151,27 +179,35 @@ class UserAgent(Agent):
             values.size == rows and values.dtype.kind in "iuf" and np.isfinite(values).all()
         ):
             raise InputError(f"{self._name}: `value` is one finite number for each of {rows} observation(s).")
-        probabilities = self._distributions(given["probabilities"], rows)
+        probabilities = self._distributions(given["probabilities"], view)
         return Assessment(probabilities, None if values is None else values.astype(np.float32).ravel())
 
-    def _distributions(self, given: Array, rows: int) -> Probabilities:
+    def _distributions(self, given: Array, view: View) -> Probabilities:
         """Turn each row's action, or its weights, into a distribution over all the game's actions."""
-        own = self._extractor.actions
-        if given.shape == (rows,) and given.dtype.kind in "iu" and ((given >= 0) & (given < len(own))).all():
-            return self.game.certain_of(own[given])
-        if given.shape == (rows, len(own)) and given.dtype.kind in "biuf":
+        game, rows, own = self.game, len(view), self.game.own_actions
+        # By row, the game's action for each of the user's choices.
+        actions = np.tile(self._extractor.actions, (rows, 1)) if own is None else own[view.agents]
+        if self._method == "advise" and given.shape == (rows, len(game.actions)):
+            actions = np.tile(np.arange(len(game.actions)), (rows, 1))
+        count = actions.shape[1]
+        if given.shape == (rows,) and given.dtype.kind in "iu" and ((given >= 0) & (given < count)).all():
+            return game.certain_of(actions[np.arange(rows), given])
+        if given.shape == actions.shape and given.dtype.kind in "biuf":
             totals = given.sum(axis=1, keepdims=True, dtype=np.float64)
             if (given >= 0).all() and (totals > 0).all() and np.isfinite(totals).all():
-                probabilities = np.zeros((rows, len(self.game.actions)), np.float32)
-                probabilities[:, own] = given / totals
-                return probabilities
+                # The padding stands for one action several times, so the weights are added up.
+                places = actions + len(game.actions) * np.arange(rows)[:, None]
+                summed = np.bincount(places.ravel(), (given / totals).ravel(), rows * len(game.actions))
+                return summed.reshape(rows, -1).astype(np.float32)
         raise InputError(
-            f"{self._name} does not fit {self.game.describe()}. For each of {rows} observation(s) it must give an "
-            f"action from 0 to {len(own) - 1}, or {len(own)} finite weights that are not negative and not all "
+            f"{self._name} does not fit {game.describe()}. For each of {rows} observation(s) it must give an "
+            f"action from 0 to {count - 1}, or {count} finite weights that are not negative and not all "
             f"zero. {self._other_game()}"
         )
 
     def _other_game(self) -> str:
+        if self.game.own_actions is not None:
+            return "It is asked for each agent apart: an observation is one agent's, and not a dictionary."
         if not isinstance(self.game, Cage2):
             return ""
         other = GameSettings(rules="thesis" if self.game.rules == "official" else "official")
@@ -203,6 +239,11 @@ def _parameter(method: Any, name: str) -> inspect.Parameter | None:
 
 def _numbers(given: Any) -> Array:
     return np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
+
+
+def _padded(answer: Array, padding: int) -> Array:
+    """Return a list of weights with so many zeros after it. An action stays as it is."""
+    return np.pad(answer, (0, padding)) if answer.ndim == 1 and padding else answer
 
 
 def _can_act(source: object) -> bool:

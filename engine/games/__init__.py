@@ -10,7 +10,16 @@ from ..protocols import Game
 from .cage2 import MAX_STEPS, Cage2, Rules, Scenario, load_scenario
 from .cage4 import ATTACKERS, SCORED_STEPS, Cage4
 
-__all__ = ["GAMES", "MAX_STEPS", "SHARED_SETTINGS", "GameSettings", "Registration", "Scenario", "find_game"]
+__all__ = [
+    "GAMES",
+    "MAX_STEPS",
+    "SHARED_SETTINGS",
+    "GameSettings",
+    "Registration",
+    "Scenario",
+    "find_game",
+    "require_own_settings",
+]
 
 # The settings that every game reads.
 SHARED_SETTINGS = ("name", "red", "steps")
@@ -46,11 +55,15 @@ class GameSettings(Struct, frozen=True):
 
 
 class Registration(NamedTuple):
-    """How a game is made. `settings` are those that `--game` gives, and `own_settings` those that only it reads."""
+    """How a game is made. `settings` are those that `--game` gives, and `own_settings` those that only it reads.
+
+    `usual_steps` is the length of an episode in its Gymnasium and PettingZoo environments.
+    """
 
     make: Callable[[GameSettings, Scenario | None], Game]
     settings: Mapping[str, Any]
     own_settings: tuple[str, ...] = ()
+    usual_steps: int = 100
 
 
 def _make_cage2(settings: GameSettings, scenario: Scenario | None) -> Game:
@@ -63,8 +76,10 @@ _CAGE2_SETTINGS = ("rules", "scenario", "green", "block")
 # By the name that `--game` takes.
 GAMES = {
     "cage2": Registration(_make_cage2, {"name": "cage2", "rules": "official"}, _CAGE2_SETTINGS),
-    "cage2-thesis": Registration(_make_cage2, {"name": "cage2", "rules": "thesis"}, _CAGE2_SETTINGS),
-    "cage4": Registration(lambda *_: Cage4(), {"name": "cage4", "red": ATTACKERS[0], "steps": SCORED_STEPS}),
+    "cage2-thesis": Registration(_make_cage2, {"name": "cage2", "rules": "thesis"}, _CAGE2_SETTINGS, usual_steps=32),
+    "cage4": Registration(
+        lambda *_: Cage4(), {"name": "cage4", "red": ATTACKERS[0], "steps": SCORED_STEPS}, usual_steps=SCORED_STEPS
+    ),
 }
 
 
@@ -72,3 +87,10 @@ def find_game(name: str) -> Registration:
     if name not in GAMES:
         raise InputError(f"There is no game '{name}'. {suggest(name, GAMES)}")
     return GAMES[name]
+
+
+def require_own_settings(name: str, keywords: Mapping[str, object]) -> None:
+    """Refuse a keyword of a user's program that only another game reads. One that is None was not given."""
+    for keyword, value in keywords.items():
+        if value is not None and keyword not in find_game(name).own_settings:
+            raise InputError(f"{keyword}: the game '{name}' has no such setting. Leave it out.")

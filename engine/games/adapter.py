@@ -63,15 +63,17 @@ class Adapter:
         self._env, self._played = played_by, Played(settings, scenario, inputs, num_envs)
         self._extractor = FeatureExtractor(game, inputs)
         self.game_actions = self._extractor.actions
-        self.action_names = tuple(game.action_names[action] for action in self.game_actions)
+        self.action_names: Any = tuple(game.action_names[action] for action in self.game_actions)
         self.feature_names = self._extractor.names[self._extractor.flags :]
         self.host_names = game.host_names
         self.evidence_fields = game.evidence_fields
         self.cost_causes = game.causes
         self._gives_features = memory or evidence
         self._gives_costs = costs
-        self._translates = len(self.game_actions) < len(game.actions)
-        self._keeps_views = bool(self._extractor.remembers or self._extractor.flags)
+        # If the original numbers each agent's actions apart, those indices stay, and a smaller set only masks some.
+        self._own_indices = game.own_actions is not None
+        self._translates = len(self.game_actions) < len(game.actions) and not self._own_indices
+        self._keeps_views = bool(self._extractor.remembers or (self._extractor.flags and not self._own_indices))
         # Whether any keyword needs the time steps. If none does, a subclass may leave them unmade.
         self._follows = self._keeps_views or self._translates or costs or render_mode is not None
         self._journal: Journal | None = None
@@ -83,9 +85,9 @@ class Adapter:
         self._steps = np.zeros(num_envs, np.int64)
         self._has_started = np.zeros(num_envs, np.bool_)
 
-    def _feature_space(self) -> spaces.Box:
-        """Return the space of one row's features."""
-        return spaces.Box(*self.game.feature_bounds, (len(self.feature_names),), np.float32)
+    def _feature_space(self, rows: tuple[int, ...] = ()) -> spaces.Box:
+        """Return the space of one row's features, or of an array of rows that has this shape."""
+        return spaces.Box(*self.game.feature_bounds, (*rows, len(self.feature_names)), np.float32)
 
     def _to_game(self, choices: ArrayLike) -> Array:
         """Return the game's action for each choice from this environment's own action space."""
@@ -132,10 +134,9 @@ class Adapter:
         for rows, view in self._views:
             self._inputs[rows] = self._extractor.read(view)
 
-    def _features(self, time_step: TimeStep) -> NDArray[np.float32]:
-        """Return what each row is shown, which is the observation itself unless features were asked for."""
-        if self._inputs is None or not self._gives_features:
-            return np.array(time_step.observation, np.float32)
+    def _features(self) -> NDArray[np.float32]:
+        """Return what each row is shown in place of its observation, if features were asked for."""
+        assert self._inputs is not None
         return self._extractor.features(self._inputs)
 
     def _masks(self) -> NDArray[np.bool_]:

@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike, NDArray
 from ...env_specs import requested_time_limit
 from ..agents.loading import load_agent
 from ..errors import InputError
-from ..games.gym import SEEDS, episode_length, seed_each, warn_of_unknown
+from ..games.gym import episode_length, seed_each
+from ..games.simulated import SEEDS, warn_of_unknown
 from ..protocols import Array, View
 from ..red_view import RedView
 

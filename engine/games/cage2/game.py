@@ -149,7 +149,7 @@ class Cage2(Game):
 
         return encode(self, np.ascontiguousarray(sight).view(SIGHT)[..., 0])
 
-    def count_evidence(self, records: Mapping[Any, Any]) -> Array:
+    def count_evidence(self, records: Mapping[Any, Any], notes: dict[str, Any] | None = None) -> Array:
         return count_records(self.host_names, records)
 
     def describe_records(self, counts: Sequence[int]) -> list[str]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...protocols import Array, Env, Snapshot, TimeStep
+from ..own_terms import game_masks
 from ..status import Access
 from . import log_columns
 from .game import Cage4
@@ -29,9 +30,7 @@ class Cage4Env(Env):
 
     def reset(self, seeds: Array) -> TimeStep:
         observations = self.simulator.reset(seeds)
-        rows, indices = np.nonzero(self.simulator.action_masks().reshape(len(self._agents), -1))
-        self._mask = np.zeros((len(self._agents), len(self._game.actions)), np.bool_)
-        self._mask[rows, self._game.own_actions[self._agents[rows], indices]] = True
+        self._mask = game_masks(self._game, self._agents, self.simulator.action_masks().reshape(len(self._agents), -1))
         self._over = False
         return self._time_step(observations, np.zeros(len(seeds)))
 

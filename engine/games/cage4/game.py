@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import InputError
-from ...protocols import NOTHING, Action, Env, Game, Mission, Parts, Past, Teacher, TimeStep, Topology
+from ...protocols import NOTHING, Action, Array, Env, Game, Mission, Parts, Past, Teacher, TimeStep, Topology
+from . import cyborg
+from .evidence import AgentEvidence, count
 from .log_lines import describe_records
 from .memory import FIRST_FROM_EVIDENCE, FIRST_HOST, FIRST_LINK, PARTS, Flag
 from .rules import RulesTeacher
@@ -23,6 +26,7 @@ from .terms import (
     MAX_STEPS,
     NET,
     OBSERVATION_SIZE,
+    OBSERVATION_SIZES,
     ORDER,
     ORDERS,
     PARTNERS,
@@ -78,6 +82,7 @@ class Cage4(Game):
     agents = tuple(f"blue_agent_{agent}" for agent in range(BLUE_AGENTS))
     host_names = tuple(f"{subnet.name}-{slot}" for subnet in Subnet for slot in _SLOT_NAMES)
     observation_size = OBSERVATION_SIZE
+    own_sizes = OBSERVATION_SIZES
     observation_type = np.int8
     observation_limit = PHASES - 1
     evidence_fields = tuple(field.name.lower() for field in Field)
@@ -147,6 +152,23 @@ class Cage4(Game):
                 link = (SUBNETS - 1) * int(ZONE[action.zone]) + action.source - (action.source > action.zone)
                 table[DEFENDER[action.zone], FIRST_LINK + link, FIREWALL_VERBS.index(action.verb)] = number
         return Parts(table, tuple(flag.name.lower().replace("_", " ") for flag in Flag), FIRST_FROM_EVIDENCE)
+
+    def count_evidence(self, records: object, notes: dict[str, str] | None = None) -> Array:
+        """`notes` keeps the addresses that the original tells an agent only at reset."""
+        notes = {} if notes is None else notes
+        try:
+            evidence = cyborg.read(records, notes) if isinstance(records, Mapping) else cast(AgentEvidence, records)
+            return count(self.host_names, evidence)
+        except InputError:
+            raise
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise InputError(
+                "evidence: an agent's entry is neither from an environment's evidence() nor the original's dictionary "
+                f"for that agent ({type(error).__name__}: {error})."
+            ) from None
+
+    def starts_episode(self, time_step: TimeStep) -> Array | None:
+        return None if time_step.evidence is None else time_step.evidence[..., Field.LISTED].any(axis=1)
 
     def describe_records(self, counts: Sequence[int]) -> list[str]:
         return describe_records(counts)

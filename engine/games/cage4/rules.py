@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...protocols import View
+from ..given_evidence import require_evidence
 from .memory import FIRST_HOST, FIRST_LINK, Flag
 from .terms import HOST_VERBS, MAX_STEPS, Verb
 from .view import TeamView
@@ -35,6 +36,8 @@ class RulesTeacher:
     """Among the hosts that fit the same rule, it takes the one that has gone longest unchecked."""
 
     remembers = True
+    reads_evidence = True
+    needs_past = False
     max_envs = 4096
 
     def __init__(self, game: "Cage4") -> None:
@@ -42,6 +45,7 @@ class RulesTeacher:
 
     def _choose(self, view: TeamView) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
         """Return each row's action, and the rule that gives it."""
+        require_evidence(view, "The rules teacher")
         flags, rows = view.part_flags()[:, FIRST_HOST:FIRST_LINK], np.arange(len(view))
         rules = np.full(flags.shape, len(RULES), np.int16)
         for number, rule in reversed(list(enumerate(RULES))):

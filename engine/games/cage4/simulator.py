@@ -91,10 +91,11 @@ class Simulator:
             raise OverflowError("A red agent has more sessions or ids than the simulator has room for.")
         return observations.reshape(*shape, OBSERVATION_SIZE), rewards, ended
 
-    def action_masks(self) -> NDArray[np.bool_]:
+    def action_masks(self, env_indices: NDArray[np.intp] | slice = slice(None)) -> NDArray[np.bool_]:
         """Return which actions name a host that exists, as `[environments, agents, actions]`."""
-        masks = np.empty((self.num_envs, *ORDERS.shape), np.bool_)
-        observe.write_masks(self.worlds, masks)
+        chosen = np.ascontiguousarray(np.arange(self.num_envs)[env_indices])
+        masks = np.empty((len(chosen), *ORDERS.shape), np.bool_)
+        observe.write_masks(self.worlds, chosen, masks)
         return masks
 
     def evidence(self) -> NDArray[np.uint8]:

@@ -151,6 +151,7 @@ WORLD = _record(
     ("lures", "u2", (SUBNETS,)),  # the slots whose user is phished in this step, if work succeeds
     ("server_count", "i2", (SUBNETS,)),
     ("scene", SCENE),
+    ("seed", "u8"),  # the one from which this episode started
     ("servers", "u1", (SUBNETS, SUBNETS * SERVER_SLOTS)),  # by subnet, those that its users visit in this phase
     ("quiet_observations", "i1", (BLUE_AGENTS * OBSERVATION_SIZE,)),  # the observations without alerts or messages
     ("systems", SYSTEM, (HOSTS,)),

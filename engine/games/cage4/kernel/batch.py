@@ -76,7 +76,7 @@ def reset(worlds: Table, env_indices: Table, seeds: Table, observations: Table) 
     """Start an episode in each of these environments from one seed each, and observe all the environments."""
     for place, env_index in enumerate(env_indices):
         world = worlds[env_index]
-        world.rng = seeds[place]
+        world.rng = world.seed = seeds[place]
         start_episode(world)
     for env_index in range(len(worlds)):
         observe(worlds[env_index], observations[env_index], True)
@@ -101,7 +101,7 @@ def step(worlds: Table, actions: Table, messages: Table, observations: Table, re
                 prefetch(memory, (env_index + 1) * worlds.itemsize + line)
         world = worlds[env_index]
         if world.scene.step == world.max_steps:
-            world.rng = random_bits(world) >> np.uint64(1)
+            world.rng = world.seed = random_bits(world) >> np.uint64(1)
             start_episode(world)
         else:
             play_step(world, actions[env_index])

@@ -89,15 +89,15 @@ def observe(world: Record, observations: Table, with_messages: bool) -> None:
 
 
 @entry_point
-def write_masks(worlds: Table, masks: Table) -> None:
-    """Fill `masks[env_index, agent, action]`. It is false for padding, and for an action on an empty slot."""
-    for env_index in range(len(worlds)):
+def write_masks(worlds: Table, env_indices: Table, masks: Table) -> None:
+    """Fill `masks[place, agent, action]` for these environments. It is false for padding and on an empty slot."""
+    for place, env_index in enumerate(env_indices):
         hosts = worlds[env_index].scene.hosts
         for agent in range(BLUE_AGENTS):
             for action in range(masks.shape[2]):
                 order = ORDERS[agent, action]
                 on_empty_slot = Verb.ANALYSE <= order.verb <= Verb.DECOY and not hosts[order.target].services
-                masks[env_index, agent, action] = action < ACTION_COUNTS[agent] and not on_empty_slot
+                masks[place, agent, action] = action < ACTION_COUNTS[agent] and not on_empty_slot
 
 
 @entry_point

@@ -1,0 +1,48 @@
+"""Turns the dictionaries by agent that a user's program has, as PettingZoo and CybORG give them, into rows."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..games.own_terms import action_counts
+from ..protocols import Array, Game
+
+
+def named_agents(game: Game, observations: Mapping[str, Any]) -> tuple[str, ...]:
+    """Return the agents that these observations are for, in the game's order."""
+    if not observations or (len(game.agents) == 1 and tuple(observations) != game.agents):
+        raise InputError("The observation is an array of numbers. A raw dictionary goes second, as the evidence.")
+    for name in observations:
+        if name not in game.agents:
+            raise InputError(f"observation: there is no agent {name!r}. Those here are {', '.join(game.agents)}.")
+    return tuple(name for name in game.agents if name in observations)
+
+
+def entries(keyword: str, given: Any, names: Sequence[str]) -> list[Any]:
+    """Return the entry of each of these agents. Any other entries, such as red's, are never read."""
+    if not isinstance(given, Mapping) or not all(name in given for name in names):
+        raise InputError(f"{keyword}: give a dictionary with an entry for each of {', '.join(names)}.")
+    return [given[name] for name in names]
+
+
+def padded_observations(game: Game, given: Any, names: Sequence[str]) -> Array:
+    return _padded("observation", game, given, names, game.own_sizes or [game.observation_size] * len(game.agents))
+
+
+def padded_masks(game: Game, given: Any, names: Sequence[str]) -> Array:
+    sizes = [len(game.actions)] * len(game.agents) if game.own_actions is None else action_counts(game)
+    return _padded("action_mask", game, given, names, sizes)
+
+
+def _padded(keyword: str, game: Game, given: Any, names: Sequence[str], sizes: Sequence[int]) -> Array:
+    """Return a row for each of these agents. Each entry has its agent's own size, or has been padded already."""
+    rows, longest = np.zeros((len(names), max(sizes))), max(sizes)
+    for row, name, entry in zip(rows, names, entries(keyword, given, names), strict=True):
+        numbers, size = np.asarray(entry), sizes[game.agents.index(name)]
+        if numbers.dtype.kind not in "biuf" or numbers.shape not in ((size,), (longest,)):
+            wanted = f"{size} numbers" if size == longest else f"{size} numbers, or {longest} if it is padded"
+            raise InputError(f"{keyword}: that of {name} is {wanted}, not {numbers.dtype} of shape {numbers.shape}.")
+        row[: len(numbers)] = numbers
+    return rows
