@@ -48,10 +48,7 @@ def new_model(spec: RunSpec, game: Game, seed: int, device: str) -> tuple[Featur
     inputs = spec.guidance_after(0, game).inputs(len(extractor.names))
     if spec.agent == "dqn":
         return extractor, QNetwork(inputs, action_space, spec.dqn, seed, device, make_network)
-    model = ActorCritic(inputs, action_space, spec.ppo, seed, device, make_network, len(game.agents))
-    if model.recurrent and spec.ppo.team_critic:
-        raise InputError(f"ppo.team_critic cannot use the recurrent network {spec.policy.network}. Set it to false.")
-    return extractor, model
+    return extractor, ActorCritic(inputs, action_space, spec.ppo, seed, device, make_network, len(game.agents))
 
 
 class _Followed(NamedTuple):

@@ -159,8 +159,8 @@ def test_training_sees_the_policy_that_played_across_busy_steps_and_early_ends(c
     assert len(batches) == 2
     # However the episodes are dealt out, each step is given the value that it has in the whole batch.
     learner, model = loop.trainer.learner, loop.trainer.model
-    experience = trainer._experience(batches[1], spec)
-    batch, _ = learner._prepare(experience, spec.guidance_after(0, loop.game), spec.ppo)
+    guidance = spec.guidance_after(0, loop.game)
+    batch, _ = learner._prepare(trainer._experience(batches[1], spec, guidance), guidance, spec.ppo)
     values = model.values(batch.inputs.numpy())
     parts = list(learner._whole_episodes(batch._replace(returns=batch.rows), 3, model.team_size))
     assert sorted(row for part in parts for row in part.returns.tolist()) == batch.rows.tolist()
