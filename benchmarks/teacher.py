@@ -22,7 +22,7 @@ from watchfloor.engine.agents.llm.briefing import prompt_text
 from watchfloor.engine.agents.loading import make_agent
 from watchfloor.engine.experiments.evaluation import play_cell
 from watchfloor.engine.games.cage2 import ENTRIES, BlueView, Cage2, load_scenario
-from watchfloor.engine.games.cage2.log_lines import CLEANED, FILES
+from watchfloor.engine.games.cage2.host_logs import CLEANED, FILES
 from watchfloor.engine.games.cage2.terms import Trace
 from watchfloor.models.settings import LLMSettings
 from watchfloor.prompts.reports import HostLog

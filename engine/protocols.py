@@ -315,6 +315,34 @@ class Policy(Protocol):
     def advise(self, view: View) -> NDArray[np.float32]: ...
 
 
+class Situation(NamedTuple):
+    """All that a language model is told of one host. It has no name, so hosts that are alike share a question."""
+
+    lines: tuple[str, ...]  # the records that still stand, in words that give no verdict
+    value: float  # what blue loses at each step while red has root there
+    tier: str
+    isolated: bool = False
+    takes_decoy: bool = False
+
+
+class HostLogs(Protocol):
+    """What a game gives a language model that reads one host's log at a time. Each array is `[rows, places]`.
+
+    A row's places are the hosts that its agent may defend. In a game with one agent, they are simply all the hosts.
+    """
+
+    situations: Sequence[Situation]
+
+    def hosts(self, view: View) -> Array:
+        """Return the host in each place."""
+
+    def of(self, view: View) -> Array:
+        """Return each place's index in `situations`, or NOTHING if there is nothing to ask about it just now."""
+
+    def actions(self, view: View, family: str) -> Array:
+        """Return the action that a word such as Restore or Decoy stands for in each place, or NOTHING."""
+
+
 class Game(ABC):
     """A description of a game, which is light enough for the console to load. It makes environments and views.
 
@@ -381,6 +409,16 @@ class Game(ABC):
     @property
     def teachers(self) -> Mapping[str, Callable[[], Teacher]]:
         """What makes each built-in teacher, by name: `rules` or `planner`."""
+        return {}
+
+    @property
+    def host_logs(self) -> HostLogs | None:
+        """Each host's log, as a language model is shown it. Without this, the game refuses a language model."""
+        return None
+
+    @property
+    def action_descriptions(self) -> Mapping[str, str]:
+        """What each family of actions does and costs, for the built-in prompts. Their own words are CAGE 2's."""
         return {}
 
     def observations_from(self, sight: Array) -> Array | None:

@@ -12,13 +12,13 @@ from ...models.settings import LLMSettings
 from ..config.players import AGENTS, LEARNERS, ON_TOP, PRETRAINED, TEACHERS, TREES, kind_of
 from ..config.spec import RunSpec, map_files
 from ..errors import InputError
-from ..games.cage2 import as_cage2
 from ..new_file import new_file
 from ..protocols import Game
 from ..store.overrides import find_overridden_run, read_overrides
 from ..store.records import NO_ATTACHMENTS, Attachments
 from ..store.saved import Saved, find_saved
 from ..store.tensor_file import SHIPPED, read_file
+from .llm import host_logs_of
 from .parts import locate_part, read_part
 from .trees.grammar import LEARNED
 from .trees.text import read_tree, tree_text
@@ -133,10 +133,10 @@ class _Gatherer:
         return name
 
     def _prompts(self) -> None:
-        game = as_cage2(self._game, "The language model", "Name another teacher, as in --teacher rules.")
+        host_logs_of(self._game, "Name another teacher, as in --teacher rules.")
         own, usual = {self._llm.prompt, self._llm.rationale}, LLMSettings()
         if own - {usual.prompt, usual.rationale}:  # Jinja takes a while to import, and the usual prompts are sound
             from .llm.briefing import Briefing, prompt_text
 
-            Briefing(game, self._llm, self._inherited)
+            Briefing(self._game, self._llm, self._inherited)
             self.files |= {name: prompt_text(name, self._inherited).encode() for name in own if name.startswith("/")}

@@ -26,7 +26,7 @@ def fingerprints(name: str, spec: RunSpec, game: Game, attachments: Attachments)
     match kind_of(name):
         case "llm":
             parts = [(PARTS / part).read_bytes() for part in ("host.jinja", "state.jinja")]
-            return {name: _hash([prompt_text(spec.llm.prompt, attachments).encode(), *parts])}
+            return {name: _hash([prompt_text(spec.llm.prompt, attachments, game).encode(), *parts])}
         case "planner" if name != base_of(name):
             return {name: _hash([b"planner"])} | fingerprints(base_of(name), spec, game, attachments)
         case "tree":

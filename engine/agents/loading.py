@@ -18,7 +18,6 @@ from ..config.spec import RunSpec
 from ..config.trust import require_among_named, unnamed
 from ..errors import InputError
 from ..games import GameSettings, find_game, require_own_settings
-from ..games.cage2 import as_cage2
 from ..protocols import Game
 from ..store.overrides import read_overrides
 from ..store.records import NO_ATTACHMENTS, Attachments
@@ -70,7 +69,7 @@ def make_agent(
             from .llm.agent import LLMAgent, LookupAgent
 
             kind = LookupAgent if name == "lookup" else LLMAgent
-            agent = kind(as_cage2(game, "The language model"), llm, progress, attachments)
+            agent = kind(game, llm, progress, attachments)
         case "tree":
             from .trees.agent import load_tree
 

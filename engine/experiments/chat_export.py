@@ -135,7 +135,7 @@ class ChatExport:
         """Answer each step's question, unless the best action there is one that the prompt does not offer."""
         answers: dict[str, str] = {}
         for _, view, override in self._steps():
-            question = prompt.question(self._briefing.network(view, 0))
+            question = prompt.question(self._briefing.networks.report(view, 0))
             if question in answers and override is None:
                 continue
             action = self._game.actions[self._examiner.mark(view, [])[0].action if override is None else override]

@@ -36,8 +36,8 @@ class Cloner:
         self._rng = np.random.default_rng(seed)
         hosts = self._game.by_host(np.zeros((0, self._game.observation_size)))
         self._imagines = hosts is not None and not (teacher.remembers or extractor.remembers or extractor.flags)
-        self._transplants = teacher.judges_each_host or (
-            hosts is not None and extractor.reads_evidence and not teacher.remembers
+        self._transplants = hosts is not None and (
+            teacher.judges_each_host or (extractor.reads_evidence and not teacher.remembers)
         )
         # Each way in which some host has looked so far.
         self._looks: Array = np.zeros((0, 0 if hosts is None else hosts.shape[2]), np.float32)

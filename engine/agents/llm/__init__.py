@@ -7,8 +7,15 @@ from ....models.settings import LLMSettings
 from ...config.loading import dotted
 from ...config.players import kind_of
 from ...config.spec import RunSpec
-from ...games.cage2 import as_cage2
-from ...protocols import Game
+from ...errors import InputError
+from ...protocols import Game, HostLogs
+
+
+def host_logs_of(game: Game, cure: str = "") -> HostLogs:
+    """Return the logs that a game shows a language model, or refuse a game that has none."""
+    if game.host_logs is None:
+        raise InputError(f"A language model cannot play {game.describe()}, which has no logs for it. {cure}".strip())
+    return game.host_logs
 
 
 def require_used_by_llm(specs: Iterable[RunSpec], game: Game, changes: Mapping[str, Any]) -> None:
@@ -19,9 +26,8 @@ def require_used_by_llm(specs: Iterable[RunSpec], game: Game, changes: Mapping[s
         return
     from .settings import require_honoured, require_honoured_by_lookup  # it imports Jinja, which takes time
 
-    cage2 = as_cage2(game, "The language model")
     if contenders := [settings for name, settings in players if name == "llm"]:
-        require_honoured(cage2, contenders, keys)
+        require_honoured(game, contenders, keys)
     else:
         for _, settings in players:
-            require_honoured_by_lookup(cage2, settings, keys)
+            require_honoured_by_lookup(game, settings, keys)

@@ -1,7 +1,5 @@
 """The language model as an agent or a teacher, and `lookup`, which is its control."""
 
-from typing import cast
-
 import numpy as np
 
 from ....models.llm.client import LanguageModel
@@ -12,9 +10,8 @@ from ....prompts.advice import HostPrompt, LogPrompt, NetworkPrompt, expected_le
 from ....prompts.chat import apply_chat_template
 from ....prompts.reports import HostLog
 from ... import paths
-from ...games.cage2 import BlueView, Cage2
 from ...games.given_evidence import require_evidence
-from ...protocols import NOTHING, View
+from ...protocols import NOTHING, Game, View
 from ...store.records import NO_ATTACHMENTS, Attachments, LLMCall, Reason
 from ..agent import Agent, Assessment
 from .afterword import Afterword
@@ -25,10 +22,8 @@ from .interview import Interview
 class LLMAgent(Agent):
     """Asks a language model, about one host at a time or about the whole network, and weighs its answers."""
 
-    game: Cage2
-
     def __init__(
-        self, game: Cage2, settings: LLMSettings, progress: Progress, attachments: Attachments = NO_ATTACHMENTS
+        self, game: Game, settings: LLMSettings, progress: Progress, attachments: Attachments = NO_ATTACHMENTS
     ) -> None:
         super().__init__(game)
         self._temperature = settings.temperature
@@ -42,8 +37,10 @@ class LLMAgent(Agent):
         self.interview = Interview(self.llm, prompt, settings, self.calls, progress)
         self._afterword = rationale and Afterword(self.llm, rationale, self.calls)
         # For a prompt about one host: each situation's log-odds and interest, and its question's key once it is asked.
-        self._odds = np.zeros((self.briefing.situations.count, len(prompt.kinds)))
+        # The extra last entry stands for NOTHING, which is -1. It is never asked about, and advises nothing.
+        self._odds = np.full((self.briefing.situations.count + 1, len(prompt.kinds)), -np.inf)
         self._interest = np.zeros(len(self._odds))  # any host with entries in its log ranks above any without
+        self._interest[NOTHING] = -np.inf
         self._keys = np.zeros(len(self._odds), np.int64)
 
     def _connect(self, settings: LLMSettings, progress: Progress) -> LanguageModel:
@@ -58,20 +55,24 @@ class LLMAgent(Agent):
             require_evidence(view, f"The prompt {prompt.template.origin}")
         with blaming_the_file():
             if isinstance(prompt, NetworkPrompt):
-                return self._by_network(prompt, cast(BlueView, view))
-            return self._by_host(prompt, cast(BlueView, view))
+                return self._by_network(prompt, view)
+            return self._by_host(prompt, view)
 
-    def _by_host(self, prompt: LogPrompt | HostPrompt, view: BlueView) -> Assessment:
+    def _by_host(self, prompt: LogPrompt | HostPrompt, view: View) -> Assessment:
         """Ask about each situation that a host is in for the first time, and combine the answers over the hosts."""
         situations = self.briefing.situations.of(view)
-        if not self._keys[situations].all():
-            self._learn(prompt, np.unique(situations[self._keys[situations] == 0]).tolist())
+        if (new := (self._keys[situations] == 0) & (situations != NOTHING)).any():
+            self._learn(prompt, np.unique(situations[new]).tolist())
         advice = self.briefing.advice(view, self._odds[situations])
-        best = advice.argmax(axis=1)
-        hosts = self.game.action_hosts[best]
+        best, hosts = advice.argmax(axis=1), self.briefing.logs.hosts(view)
+        places = (hosts == self.game.action_hosts[best, None]).argmax(axis=1)
         if isinstance(prompt, LogPrompt):  # the reason for doing nothing is the answer on the host of most interest
-            hosts = np.where(best == self.game.idle_action, self._interest[situations].argmax(axis=1), hosts)
-        return Assessment(advice, questions=self._keys[situations[np.arange(len(view)), hosts]], subjects=hosts)
+            places = np.where(best == self.game.idle_action, self._interest[situations].argmax(axis=1), places)
+        else:
+            places[self.game.action_hosts[best] == NOTHING] = NOTHING
+        asked = np.arange(len(view)), places
+        subjects = np.where((places == NOTHING) | (situations[asked] == NOTHING), NOTHING, hosts[asked])
+        return Assessment(advice, questions=self._keys[situations[asked]], subjects=subjects)
 
     def _learn(self, prompt: LogPrompt | HostPrompt, situations: list[int]) -> None:
         """Ask about some new situations. If an answer cannot be read, its situation advises nothing."""
@@ -86,9 +87,10 @@ class LLMAgent(Agent):
                 )
             self._keys[situation] = key
 
-    def _by_network(self, prompt: NetworkPrompt, view: BlueView) -> Assessment:
+    def _by_network(self, prompt: NetworkPrompt, view: View) -> Assessment:
         """Ask one question about the whole network for each row."""
-        replies = self.interview.ask([prompt.question(self.briefing.network(view, row)) for row in range(len(view))])
+        networks = self.briefing.networks
+        replies = self.interview.ask([prompt.question(networks.report(view, row)) for row in range(len(view))])
         odds = np.empty((len(view), self.game.hosts, len(prompt.kinds)))
         for row, reply in enumerate(replies):
             odds[row] = prompt.odds(reply.filled) / self._temperature if reply.filled else -np.inf
@@ -109,12 +111,13 @@ class LLMAgent(Agent):
         if not self._afterword:
             questions = self.assess(view).questions
             assert questions is not None
-            self._reason = Reason(self.interview.replies[questions[0]].reading, done=True)
+            reply = self.interview.replies.get(questions[0])
+            self._reason = Reason(reply.reading if reply else "This agent is busy, so nothing was asked.", done=True)
         elif host == NOTHING:
             self._reason = Reason("The model chose no action, or none that could be read.", done=True)
         else:
             summaries = self.briefing.summaries
-            report = summaries.report(summaries.of(cast(BlueView, view))[0, host])
+            report = summaries.report(summaries.of(view)[0, host])
             with blaming_the_file():
                 self._afterword.start(self.game.host_names[host], report, kind)
 

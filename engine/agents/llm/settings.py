@@ -7,7 +7,7 @@ from msgspec import structs
 
 from ....models.settings import LLMSettings
 from ...errors import InputError
-from ...games.cage2 import Cage2
+from ...protocols import Game
 from .briefing import Briefing
 
 # For each setting that would have no effect, the reason and what to do instead.
@@ -24,7 +24,7 @@ _LOCALLY = {"retries": "only a server is asked again. Leave it out"}
 _IN_PROPOSALS = "trees are proposed with a prompt of their own, from the model's own probabilities. Leave it out"
 
 
-def require_honoured(game: Cage2, contenders: Sequence[LLMSettings], given: Collection[str] = ()) -> None:
+def require_honoured(game: Game, contenders: Sequence[LLMSettings], given: Collection[str] = ()) -> None:
     """Refuse a setting that none of these teachers would use, and a prompt that is broken.
 
     A setting counts only if it differs from its default, or if its dotted key is among those `given`.
@@ -36,7 +36,7 @@ def require_honoured(game: Cage2, contenders: Sequence[LLMSettings], given: Coll
     _refuse_unused(contenders[0], by_all, given)
 
 
-def require_honoured_by_lookup(game: Cage2, settings: LLMSettings, given: Collection[str] = ()) -> None:
+def require_honoured_by_lookup(game: Game, settings: LLMSettings, given: Collection[str] = ()) -> None:
     """Refuse a setting that only a model would use, and a prompt in which there is nothing to look up."""
     Briefing(game, settings).require_examples()
     about_the_model = (key for key in LLMSettings.__struct_fields__ if key not in ("prompt", "temperature"))
@@ -68,7 +68,7 @@ def _unused_by_model(settings: LLMSettings) -> Unused:
     return _ON_A_SERVER if settings.is_server else _LOCALLY
 
 
-def _unused_by_teacher(game: Cage2, settings: LLMSettings) -> Unused:
+def _unused_by_teacher(game: Game, settings: LLMSettings) -> Unused:
     briefing = Briefing(game, settings)
     _require_room_to_answer(briefing, settings)
     unused = dict(_unused_by_model(settings))
@@ -94,7 +94,7 @@ def _unused_by_teacher(game: Cage2, settings: LLMSettings) -> Unused:
     return unused
 
 
-def _shows_state(game: Cage2, settings: LLMSettings) -> bool:
+def _shows_state(game: Game, settings: LLMSettings) -> bool:
     """Return whether `llm.state` changes what the prompt says."""
     as_json = Briefing(game, structs.replace(settings, state="json"))
     in_sentences = Briefing(game, structs.replace(settings, state="sentences"))

@@ -4,7 +4,7 @@ Other packages use the names below, `planner` and `inspection`. The kernel and i
 """
 
 from .game import MAX_STEPS, TITLES, Cage2, Rules, as_cage2
-from .log_lines import ENTRIES, standing_entries
+from .host_logs import ENTRIES
 from .routes import find_routes
 from .rules import RulesTeacher
 from .scenario import Scenario
@@ -27,5 +27,4 @@ __all__ = [
     "find_routes",
     "from_hosts",
     "load_scenario",
-    "standing_entries",
 ]

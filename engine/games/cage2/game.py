@@ -15,6 +15,7 @@ from ...errors import InputError, suggest
 from ...protocols import NOTHING, Action, Array, Env, Game, Past, Teacher, TimeStep, Topology
 from ...red_view import Attacker
 from .counting import count_records
+from .host_logs import Cage2Logs
 from .log_lines import describe_records
 from .routes import Route, find_routes
 from .rules import RulesTeacher
@@ -137,6 +138,10 @@ class Cage2(Game):
         from .planner.teacher import PlannerTeacher
 
         return PlannerTeacher(self)
+
+    @cached_property
+    def host_logs(self) -> Cage2Logs:
+        return Cage2Logs(self)
 
     @cached_property
     def memory_kernel(self) -> MemoryKernel:

@@ -14,6 +14,7 @@ from ...errors import InputError
 from ...protocols import NOTHING, Action, Array, Env, Game, Mission, Parts, Past, Teacher, TimeStep, Topology
 from . import cyborg
 from .evidence import AgentEvidence, count
+from .host_logs import ACTION_DESCRIPTIONS, Cage4Logs
 from .log_lines import describe_records
 from .memory import FIRST_FROM_EVIDENCE, FIRST_HOST, FIRST_LINK, PARTS, Flag
 from .rules import RulesTeacher
@@ -120,6 +121,14 @@ class Cage4(Game):
     @property
     def teachers(self) -> Mapping[str, Callable[[], Teacher]]:
         return {"rules": partial(RulesTeacher, self)}
+
+    @cached_property
+    def host_logs(self) -> Cage4Logs:
+        return Cage4Logs(self)
+
+    @property
+    def action_descriptions(self) -> Mapping[str, str]:
+        return ACTION_DESCRIPTIONS
 
     @cached_property
     def orders(self) -> NDArray[np.void]:

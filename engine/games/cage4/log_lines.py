@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from .terms import Field
 
 ENTRIES = {
-    Field.SCANS: "a connection to each of several ports from one address, all closed at once",
-    Field.SSH_LOGINS: "10 SSH login attempts from one address",
-    Field.DECOY_CONNECTIONS: "2 connections from one address to a decoy service",
-    Field.HIGH_PORT_CONNECTIONS: "1 connection from a user's machine",
-    Field.REFUSED_CONNECTIONS: "1 connection from a user's machine, refused by the firewall",
-    Field.NEW_PROCESSES: "a new shell process, started by a remote connection",
-    Field.HIGH_PORT_PROCESSES: "a user's program opened a high local port",
-    Field.SCANS_MADE: "this machine probed the ports of a machine on the network",
-    Field.SSH_LOGINS_MADE: "this machine made 10 SSH login attempts on a machine on the network",
-    Field.DECOY_CONNECTIONS_MADE: "this machine connected to a decoy service",
-    Field.CMD_FILES: "a new file, /tmp/cmd.sh",
-    Field.ESCALATE_FILES: "a new file, /tmp/escalate.sh",
+    Field.SCANS: "a connection to each of one or more listening ports, from one address",
+    Field.SSH_LOGINS: "10 connections to port 22 from one address",
+    Field.DECOY_CONNECTIONS: "2 connections from one address, the first to a decoy's port",
+    Field.HIGH_PORT_CONNECTIONS: "1 connection, with a remote port of 49152 or more",
+    Field.REFUSED_CONNECTIONS: "1 connection, with remote port 8800",
+    Field.NEW_PROCESSES: "a new process, with its pid",
+    Field.HIGH_PORT_PROCESSES: "a process with no pid, on a local port of 49152 or more",
+    Field.SCANS_MADE: "its address is the source of connections to a host's listening ports",
+    Field.SSH_LOGINS_MADE: "its address is the source of connections to a host's port 22",
+    Field.DECOY_CONNECTIONS_MADE: "its address is the source of connections to a decoy's port",
+    Field.CMD_FILES: "unsigned, packed file found: /tmp/cmd.sh",
+    Field.ESCALATE_FILES: "unsigned, packed file found: /tmp/escalate.sh",
 }
 
 

@@ -27,6 +27,7 @@ HOST_MEMORY = np.dtype(
         ("last_connection", "i2"),
         # These come from the evidence, and a Restore clears all but the last three.
         ("broken_into", "i2"),  # when an exploit made a shell here that no Remove has met yet
+        ("after_logins", "?"),  # the latest such shell came with ten connections to port 22
         ("unverified", "?"),  # red may have gained root here since it was last analysed
         ("exploited", "?"),
         ("root", "?"),

@@ -37,7 +37,7 @@ def test_hosts_stand_at_the_hops_and_under_the_aliases_of_the_thesis():
         f"User{number}": 3 for number in range(1, 5)
     }
     briefing = Briefing(THESIS, LLMSettings(prompt="standard"))
-    question = briefing.prompt.question(briefing.network(QUIET, 0))
+    question = briefing.prompt.question(briefing.networks.report(QUIET, 0))
     assert re.findall(r"^host(\d+)", question, re.MULTILINE) == [
         "8",
         "4",
@@ -60,7 +60,7 @@ def test_hosts_stand_at_the_hops_and_under_the_aliases_of_the_thesis():
 def test_each_whole_network_prompt_can_give_the_state_as_json(prompt):
     game = official()
     briefing, view = Briefing(game, LLMSettings(prompt=prompt, state="json")), draw_questions(game, 5, 0)[-1].view
-    question = briefing.prompt.question(briefing.network(view, 0))
+    question = briefing.prompt.question(briefing.networks.report(view, 0))
     state = json.loads(question[question.index("{") : question.rindex("}") + 1])
     assert [bool(state[label]["suspicious_processes"]) for label in briefing.labels] == (view.belief[0] > 1).tolist()
     assert [bool(state[label].get("decoy_ports")) for label in briefing.labels] == (
@@ -74,7 +74,7 @@ def test_games_that_look_alike_get_one_question_whatever_their_seeds_addresses_a
         rollout_of(watchfloor.load_agent("sleep", rules="thesis"), "mixed", 4, 60),
     )
     *_, view = batch_views(THESIS, rollout.actions, rollout.observations)
-    questions = [briefing.prompt.question(briefing.network(view, game)) for game in range(60)]
+    questions = [briefing.prompt.question(briefing.networks.report(view, game)) for game in range(60)]
     assert len(set(questions)) == len(set(zip(questions, map(bytes, view.observations), strict=True))) < 60
 
 

@@ -153,7 +153,7 @@ def test_a_step_is_explained_for_either_agent():
     [
         ("evaluate planner", "no planner for the game toy-v0"),
         ("evaluate tree", "toy-v0"),
-        ("evaluate llm", "language model is only for CAGE 2"),
+        ("evaluate llm", "language model cannot play the game toy-v0"),
         ("evaluate champion", "toy-v0"),
         ("evolve", "only for CAGE 2"),
         ("fit monitor rules --out m.safetensors", "only for CAGE 2"),

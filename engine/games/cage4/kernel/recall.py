@@ -83,7 +83,7 @@ def _follow_job(memory: Record, order: Record, step: int) -> None:
         host.alerted = False
     if memory.verb == Verb.RESTORE:
         host.decoys = 0
-        host.exploited = host.root = False
+        host.exploited = host.after_logins = host.root = False
         host.source = 0
         for other in memory.hosts:
             if other.scanned_by == memory.target:
@@ -123,6 +123,7 @@ def _read_evidence(memory: Record, evidence: Table, step: int) -> None:
         if counts[Field.NEW_PROCESSES.value]:
             host.broken_into = memory.last_attack = step
             host.exploited = host.ever_exploited = True
+            host.after_logins = counts[Field.SSH_LOGINS.value] != 0
             if host.scanned_by != SCANNER_GONE or _is_inner(place):
                 host.scanned_by = NOT_SCANNED
     for place in range(SLOTS * ZONE_COUNTS[memory.agent]):
