@@ -115,7 +115,7 @@ def _export_chat(run: str, prompt: str | None, out: Path) -> None:
     import msgspec
 
     from ...engine.config.loading import change_spec
-    from ...engine.experiments.chat_export import ChatExport
+    from ...engine.experiments.chat_export import chat_export
     from ...engine.new_file import new_file
     from ...engine.store.catalogue import find_run
     from ..text import inert
@@ -128,7 +128,7 @@ def _export_chat(run: str, prompt: str | None, out: Path) -> None:
         if str(out) != "-":
             file = stack.enter_context(stack.enter_context(new_file(out)).open("wb"))
         with Bar() as bar:
-            chats = ChatExport(reader, spec.llm, bar.waiting)
+            chats = chat_export(reader, spec.llm, bar.waiting)
             conversations = chats.conversations()
         file.write(msgspec.json.Encoder().encode_lines(conversations))
     summary = f"{len(conversations):,} distinct questions, from {len(chats.positions):,} of the run's steps."

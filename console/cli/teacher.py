@@ -5,13 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable
 from itertools import product
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
 from ...engine.errors import InputError
 from .options import (
+    for_option,
     game_option,
     gather_changes,
     json_option,
@@ -24,7 +25,8 @@ from .options import (
 
 if TYPE_CHECKING:
     from ...engine.agents.agent import Agent
-    from ...engine.games.cage2 import BlueView
+    from ...engine.config.spec import RunSpec
+    from ...engine.protocols import View
 
 _USABLE = ("seed", "game", "llm")
 # These settings affect only the episodes that are played. The questions are drawn from episodes of their own.
@@ -50,6 +52,12 @@ def _refuse_any(given: list[str], reason: str) -> None:
     """Refuse the first of these options or settings, if there is any, because it would have no effect."""
     if given:
         raise InputError(f"{given[0]} would have no effect: {reason}.")
+
+
+def _spec_for(preset: str, changes: dict[str, Any]) -> RunSpec:
+    from ...engine.config.loading import load_spec, preset_for
+
+    return load_spec(preset_for(preset, changes), changes)
 
 
 @click.group()
@@ -84,13 +92,15 @@ def bench(
     as_json: bool,
     **fields: Any,
 ) -> None:
-    """Compare each model with each prompt, by regret against the planner, return, unread answers, tokens and time."""
+    """Compare each model with each prompt, by regret against the planner, return, unread answers, tokens and time.
+
+    In a game with no planner, the share of answers that are on target takes the place of the regret.
+    """
+    from ...engine.agents.llm import host_logs_of
     from ...engine.agents.llm.settings import require_honoured
-    from ...engine.config.loading import load_spec
     from ...engine.config.unused_settings import require_among
     from ...engine.experiments.llm_benchmark import Bench
     from ...engine.experiments.questions import draw_questions
-    from ...engine.games.cage2 import as_cage2
     from ...engine.runs.preflight import game_of
     from ..reports.teacher import print_bench
     from .progress import Bar
@@ -106,11 +116,14 @@ def bench(
     grid = product(*(dict.fromkeys(given or [None]) for given in (models, prompts, readers)))
     fields |= {"agent": "llm", "teacher": "none"}
     specs = [
-        load_spec(preset, gather_changes(changes, fields | {"model": model, "prompt": prompt, "reader": reader}))
+        _spec_for(preset, gather_changes(changes, fields | {"model": model, "prompt": prompt, "reader": reader}))
         for model, prompt, reader in grid
     ]
     first = specs[0]
-    game = as_cage2(game_of(first), "The language model")
+    game = game_of(first)
+    host_logs_of(game)
+    if bertscore and "planner" not in game.teachers:
+        _refuse_any(["--bertscore"], f"it compares with the planner's action, and {game.describe()} has no planner")
     _refuse_any(_keys_under(keys, "llm.rationale"), "no rationale is written. Try one with `teacher ask --why`")
     require_honoured(game, [spec.llm for spec in specs], keys)
     with Bar() as bar:
@@ -132,6 +145,7 @@ def bench(
 @teacher.command()
 @click.option("--run", metavar="RUN", help="Take the state, and the game, from this run.")
 @click.option("--step", default="1:1", show_default=True, metavar="EPISODE:STEP", help="The step of --run.")
+@for_option
 @click.option(
     "--difficulty",
     type=click.Choice(["easy", "medium", "hard"], case_sensitive=False),
@@ -150,6 +164,7 @@ def bench(
 def ask(
     run: str | None,
     step: str,
+    for_agent: str | None,
     difficulty: str,
     why: bool,
     preset: str,
@@ -159,12 +174,11 @@ def ask(
 ) -> None:
     """Show one state's prompt and the model's answer. The state is a seeded question, or a step of a run."""
     from ...engine.agents.history import view_at
+    from ...engine.agents.llm import host_logs_of
     from ...engine.agents.llm.agent import LLMAgent
     from ...engine.agents.llm.settings import require_honoured
-    from ...engine.config.loading import load_spec
     from ...engine.config.unused_settings import require_among
-    from ...engine.experiments.questions import Examiner, draw_questions
-    from ...engine.games.cage2 import as_cage2
+    from ...engine.experiments.questions import Marked, draw_questions
     from ...engine.runs.preflight import game_of
     from ...engine.store.catalogue import find_run
     from ..reports.teacher import Asked, print_asked
@@ -174,17 +188,22 @@ def ask(
     require_among(gather_changes(changes, {}), _USABLE, "teacher ask")
     if run is None:
         _refuse_any(_typed("step"), "it names a step of a run. Add --run RUN")
+        _refuse_any(["--for"] if for_agent else [], "it names an agent of a run. Add --run RUN")
         _refuse_any(_keys_under(keys, *_ONLY_FOR_EPISODES), "a seeded question does not depend on it. Leave it out")
     else:
         of_the_game = _typed("preset", "game", "scenario", "difficulty", "seed") + _keys_under(keys, "game", "seed")
         _refuse_any(of_the_game, "--run gives the game and the state. Leave out one of the two")
     if not why:
         _refuse_any(_keys_under(keys, "llm.rationale"), "no rationale is asked for. Add --why")
-    spec = load_spec(preset, gather_changes(changes, fields))
+    spec = _spec_for(preset, gather_changes(changes, fields))
     reader = None if run is None else find_run(run)
-    game = as_cage2(reader.header.game if reader else game_of(spec), "The language model")
+    game = reader.header.game if reader else game_of(spec)
+    host_logs_of(game)
     if reader:
-        view = cast("BlueView", view_at(reader, parse_step(step)))
+        agent = game.agent_named(for_agent) if for_agent else 0
+        view = view_at(reader, parse_step(step), agent)
+        if len(game.agents) > 1 and not view.time_step.acting[0]:
+            raise InputError(f"{game.agents[agent]} has no choice to make at {step}. Choose another --step or --for.")
     elif fitting := [asked for asked in draw_questions(game, 5, spec.seed) if asked.difficulty == difficulty]:
         view = fitting[0].view
     else:
@@ -196,15 +215,14 @@ def ask(
         call = model.call_behind(assessment)
         action = int(advice.argmax())
         rationale = _write_rationale(model, action, view) if why else None
-    best, [regret] = Examiner(game).mark(view, [action])
-    asked = Asked.of(view, call, advice, best.action, regret, rationale)
+    asked = Asked.of(view, call, advice, Marked.of(view, action), rationale)
     if as_json:
         print_json(asked.as_report())
     else:
         print_asked(asked)
 
 
-def _write_rationale(model: Agent, action: int, view: BlueView) -> str:
+def _write_rationale(model: Agent, action: int, view: View) -> str:
     """Ask the model why it chose an action, and wait for its whole answer."""
     model.explain(action, view)
     while not ((reason := model.reason()) and reason.done):
@@ -214,17 +232,21 @@ def _write_rationale(model: Agent, action: int, view: BlueView) -> str:
 
 @teacher.command()
 @click.argument("name", required=False)
-def prompt(name: str | None) -> None:
-    """List the built-in prompts, or print one to copy and edit."""
-    from ...engine.agents.llm.briefing import load_template
-    from ...prompts.template import BUILT_IN
+@game_option
+def prompt(name: str | None, game: str | None) -> None:
+    """List the built-in prompts, or print one to copy and edit. With --game, it describes that game's actions."""
+    from ...engine.agents.llm.briefing import load_template, prompts_for
+    from ...engine.runs.preflight import game_of
+    from ..text import inert_lines
 
+    played = game_of(_spec_for("guided", gather_changes((), {"game": game}))) if game else None
+    offered = prompts_for(played)
     if name is None:
-        click.echo("\n".join([*sorted(file.stem for file in BUILT_IN.glob("*.jinja")), "rationale"]))
-    else:
-        from ..text import inert_lines
-
-        click.echo(inert_lines(load_template(name).source))
+        click.echo("\n".join(offered))
+        return
+    if played and name not in offered and name in prompts_for(None):
+        raise InputError(f"The prompt {name} is only for CAGE 2, not for {played.describe()}. Use {offered[0]}.")
+    click.echo(inert_lines(load_template(name, game=played).source))
 
 
 @teacher.command()

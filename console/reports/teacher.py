@@ -9,10 +9,11 @@ import numpy as np
 from msgspec import Struct, structs
 from numpy.typing import NDArray
 
+from ...engine.agents.llm import host_logs_of
 from ...engine.experiments.llm_benchmark import Contender
-from ...engine.experiments.questions import Question
+from ...engine.experiments.questions import Marked, Question
 from ...engine.games.cage2.planner.forecast import HORIZON
-from ...engine.protocols import Game, View
+from ...engine.protocols import NOTHING, Game, View
 from ...engine.store.records import LLMCall
 from ..text import PLAIN, STRONG, Line
 from .evaluation import with_margin
@@ -23,7 +24,7 @@ from .printing import print_lines, print_table, terminal
 def print_bench(rows: Sequence[Contender], questions: Sequence[Question], game: Game) -> None:
     """Print how well each contender did, and then what each language model's answers cost."""
     levels = Counter(question.difficulty for question in questions)
-    headings = ["teacher", "regret", *levels, "return"]
+    headings = ["teacher", "regret" if rows[0].regret else "on target", *levels, "return"]
     if rows[0].bertscore:
         headings.append("BERTScore P/R/F1")
     print_table(headings, [_quality_cells(row, levels, game) for row in rows])
@@ -33,9 +34,15 @@ def print_bench(rows: Sequence[Contender], questions: Sequence[Question], game: 
         [_cost_cells(row) for row in rows if row.asked],
     )
     counts = ", ".join(f"{count} {level}" for level, count in levels.items())
+    if rows[0].regret:
+        mark = f"Regret is the raw cost over {HORIZON} steps beyond the planner's best action, if `rules` plays on."
+    else:
+        mark = (
+            "An answer is on target if it is Remove or Restore on a host that red is on, "
+            "or is neither while red is on no host with an entry in its log."
+        )
     terminal().print(
-        f"\nRegret is the raw cost over {HORIZON} steps beyond the planner's best action, if `rules` plays on. "
-        f"It is the mean of {counts} questions. "
+        f"\n{mark} It is the mean of {counts} questions. "
         f"Return is {game.measure}. Intervals are 95%. Answers without the "
         "form asked for are read by meaning, or unread. Times are the model's own, cached or not. "
         "`lookup` is the control: it copies the prompt's nearest worked example, so a prompt without any has none."
@@ -47,8 +54,11 @@ def _name(row: Contender) -> str:
 
 
 def _quality_cells(row: Contender, levels: Iterable[str], game: Game) -> list[str]:
-    cells = [_name(row), with_margin(row.regret["all"], row.regret_margin)]
-    cells += [f"{row.regret[level]:.2f}" for level in levels]
+    if row.regret:
+        cells = [_name(row), with_margin(row.regret["all"], row.regret_margin)]
+        cells += [f"{row.regret[level]:.2f}" for level in levels]
+    else:
+        cells = [_name(row), *(f"{row.on_target[level]:.0%}" for level in ("all", *levels))]
     cells.append(_return_cell(row, game))
     if row.bertscore:
         cells.append("/".join(f"{score:.2f}" for score in row.bertscore.values()))
@@ -81,30 +91,43 @@ def _cost_cells(row: Contender) -> list[str]:
 
 
 class Asked(Struct):
-    """One question to the model: the state, the call, and how the planner marks the answer."""
+    """One question to the model: the state, the call, and the planner's mark or else `rules`' advice."""
 
     state: dict[str, str]
     exchange: LLMCall
     advice: dict[str, float]
-    planner: str
-    regret: float
+    planner: str | None
+    regret: float | None
     rationale: str | None
+    rules: str | None = None
 
     @classmethod
     def of(
-        cls, view: View, call: LLMCall, advice: NDArray[np.float32], best: int, regret: float, rationale: str | None
+        cls, view: View, call: LLMCall, advice: NDArray[np.float32], marked: Marked, rationale: str | None
     ) -> "Asked":
         names = view.game.action_names
-        state = {host: "; ".join(lines) for host, lines in view.log_lines(0).items()}
         likeliest = [action for action in np.argsort(-advice, kind="stable")[:5] if advice[action]]
         shares = {names[action]: float(advice[action]) for action in likeliest}
-        return cls(state, call, shares, names[best], regret, rationale)
+        if marked.regret is None:
+            return cls(_standing_logs(view), call, shares, None, None, rationale, rules=names[marked.best])
+        state = {host: "; ".join(lines) for host, lines in view.log_lines(0).items()}
+        return cls(state, call, shares, names[marked.best], marked.regret, rationale)
 
     def as_report(self) -> dict[str, Any]:
         """Return the fields for `--json`, with the prompt in one piece."""
         parts = ("head", "rest", "question")
         call = {name: value for name, value in structs.asdict(self.exchange).items() if name not in parts}
         return structs.asdict(self) | {"exchange": call | {"prompt": self.exchange.prompt}}
+
+
+def _standing_logs(view: View) -> dict[str, str]:
+    """Return the log of each of the first row's hosts that has an entry."""
+    logs = host_logs_of(view.game)
+    return {
+        view.game.host_names[host]: " ".join(logs.situations[situation].lines)
+        for host, situation in zip(logs.hosts(view)[0], logs.of(view)[0], strict=True)
+        if situation != NOTHING and logs.situations[situation].lines
+    }
 
 
 def print_asked(asked: Asked) -> None:
@@ -124,12 +147,11 @@ def print_asked(asked: Asked) -> None:
                 [asked.rationale],
             )
         )
-    sections.append(
-        section(
-            "Planner",
-            [f"If `rules` plays on, its best is {asked.planner}, and the advice's regret is about {asked.regret:.2f}."],
-        )
-    )
+    if asked.planner:
+        mark = f"If `rules` plays on, its best is {asked.planner}, and the advice's regret is about {asked.regret:.2f}."
+        sections.append(section("Planner", [mark]))
+    else:
+        sections.append(section("Rules", [f"This game has no planner. `rules` advises {asked.rules}."]))
     lines = sections[0]
     for later in sections[1:]:
         lines += [[], *later]

@@ -45,13 +45,18 @@ def views_along(game: Game, history: History, agent: int = 0) -> Iterator[View]:
             game, history.moves, observations[:, None], None if evidence is None else evidence[:, None]
         )
         return
-    own_row = slice(agent, agent + 1)
+    for view in team_views_along(game, history):
+        yield view.only(slice(agent, agent + 1))
+
+
+def team_views_along(game: Game, history: History) -> Iterator[View]:
+    """Play a logged episode again, and yield the view of all its agents at each step."""
     time_steps = _played_again(game, history)
     view = game.make_view(next(time_steps))
-    yield view.only(own_row)
+    yield view
     for actions, time_step in zip(history.moves, time_steps, strict=True):
         view = view.after(actions, time_step)
-        yield view.only(own_row)
+        yield view
 
 
 def attacker_of(history: History) -> str | Attacker:

@@ -1,4 +1,4 @@
-"""Compares language models and prompts on the same questions, by their regret against the planner."""
+"""Compares language models and prompts on the same questions, by the planner's regret or else by the truth."""
 
 import re
 from collections import Counter
@@ -11,12 +11,13 @@ from msgspec import Struct
 
 from ...models.intervals import margin_of_mean
 from ...models.llm.hub import Progress
-from ..agents.agent import Agent, Assessment
+from ..agents.agent import Agent, Assessment, allowed_only
 from ..agents.llm.agent import LLMAgent, LookupAgent
 from ..agents.llm.briefing import Briefing
 from ..agents.scripted import BuiltInAgent, RandomAgent
 from ..config.spec import RunSpec
 from ..games.cage2 import Cage2
+from ..protocols import Array, Game
 from .evaluation import play_cell
 from .questions import DIFFICULTIES, Examiner, Question
 
@@ -35,6 +36,7 @@ class Contender(Struct):
     reader: str = ""
     regret: dict[str, float] = {}  # by difficulty, and for all
     regret_margin: float | None = None
+    on_target: dict[str, float] = {}  # in a game with no planner, this share of the answers takes the regret's place
     episodes: int = 0
     raw_return: float | None = None
     return_margin: float | None = None
@@ -59,9 +61,9 @@ class _Answers(NamedTuple):
 
 
 class Bench:
-    """Puts the same questions to each contender that is added, and then has the planner grade all their answers."""
+    """Puts the same questions to each contender that is added, and then grades all their answers."""
 
-    def __init__(self, game: Cage2, questions: Sequence[Question], episodes: int | None, progress: Progress) -> None:
+    def __init__(self, game: Game, questions: Sequence[Question], episodes: int | None, progress: Progress) -> None:
         self._game = game
         self._questions = questions
         self._episodes = episodes
@@ -92,7 +94,7 @@ class Bench:
         row.prompt_tokens = fmean(call.prompt_tokens for call in calls)
         row.answer_tokens = fmean(call.answer_tokens for call in calls)
         row.seconds_a_question = fmean(call.model_seconds for call in calls)
-        decisions = len(self._questions) + row.episodes * spec.game.steps
+        decisions = len(self._questions) + row.episodes * spec.game.steps * len(self._game.agents)
         row.seconds_a_decision = row.seconds_a_question * len(calls) / decisions
 
     def _examine(self, row: Contender, agent: Agent, spec: RunSpec, episodes: int) -> None:
@@ -101,7 +103,7 @@ class Bench:
         for done, question in enumerate(self._questions):
             self._progress(f"{row.model} {row.prompt}", done / len(self._questions))
             assessment = agent.assess(question.view)
-            answers.append(int(agent.choose(assessment.probabilities)[0]))
+            answers.append(int(agent.choose(allowed_only(assessment.probabilities, question.view))[0]))
             if isinstance(agent, LLMAgent) and agent.briefing.prompt.scope == "network":
                 texts.append(_wording(agent, assessment))
             else:
@@ -116,22 +118,31 @@ class Bench:
 
     def results(self, bertscore: bool) -> list[Contender]:
         """Grade every answer, and return a row for each contender."""
-        examiner = Examiner(self._game)
+        if isinstance(self._game, Cage2):
+            self._add_regrets(Examiner(self._game), bertscore)
+        else:
+            for row, actions, _ in self._answers:
+                row.on_target = self._by_difficulty(np.array(list(map(Question.is_met_by, self._questions, actions))))
+        return [given.row for given in self._answers]
+
+    def _by_difficulty(self, marks: Array) -> dict[str, float]:
+        """Return the mean of the questions' marks for each difficulty, and for all."""
+        levels = np.array([question.difficulty for question in self._questions])
+        means = {level: float(marks[levels == level].mean()) for level in DIFFICULTIES if level in levels}
+        return means | {"all": float(marks.mean())}
+
+    def _add_regrets(self, examiner: Examiner, bertscore: bool) -> None:
         best, regrets = [], []
         for place, question in enumerate(self._questions):
-            self._progress("The planner results", place / len(self._questions))
+            self._progress("The planner grades the answers", place / len(self._questions))
             ideal, regret = examiner.mark(question.view, [given.actions[place] for given in self._answers])
             best.append(self._game.action_names[ideal.action])
             regrets.append(regret)
-        levels = np.array([question.difficulty for question in self._questions])
-        rows = [given.row for given in self._answers]
-        for row, regret_of in zip(rows, np.array(regrets).T, strict=True):
-            row.regret = {level: float(regret_of[levels == level].mean()) for level in DIFFICULTIES if level in levels}
-            row.regret["all"] = float(regret_of.mean())
+        for (row, *_), regret_of in zip(self._answers, np.array(regrets).T, strict=True):
+            row.regret = self._by_difficulty(regret_of)
             row.regret_margin = margin_of_mean(regret_of)
         if bertscore:
             self._add_bertscores(best)
-        return rows
 
     def _add_bertscores(self, references: list[str]) -> None:
         """Score how near each contender's words are to the names of the planner's best actions."""

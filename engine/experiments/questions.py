@@ -1,5 +1,8 @@
-"""Draws questions for a teacher from real play, and has the planner grade the answers."""
+"""Draws questions for a teacher from real play, and grades the answers by the planner, or else by the truth."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -7,11 +10,13 @@ from numpy.typing import NDArray
 
 from ..agents.agent import Agent, Assessment
 from ..agents.history import batch_views
-from ..games.cage2 import BlueView, Cage2, RulesTeacher
+from ..agents.llm import host_logs_of
+from ..agents.scripted import BuiltInAgent
+from ..games.cage2 import BlueView, Cage2
 from ..games.cage2.planner.belief import Filter
 from ..games.cage2.planner.forecast import Forecast
 from ..games.cage2.planner.lookahead import Lookahead
-from ..protocols import View
+from ..protocols import Array, Env, Game, View
 from ..training.loop import Callback
 from ..training.rollout import Rollout
 from .evaluation import play
@@ -20,13 +25,21 @@ from .evaluation import play
 DIFFICULTIES = {"easy": (1, 2, 0.2), "medium": (3, 7, 0.4), "hard": (8, 1 << 16, 0.4)}
 STEPS = 64
 EPISODES_A_QUESTION = 4
+FEWEST_EPISODES = 12
 
 
 class Question(NamedTuple):
-    """A state to ask a teacher about."""
+    """A state to ask a teacher about. The truth in the last two fields is kept only if there is no planner."""
 
     difficulty: str
-    view: BlueView
+    view: View
+    held: frozenset[int] = frozenset()  # the hosts that red is on
+    shows_intruder: bool = False  # one of those has an entry in this agent's logs
+
+    def is_met_by(self, action: int) -> bool:
+        """Return whether an answer is on target: Remove or Restore where red is, or neither if red shows nowhere."""
+        answer = self.view.game.actions[action]
+        return answer.host in self.held if answer.family in ("Remove", "Restore") else not self.shows_intruder
 
 
 class Careless(Agent):
@@ -37,13 +50,15 @@ class Careless(Agent):
 
     explores = True
 
-    def __init__(self, game: Cage2) -> None:
+    def __init__(self, game: Game) -> None:
         super().__init__(game)
-        self._rules = RulesTeacher(game)
+        self._rules = BuiltInAgent(game, "rules")
 
     def assess(self, view: View) -> Assessment:
         carelessness = np.linspace(0, 1, len(view), dtype=np.float32)[:, None]
-        return Assessment((1 - carelessness) * self._rules.advise(view) + carelessness / len(self.game.actions))
+        mask = view.time_step.action_mask
+        choices = len(self.game.actions) if mask is None else mask.sum(axis=1, keepdims=True, dtype=np.float32)
+        return Assessment((1 - carelessness) * self._rules.advise(view) + carelessness / choices)
 
 
 class _Keeper(Callback):
@@ -61,30 +76,73 @@ class _Keeper(Callback):
         self.episodes += zip(*(array.swapaxes(0, 1) for array in by_step), strict=True)
 
 
-def draw_questions(game: Cage2, count: int, seed: int) -> list[Question]:
+def draw_questions(game: Game, count: int, seed: int) -> list[Question]:
     """Draw up to `count` questions, easiest first. No two come from the same episode.
 
-    A question's difficulty is set by how many hosts show activity, an intruder or isolation. If play rarely reaches a
-    difficulty, as on a small network, there are fewer such questions than their share.
+    A question's difficulty is set by how many hosts show something. If play rarely reaches a difficulty, as on a small
+    network, there are fewer such questions than their share.
     """
-    keeper = _Keeper()
-    rng = np.random.default_rng(seed)
-    episodes = max(256, EPISODES_A_QUESTION * count)
-    play(Careless(game), "mixed" if game.has_routes else "meander", STEPS, episodes, seed, keeper)
-    unused = [keeper.episodes[place] for place in rng.permutation(episodes)]
+    return (_from_observations(game, count, seed) if isinstance(game, Cage2) else _from_logs(game, count, seed))[::-1]
+
+
+def _pick(involved: Array, count: int, rng: np.random.Generator) -> Iterator[tuple[str, int, int]]:
+    """Yield each question's difficulty, episode and moment, given the hosts involved as `[episodes, moments]`."""
+    unused = rng.permutation(len(involved)).tolist()
     ends = np.rint(np.cumsum([share for *_, share in DIFFICULTIES.values()]) * count).astype(int)
     counts = dict(zip(DIFFICULTIES, np.diff([0, *ends]), strict=True))
-    questions: list[Question] = []
     # Hard states are the rarest, so they get the first choice of episodes.
     for name, wanted in reversed(counts.items()):
         fewest, most, _ = DIFFICULTIES[name]
-        fitting = [place for place, (*_, hosts) in enumerate(unused) if ((hosts >= fewest) & (hosts <= most)).any()]
-        for place in reversed(fitting[:wanted]):
-            moves, observations, evidence, hosts = unused.pop(place)
-            step = rng.choice(np.flatnonzero((hosts >= fewest) & (hosts <= most)))
-            *_, view = batch_views(game, moves[:step, None], observations[:, None], evidence[:, None])
-            questions.append(Question(name, cast(BlueView, view)))
-    return questions[::-1]
+        fits = (involved >= fewest) & (involved <= most)
+        for episode in reversed([episode for episode in unused if fits[episode].any()][:wanted]):
+            unused.remove(episode)
+            yield name, episode, int(rng.choice(np.flatnonzero(fits[episode])))
+
+
+def _from_observations(game: Cage2, count: int, seed: int) -> list[Question]:
+    """A host is involved if the observation shows activity, an intruder or isolation there."""
+    keeper, episodes = _Keeper(), max(256, EPISODES_A_QUESTION * count)
+    play(Careless(game), "mixed" if game.has_routes else "meander", STEPS, episodes, seed, keeper)
+    involved = np.array([hosts for *_, hosts in keeper.episodes])
+    questions = []
+    for name, episode, step in _pick(involved, count, np.random.default_rng(seed)):
+        moves, observations, evidence, _ = keeper.episodes[episode]
+        *_, view = batch_views(game, moves[:step, None], observations[:, None], evidence[:, None])
+        questions.append(Question(name, view))
+    return questions
+
+
+def _from_logs(game: Game, count: int, seed: int) -> list[Question]:
+    """A host is involved if its log has an entry. The episodes are played twice, since they are too large to keep."""
+    logs, agents = host_logs_of(game), len(game.agents)
+    has_entry = np.array([*(bool(situation.lines) for situation in logs.situations), False])  # the last is NOTHING's
+    episodes = max(FEWEST_EPISODES, count + count // 4)
+    involved = np.stack([has_entry[logs.of(view)].sum(axis=1) for view, _ in _careless(game, episodes, seed)], axis=1)
+    picks = list(_pick(involved.reshape(episodes, -1), count, np.random.default_rng(seed)))
+    by_step = defaultdict(list)
+    for place, (name, episode, moment) in enumerate(picks):
+        agent, step = divmod(moment, involved.shape[1])
+        by_step[step].append((place, name, episode, episode * agents + agent))
+    questions = {}
+    for view, env in _careless(game, episodes, seed):
+        for place, name, episode, row in by_step[view.step]:
+            own = view.only(np.array([row]))
+            held = frozenset(np.flatnonzero(env.hosts(env.snapshot())["access"][episode]).tolist())
+            shown = logs.hosts(own)[has_entry[logs.of(own)]].tolist()
+            questions[place] = Question(name, own, held, not held.isdisjoint(shown))
+    return [questions[place] for place in range(len(picks))]
+
+
+def _careless(game: Game, episodes: int, seed: int) -> Iterator[tuple[View, Env]]:
+    """Yield the view and the environment at each step of a batch of careless play."""
+    agent, (red, steps) = Careless(game), game.evaluation_cells[0]
+    agent.reset(seed)
+    with closing(game.make_env(episodes, red, steps)) as env:
+        view = game.make_view(env.reset(agent.rng.integers(1 << 62, size=episodes)), keeps_past=False)
+        for _ in range(steps):
+            yield view, env
+            actions = agent.choose(agent.advise(view))
+            view = view.after(actions, env.step(actions))
 
 
 class Examiner:
@@ -94,10 +152,24 @@ class Examiner:
         self._filter = Filter(game)
         self._lookahead = Lookahead(self._filter)
 
-    def mark(self, view: BlueView, answers: list[int]) -> tuple[Forecast, list[float]]:
+    def mark(self, view: View, answers: list[int]) -> tuple[Forecast, list[float]]:
         """Return the best action, among the planner's and the answers, and the regret of each answer."""
-        known = self._filter.of_view(view)
+        known = self._filter.of_view(cast(BlueView, view))
         planners = self._lookahead.search(known)[0]
         given = self._lookahead.forecast(known, answers)
         best = min([planners, *given], key=lambda forecast: forecast.cost)
         return best, [forecast.cost - best.cost for forecast in given]
+
+
+class Marked(NamedTuple):
+    """The planner's best action and an answer's regret. In a game with no planner, it is just what `rules` advises."""
+
+    best: int
+    regret: float | None
+
+    @classmethod
+    def of(cls, view: View, answer: int) -> "Marked":
+        if not isinstance(view.game, Cage2):
+            return cls(int(BuiltInAgent(view.game, "rules").advise(view).argmax()), None)
+        best, [regret] = Examiner(view.game).mark(view, [answer])
+        return cls(best.action, regret)

@@ -39,15 +39,19 @@ def prompt_text(name: str, attachments: Attachments = NO_ATTACHMENTS, game: Game
     A built-in prompt's list of actions is given the `game`'s own descriptions. A file is taken word for word.
     """
     text = documents.read_named(name, PARTS if name == "rationale" else BUILT_IN, ".jinja", "prompt", attachments)
-    if game and name in built_in_prompts():
+    if game and name in prompts_for(None):
         for kind, description in game.action_descriptions.items():
             if listed := re.search(rf'"{kind}": \("\w+", ("[^"]*")\)', text):
                 text = text[: listed.start(1)] + json.dumps(description) + text[listed.end(1) :]
     return text
 
 
-def built_in_prompts() -> list[str]:
-    return sorted(file.stem for file in BUILT_IN.glob("*.jinja"))
+def prompts_for(game: Game | None) -> list[str]:
+    """Return the names of the built-in prompts that a game can use. CAGE 2 can use them all."""
+    if game is None or isinstance(game, Cage2):
+        return [*sorted(file.stem for file in BUILT_IN.glob("*.jinja")), "rationale"]
+    host_logs_of(game)
+    return ["analyst"]
 
 
 def load_template(name: str, attachments: Attachments = NO_ATTACHMENTS, game: Game | None = None) -> Template:

@@ -32,7 +32,7 @@ _PROCESS_LINES = (
 )
 _SOURCE = "This host was the source of connections to the open ports of a machine on our network."
 _FILE = "A search of the disk found an unsigned, packed script in the temp folder: {}."
-_STANDING = [
+STANDING = [
     (*process, *source, *file)
     for process, source, file in product(_PROCESS_LINES, [(), (_SOURCE,)], [(), (_FILE.format("escalate.sh"),)])
 ]
@@ -45,7 +45,7 @@ _PASSING = {
     Field.REFUSED_CONNECTIONS: "One address made a single connection, with remote port 8800.",
     Field.HIGH_PORT_CONNECTIONS: "One address made a single connection, with a high remote port.",
 }
-ENTRIES = (*_STANDING, *((line,) for line in _PASSING.values()))
+ENTRIES = (*STANDING, *((line,) for line in _PASSING.values()))
 
 
 def value_of(phase: int, host: int) -> float:
@@ -94,7 +94,7 @@ class Cage4Logs:
         if view.evidence is not None:
             recorded = view.evidence[rows, self._hosts[agents, places]][:, list(_PASSING)] > 0
             passing = (entries == 0) & recorded.any(axis=1)
-            entries[passing] = len(_STANDING) + recorded[passing].argmax(axis=1)
+            entries[passing] = len(STANDING) + recorded[passing].argmax(axis=1)
         roles = self._roles[memory["phase"][rows], agents, places]
         situations = np.full(memory["hosts"].shape, NOTHING)
         situations[rows, places] = 2 * (len(ENTRIES) * roles + entries) + (known["decoys"] < ENOUGH_DECOYS)

@@ -1,16 +1,18 @@
 """The language model on CAGE 4: the same prompt, each agent's own records, and the commands that use them."""
 
 import hashlib
+import json
 import re
 
 import numpy as np
 import pytest
 from mock_server import completion, mock_server
-from support import finished_run, official, query
+from support import cli, finished_run, official, query
 
 from watchfloor.engine.agents.llm.briefing import Briefing, prompt_text
 from watchfloor.engine.agents.loading import make_agent
 from watchfloor.engine.errors import InputError
+from watchfloor.engine.experiments.questions import DIFFICULTIES, draw_questions
 from watchfloor.engine.games.cage2 import Cage2, load_scenario
 from watchfloor.engine.games.cage4 import Cage4
 from watchfloor.engine.games.cage4.host_logs import ENTRIES, value_of
@@ -170,3 +172,60 @@ def test_guided_training_logs_the_reading_behind_each_acting_agents_advice():
     assert len(restores) > 3
     assert all(advised == f"Restore {host}" and "SSH" in reading for advised, host, reading in restores)
     assert all(reading.startswith("I read") for *_, reading in steps)
+
+
+@pytest.fixture(scope="module")
+def questions():
+    return draw_questions(GAME, 10, 0)
+
+
+def test_a_seeded_question_is_one_acting_agents_and_as_hard_as_its_logs_are_many(questions):
+    assert [question.difficulty for question in questions] == ["easy"] * 2 + ["medium"] * 4 + ["hard"] * 4
+    for question in questions:
+        [situations] = ANALYST.situations.of(question.view)
+        entries = sum(bool(ANALYST.situations.report(each).lines) for each in situations if each != NOTHING)
+        assert DIFFICULTIES[question.difficulty][0] <= entries <= DIFFICULTIES[question.difficulty][1]
+
+
+def test_an_answer_is_on_target_if_it_meets_an_intruder_or_none_shows(questions):
+    held = frozenset([GAME.host_names.index(HOST)])
+    answers = [GAME.action_named(name) for name in (f"Remove {HOST}", "Restore RZA-User0", f"Analyse {HOST}")]
+    for shows, expected in ((True, [True, False, False]), (False, [True, False, True])):
+        assert list(map(questions[0]._replace(held=held, shows_intruder=shows).is_met_by, answers)) == expected
+
+
+def test_the_workbench_marks_answers_by_the_truth_and_sets_rules_beside_the_model():
+    with server(lambda _: ("skip", "none")) as url:
+        options = "--game", "cage4", "--model", url, "--reader", "text", "--json"
+        bench = cli("teacher", "bench", *options, "--questions", 5, "--episodes", 2, "--set", "game.steps=20")
+    model, _, rules, _ = json.loads(bench.stdout)["rows"]
+    assert (model["on_target"]["hard"], model["regret"], model["episodes"]) == (0, {}, 2)
+    assert rules["on_target"]["all"] > model["on_target"]["all"]
+    assert "has no planner" in cli("teacher", "bench", "--game", "cage4", "--bertscore").stderr
+
+
+def test_the_printed_prompt_is_the_one_that_the_game_is_asked_with(tmp_path):
+    (file := tmp_path / "mine.jinja").write_text(cli("teacher", "prompt", "analyst", "--game", "cage4").stdout)
+    assert Briefing(GAME, LLMSettings(prompt=str(file))).prompt.turns == ANALYST.prompt.turns
+    assert cli("teacher", "prompt", "--game", "cage4").stdout == "analyst\n"
+    assert "only for CAGE 2" in cli("teacher", "prompt", "reasoner", "--game", "cage4").stderr
+
+
+def test_a_runs_steps_can_be_asked_about_and_exported_as_conversations(tmp_path):
+    run = finished_run(changes={"game": "cage4", "game.steps": 200, "agent": "rules", "episodes": 4})
+    removes = query(run, "SELECT episode, step, action FROM steps WHERE action LIKE 'Remove %'")
+    episode, step, action = next(row for row in removes if re.search("ADM|OFF|PUB", row[2]))
+    with server(reimaging_after_logins) as url:
+        ask = "teacher", "ask", "--run", run.path, "--for", "blue_agent_4", "--model", url, "--reader", "text"
+        asked = json.loads(cli(*ask, "--step", f"{episode}:{step}", "--json").stdout)
+        assert "has no choice to make" in cli(*ask, "--step", f"{episode}:{step + 1}").stderr
+    assert asked["rules"] == action
+    assert "process" in asked["state"][action.split()[1]]
+    assert all(host.startswith(("ADM", "OFF", "PUB")) for host in asked["state"])
+    chats = [
+        json.loads(line)["messages"] for line in cli("export", run.path, "--chat", "--out", "-").stdout.splitlines()
+    ]
+    answers = {chat[-2]["content"]: chat[-1]["content"] for chat in chats}
+    on_a_server = "Host: a valuable server\nLog: "
+    assert re.search("inside: no\n.*\nAction: audit\nUrgency: low", answers[f"{on_a_server}Nothing was recorded."])
+    assert re.search("inside: yes\n.*\nAction: kill\nUrgency: high", answers[on_a_server + log_after(SHELL)])

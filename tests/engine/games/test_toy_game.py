@@ -157,7 +157,7 @@ def test_a_step_is_explained_for_either_agent():
         ("evaluate champion", "toy-v0"),
         ("evolve", "only for CAGE 2"),
         ("fit monitor rules --out m.safetensors", "only for CAGE 2"),
-        ("teacher bench", "only for CAGE 2"),
+        ("teacher bench", "language model cannot play the game toy-v0"),
         ("play --headless --teacher none --monitor monitor", "toy-v0"),
         ("train --headless --teacher rules --scenario generated-5", "toy has no such setting"),
         ("train --headless --teacher rules --set game.red=b_line", "'b_line' is not a choice"),
