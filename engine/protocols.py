@@ -245,6 +245,10 @@ class Env(ABC):
     def step(self, actions: Array) -> TimeStep:
         """Play one action for each row."""
 
+    def step_as_submitted(self, actions: Array) -> TimeStep:
+        """Play a step as the game's original would, if that charges a busy agent for an action which it ignores."""
+        return self.step(actions)
+
     @abstractmethod
     def snapshot(self) -> Snapshot:
         """Return the true state, for the log. The next step may overwrite these arrays."""

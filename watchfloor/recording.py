@@ -22,8 +22,8 @@ def record(
 ) -> Any:
     """Wrap one of Watchfloor's environments, so that your own training loop on it is a run. Close it to end the run.
 
-    `env` is a Gymnasium environment or vector environment, or a Stable-Baselines3 `VecEnv`, under any wrappers. What is
-    returned is of the same kind. Its `recording` takes action probabilities, values and losses.
+    `env` is a Gymnasium environment or vector environment, a Stable-Baselines3 `VecEnv` or a PettingZoo `ParallelEnv`,
+    under any wrappers. The result is of the same kind, and its `recording` takes probabilities, values and losses.
 
     `out` is the run's file, which must not exist. By default it is made in the home folder. `name`, `tags` and `note`
     are those of `watchfloor train`. `learner` names your algorithm, `settings` are its hyperparameters, and `episodes`
@@ -44,6 +44,10 @@ def record(
         from .sb3 import RecordedVecEnv
 
         return RecordedVecEnv(env, options)
+    if (pettingzoo := sys.modules.get("pettingzoo")) and isinstance(env, pettingzoo.ParallelEnv):
+        from .engine.runs.external.parallel import RecordedParallelEnv
+
+        return RecordedParallelEnv(env, options)
     raise wrappers.not_ours(env)
 
 

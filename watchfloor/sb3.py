@@ -32,7 +32,9 @@ class RecordedVecEnv(Recorded, VecEnvWrapper):
         if not venv.has_attr("open_journal"):
             raise not_ours(venv)
         super().__init__(venv)
-        self._start_recording(venv.env_method, True, options)
+        self._start_recording(
+            venv.env_method, options, resets_at_once=True, has_workers=not isinstance(venv.unwrapped, DummyVecEnv)
+        )
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         self.recording.describe(settings=None if seed is None else {"seed": seed})
@@ -133,7 +135,7 @@ class RecordCallback(BaseCallback):
     def _actor_critic(self) -> tuple[Any, Any]:
         drawn: Any = self.model.policy.action_dist
         if hasattr(drawn, "distributions"):  # one for each agent, under a mask
-            each = [part.distribution for part in drawn.distributions]
+            each = drawn.distributions
         else:
             each = drawn.distribution if isinstance(drawn.distribution, list) else [drawn.distribution]
         probabilities = each[0].probs if len(each) == 1 else torch.stack([part.probs for part in each], dim=1)

@@ -32,7 +32,7 @@ class Played(NamedTuple):
     scenario: Scenario | None
     inputs: InputKeywords
     num_envs: int
-    # For each agent, the game's action that each of its choices stands for, or NOTHING if it stands for none.
+    # For each agent, the game's action that each of its choices stands for.
     game_actions: tuple[tuple[int, ...], ...] = ()
 
 
@@ -179,7 +179,8 @@ class Adapter:
         if self._journal is not None:
             raise InputError("This environment is being recorded already. Close that recording first.")
         self._journal = Journal(self._played.num_envs, len(self.game.agents), resets_at_once)
-        by_agent = np.broadcast_to(self.game_actions, (len(self.game.agents), self.game_actions.shape[-1]))
+        own = self.game.own_actions
+        by_agent = np.tile(self.game_actions, (len(self.game.agents), 1)) if own is None else own
         return self._played._replace(game_actions=tuple(map(tuple, by_agent.tolist())))
 
     def read_journal(self, env_indices: Sequence[int] = (0,)) -> list[Episode | None]:

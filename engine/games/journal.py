@@ -14,6 +14,7 @@ class Episode(NamedTuple):
     seed: int
     actions: Array  # the game's own, as `[steps, agents]`
     rewards: Array  # the team's, for each step
+    red_moves: Array | None = None  # if the user's code chose them, since it need not choose the same again
 
 
 class Journal:
@@ -24,6 +25,7 @@ class Journal:
         self._shape, self._resets_at_once = (num_envs, agents), resets_at_once
         self._actions: list[Any] = []
         self._rewards: list[Any] = []
+        self._red_moves: list[Array] = []
         self._seeds = np.zeros(num_envs, np.int64)
         self._first = np.full(num_envs, NOTHING)  # where in those lists each episode starts
         self._previous: dict[int, Episode | None] = {}
@@ -37,13 +39,15 @@ class Journal:
         self._first[chosen] = len(self._actions)
         begun = self._first != NOTHING
         spent = int(self._first[begun].min(initial=len(self._actions)))
-        del self._actions[:spent], self._rewards[:spent]
+        del self._actions[:spent], self._rewards[:spent], self._red_moves[:spent]
         self._first[begun] -= spent
 
-    def step(self, actions: Any, rewards: Any) -> None:
+    def step(self, actions: Any, rewards: Any, red_moves: Array | None = None) -> None:
         """Note each row's action and each environment's reward. Nobody may change these arrays afterwards."""
         self._actions.append(actions)
         self._rewards.append(rewards)
+        if red_moves is not None:
+            self._red_moves.append(red_moves)
 
     def ended(self, env_indices: Sequence[int]) -> list[Episode | None]:
         """Return the episodes that have just ended, with None for one that began before this journal."""
@@ -55,9 +59,11 @@ class Journal:
         steps, (num_envs, agents) = len(self._actions), self._shape
         actions = np.array(self._actions, np.int64).reshape(steps, num_envs, agents)
         rewards = np.array(self._rewards, np.float64).reshape(steps, num_envs)
+        red = np.array(self._red_moves) if self._red_moves else None
         episodes: list[Episode | None] = []
         for index in env_indices:
             first = self._first[index]
-            episode = Episode(int(self._seeds[index]), actions[first:, index], rewards[first:, index])
+            red_moves = None if red is None else red[first:, index]
+            episode = Episode(int(self._seeds[index]), actions[first:, index], rewards[first:, index], red_moves)
             episodes.append(None if first == NOTHING else episode)
         return episodes

@@ -98,7 +98,7 @@ class SimulatedEnvs(Adapter):
         starting = simulation.starting()
         restarts = starting.any()
         if self._journal:
-            self._journal.step(actions, rewards.copy())
+            self._journal.step(actions, rewards.copy(), simulation.red_moves())
             if restarts:
                 self._journal.start(simulation.seeds()[starting], np.flatnonzero(starting))
         if self._follows:

@@ -57,6 +57,10 @@ class Simulation(ABC):
         """Return the original's action masks, if it has any. The array is read-only, and no later step changes it."""
         return None
 
+    def red_moves(self) -> Array | None:
+        """Return the latest step's `red_actions`, if the user's code chose them. No later step changes this array."""
+        return None
+
     @abstractmethod
     def time_step(self, with_evidence: bool) -> TimeStep:
         """Return the part of a time step that a view reads."""

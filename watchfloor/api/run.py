@@ -15,7 +15,7 @@ from ..engine.errors import InputError, RunFailed, suggest
 from ..engine.runs import launch
 from ..engine.store import listing
 from ..engine.store.catalogue import find_run
-from ..engine.store.commands import Stop
+from ..engine.store.commands import Stop, why_not_steerable
 from ..engine.store.reader import RunReader
 from ..engine.store.records import Breakpoints, Status
 from ..engine.store.summary import Summary, summarise_run
@@ -104,7 +104,10 @@ class Run:
 
     def stop(self) -> Self:
         """Stop the run, if it is live, and wait until it has. Its log and its agent are kept, and it can be resumed."""
-        channel = RunReader(self.path).channel
+        reader = RunReader(self.path)
+        channel = reader.channel
+        if channel.engine_lives() and (refusal := why_not_steerable(reader.header, Stop)):
+            raise InputError(f"{refusal} Close its environment.")
         if channel.engine_lives():
             with suppress(FileNotFoundError):  # it ended just now
                 channel.send(Stop())

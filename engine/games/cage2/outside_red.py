@@ -47,6 +47,9 @@ class OutsideRed:
         state.episodes["given_move"] = self._moves[self._actions]
         state.episodes["given_target"] = self._targets[self._actions]
 
+    def latest_actions(self) -> Table:
+        return self._actions.copy()
+
     def learn(self, settings: Table, facts: Table, state: SimState, env_indices: Table | None = None) -> None:
         """Take in a step of every environment, or a reset of the given ones."""
         chosen = self._all if env_indices is None else env_indices

@@ -35,6 +35,9 @@ class Cage2Simulation(Simulation):
     def observations(self) -> Array:
         return self.simulator.observe_floats()
 
+    def red_moves(self) -> Array | None:
+        return self.simulator.outside.latest_actions() if self.simulator.outside else None
+
     def time_step(self, with_evidence: bool) -> TimeStep:
         return TimeStep.of(self.simulator.observe(), evidence=self.simulator.evidence() if with_evidence else None)
 

@@ -35,9 +35,12 @@ class Cage4Env(Env):
         return self._time_step(observations, np.zeros(len(seeds)))
 
     def step(self, actions: Array) -> TimeStep:
+        return self.step_as_submitted(np.where(self._latest.acting, actions, self._game.idle_action))
+
+    def step_as_submitted(self, actions: Array) -> TimeStep:
         if self._over:
             return self._latest._replace(reward=np.zeros(len(self._agents)))
-        indices = self._game.own_indices[self._agents, np.where(self._latest.acting, actions, self._game.idle_action)]
+        indices = self._game.own_indices[self._agents, actions]
         observations, rewards, ended = self.simulator.step(indices.reshape(-1, BLUE_AGENTS))
         self._over = bool(ended[0])
         return self._time_step(observations, rewards)

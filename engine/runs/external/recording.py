@@ -41,6 +41,9 @@ FIGURES = (
 )  # fmt: skip
 
 
+Figures = ArrayLike | Mapping[str, ArrayLike]
+
+
 class Options(NamedTuple):
     """The keywords of `watchfloor.record`, which describes them."""
 
@@ -88,6 +91,8 @@ class Recording:
         self.wants_policy = True
         # A callback may set this. It is called just before each such step, which is the time for `log_policy`.
         self.before_step: Callable[[], None] | None = None
+        self.on_close: Callable[[], object] | None = None
+        self._agents = game.agents
         self._process, self._earlier_error = os.getpid(), getattr(sys, "last_value", None)
         self._began = time.monotonic()
         self._episodes = self._steps_taken = 0
@@ -102,15 +107,16 @@ class Recording:
         self._thread = LogThread(run, game_actions)
         self._thread.start()
 
-    def log_policy(self, probabilities: ArrayLike | None = None, values: ArrayLike | None = None) -> None:
+    def log_policy(self, probabilities: Figures | None = None, values: Figures | None = None) -> None:
         """Give the action probabilities and the value estimates behind the next step. Call this before `step`.
 
         Either may be left out, and either may be a torch tensor. Probabilities have the shape of the step's actions
         and then one axis for the choices. Values have one number for each action, or one for each environment.
+        With PettingZoo, each is a dictionary by agent.
         """
         num_envs, agents, actions = self._shape
         if probabilities is not None:
-            given = _floats(probabilities)
+            given = self._in_rows(probabilities, actions)
             if given.shape[-1:] != (actions,) or given.size != num_envs * agents * actions:
                 raise InputError(f"probabilities: give {num_envs * agents} row(s) of {actions}, not {given.shape}.")
             if not (given.min() >= 0 and np.abs(given.sum(axis=-1) - 1).max() <= TOLERANCE):
@@ -119,10 +125,22 @@ class Recording:
             if not self._external.gives_probabilities:
                 self._change(external=structs.replace(self._external, gives_probabilities=True))
         if values is not None:
-            given = _floats(values)
+            given = self._in_rows(values, 1)
             if given.size not in (num_envs, num_envs * agents):
                 raise InputError(f"values: give {num_envs * agents} number(s), not {given.shape}.")
             self._values = given.reshape(num_envs, -1)
+
+    def _in_rows(self, given: Figures, width: int) -> Array:
+        """Return the numbers as an array. In a dictionary by agent, a row that is shorter than `width` is padded."""
+        if not isinstance(given, Mapping):
+            return _floats(given)
+        rows = [_floats(given[agent]).ravel() for agent in self._agents if agent in given]
+        if len(given) != len(self._agents) or len(rows) != len(given) or max(map(len, rows)) > width:
+            raise InputError(f"log_policy: give up to {width} number(s) for each of {', '.join(self._agents)}.")
+        padded = np.zeros((len(rows), width), np.float32)
+        for place, row in enumerate(rows):
+            padded[place, : len(row)] = row
+        return padded
 
     def log_update(
         self,
@@ -154,14 +172,18 @@ class Recording:
 
     def close(self, error: BaseException | None = None) -> None:
         """End the run, with every episode that has ended in its file. `error` is what ended the user's loop, if any."""
-        if self.closed or os.getpid() != self._process:  # a forked worker has a copy
+        if os.getpid() != self._process:  # a forked worker has a copy
             return
-        self.closed = True
-        self._send_update()
-        self._thread.send(_end_after(error))
+        was_open, self.closed = not self.closed, True
+        if was_open:
+            self._send_update()
+            self._thread.send(_end_after(error))
+            if self.on_close:
+                self.on_close()
         if current_thread() is not self._thread:  # the garbage collector may run in any thread
             self._thread.join()
-        self._raise_failure()
+        if was_open and (failure := self._thread.error):
+            raise InputError(f"{self.path}: the recording has failed. {failure}") from failure
 
     def close_unasked(self) -> None:
         """End the run because the program is ending, or has dropped the environment."""
@@ -198,13 +220,15 @@ class Recording:
         self._send_update()
         seconds, batch = time.monotonic() - self._began, self._episodes + 1
         rewards = np.array([step.rewards for step in self._steps], np.float64).reshape(len(self._steps), -1)
-        notes = []
+        notes: list[Noted] = []
         for index, episode in zip(env_indices, episodes, strict=True):
             if episode is not None and len(episode.actions):
-                self._episodes += 1
-                kept = (self._episodes - 1) % self._spec.log.steps_every == 0
-                noted = Noted(self._episodes, batch, seconds, episode, kept, episode.rewards)
+                number = batch + len(notes)
+                kept = (number - 1) % self._spec.log.steps_every == 0
+                noted = Noted(number, batch, seconds, episode, kept, episode.rewards)
                 notes.append(self._with_the_learners_side(noted, index, rewards))
+        self._episodes += len(notes)
+        self._thread.send(notes)
         self._first[list(env_indices)] = len(self._steps) + (0 if resets_at_once else 1)
         self._forget()
         if notes and self._expected_steps:
@@ -213,7 +237,6 @@ class Recording:
         self._lengths.update(len(noted.episode.actions) for noted in notes)
         in_order = self._shape[0] == 1 or len(self._lengths) == 1
         self.wants_policy = not in_order or -self._episodes % self._spec.log.steps_every < self._shape[0]
-        self._thread.send(notes)
 
     def _with_the_learners_side(self, noted: Noted, index: int, rewards: Array) -> Noted:
         """Add the rewards that the learner got in one environment and, if the steps are kept, what it made of them."""
@@ -268,10 +291,6 @@ class Recording:
     def _change(self, **changes: Any) -> None:
         self._spec = structs.replace(self._spec, **changes)
         self._thread.send(self._spec)
-
-    def _raise_failure(self) -> None:
-        if error := self._thread.error:
-            raise InputError(f"{self.path}: the recording has failed. {error}") from error
 
 
 def _floats(numbers: Any) -> Array:

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ...errors import InputError
 from ...games import GameSettings
 from ...games.journal import Episode
-from ...protocols import NOTHING, Array, Env, Game, Snapshot, TimeStep
+from ...protocols import Array, Env, Game, TimeStep
+from ...red_view import RED_SLEEPS, RedView
 from ...training.rollout import Rollout
 from ..rows import Columns, episode_columns, step_tables
 
@@ -27,19 +28,21 @@ class Noted(NamedTuple):
     values: Array | None = None  # as `[steps, agents]`
 
 
-class _CutOff(Env):
-    """A batch whose episodes are each truncated where the user's was, as by a `TimeLimit`."""
+class _AsPlayed:
+    """An `Env` that is given each action that the user submitted, and that truncates each episode where theirs was."""
 
-    def __init__(self, env: Env, lengths: Array) -> None:
-        """`lengths` has an entry for each row."""
-        self._env, self._lengths, self._step = env, lengths, 0
+    def __init__(self, env: Env, actions: Array, lengths: Array) -> None:
+        """`actions` is `[steps, rows]`, and `lengths` has an entry for each row."""
+        self._env, self._actions, self._lengths, self._step = env, actions, lengths, 0
 
-    def reset(self, seeds: Array) -> TimeStep:
-        return self._env.reset(seeds)
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._env, name)
 
-    def step(self, actions: Array) -> TimeStep:
+    def step(self, _: Array) -> TimeStep:
+        """The rollout's own actions will not do, since they leave out what a busy agent submitted."""
+        time_step = self._env.step_as_submitted(self._actions[self._step])
         self._step += 1
-        time_step, over = self._env.step(actions), self._step >= self._lengths
+        over = self._step >= self._lengths
         if not over.any():
             return time_step
         return time_step._replace(
@@ -48,29 +51,20 @@ class _CutOff(Env):
             acting=time_step.acting & ~over,
         )
 
-    def snapshot(self) -> Snapshot:
-        return self._env.snapshot()
 
-    def hosts(self, snapshot: Snapshot) -> dict[str, Array]:
-        return self._env.hosts(snapshot)
+class _NotedAttacker:
+    """Repeats the moves of the user's attacker. That code is busy in the user's own thread, so it is never called."""
 
-    def costs(self, snapshot: Snapshot) -> Array:
-        return self._env.costs(snapshot)
+    def __init__(self, notes: Sequence[Noted], steps: int) -> None:
+        self._moves = np.full((steps, len(notes)), RED_SLEEPS)
+        for env_index, noted in enumerate(notes):
+            self._moves[: len(noted.episode.actions), env_index] = noted.episode.red_moves
 
-    def events(self, snapshot: Snapshot) -> dict[str, Array]:
-        return self._env.events(snapshot)
+    def reset(self, seeds: Array) -> None:
+        pass
 
-    def situation(self, snapshot: Snapshot) -> dict[str, Array]:
-        return self._env.situation(snapshot)
-
-    def jobs(self, snapshot: Snapshot) -> dict[str, Array]:
-        return self._env.jobs(snapshot)
-
-    def attackers(self, snapshot: Snapshot) -> Array | None:
-        return self._env.attackers(snapshot)
-
-    def close(self) -> None:
-        self._env.close()
+    def choose(self, view: RedView) -> Array:
+        return view.or_sleep(self._moves[view.step[0]])
 
 
 def tables_of(game: Game, settings: GameSettings, game_actions: Array, notes: Sequence[Noted]) -> dict[str, Columns]:
@@ -79,11 +73,19 @@ def tables_of(game: Game, settings: GameSettings, game_actions: Array, notes: Se
     `game_actions` gives, for each agent, the game's action that each of the learner's choices stands for.
     """
     lengths = np.array([len(noted.episode.actions) for noted in notes])
-    env = _CutOff(game.make_env(len(notes), settings.red, settings.steps), lengths.repeat(len(game.agents)))
+    if notes[0].episode.red_moves is None:
+        whole = game.make_env(len(notes), settings.red, settings.steps)
+    else:
+        whole = game.make_env_against(_NotedAttacker(notes, settings.steps), len(notes), settings.steps)
+    actions = np.full((settings.steps, len(notes), len(game.agents)), game.idle_action)
+    for env_index, noted in enumerate(notes):
+        actions[: lengths[env_index], env_index] = noted.episode.actions
+    actions = actions.reshape(settings.steps, -1)
+    env = cast(Env, _AsPlayed(whole, actions, lengths.repeat(len(game.agents))))
     with closing(env):
         seeds = np.array([noted.episode.seed for noted in notes])
         rollout = Rollout(game, env, settings, seeds, notes[0].number, teacher_weight=0.0)
-        _play(rollout, notes)
+        _play(rollout, actions, notes)
         kept = np.flatnonzero([noted.kept for noted in notes])
         for env_index in kept.tolist():
             _add_policy(rollout, env_index, notes[env_index], game_actions)
@@ -92,13 +94,11 @@ def tables_of(game: Game, settings: GameSettings, game_actions: Array, notes: Se
         return {"episodes": episode_columns(rollout, 0.0) | own} | steps
 
 
-def _play(rollout: Rollout, notes: Sequence[Noted]) -> None:
+def _play(rollout: Rollout, actions: Array, notes: Sequence[Noted]) -> None:
     """Play the noted actions, and refuse episodes that do not come out as they did for the user."""
-    actions = np.full((rollout.steps, rollout.rows), rollout.game.idle_action)
     rewards = np.zeros((rollout.steps, rollout.num_envs))
     for env_index, noted in enumerate(notes):
         steps, rows = len(noted.episode.actions), rollout.rows_of(env_index)
-        actions[:steps, rows] = noted.episode.actions
         rewards[:steps, env_index] = noted.episode.rewards
         rollout.shaped_rewards[:steps, rows] = noted.shaped_rewards[:, None]
     while not rollout.over:
@@ -108,8 +108,7 @@ def _play(rollout: Rollout, notes: Sequence[Noted]) -> None:
     if differs.any():
         raise InputError(
             f"Episode {notes[int(differs.argmax())].number} went another way when it was played again from its seed "
-            "and actions, so it cannot be logged. Nothing else may change the simulator, and your own attacker "
-            "must draw its random numbers only from the seeds that it is given."
+            "and actions, so it cannot be logged. Nothing but `reset` and `step` may change the simulator."
         )
 
 
@@ -120,8 +119,7 @@ def _add_policy(rollout: Rollout, env_index: int, noted: Noted, game_actions: Ar
     if noted.probabilities is not None:
         given = ~np.isnan(noted.probabilities[..., 0])
         widened = np.zeros_like(probabilities)
-        targets = np.where(game_actions == NOTHING, rollout.game.idle_action, game_actions)
-        for agent, own in enumerate(targets):
+        for agent, own in enumerate(game_actions):
             if len(np.unique(own)) == len(own):
                 widened[:, agent, own] = noted.probabilities[:, agent]
             else:  # several choices stand for one action, which takes longer to add up

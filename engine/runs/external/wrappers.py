@@ -7,12 +7,12 @@ between, and that environment may be in another process.
 import sys
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv, VectorWrapper
 
 from ...errors import InputError
 from ...games.adapter import Adapter, Played
@@ -38,7 +38,9 @@ def calling(adapter: Adapter) -> Call:
 class Recorded:
     """What all the wrappers share. `recording` is the run, which ends when the environment is closed."""
 
-    def _start_recording(self, call: Call, resets_at_once: bool, options: Options) -> None:
+    def _start_recording(
+        self, call: Call, options: Options, resets_at_once: bool = False, has_workers: bool = False
+    ) -> None:
         self._call, self._resets_at_once = call, resets_at_once
         parts: Sequence[Played] = call("open_journal", resets_at_once)
         try:
@@ -52,6 +54,8 @@ class Recorded:
             call("close_journal")
             raise
         self._journals = len(parts)
+        # Workers are not asked to close their journals. After Ctrl-C they may be gone, or in the middle of a step.
+        self.recording.on_close = None if has_workers else partial(call, "close_journal")
         weakref.finalize(self, self.recording.close_unasked)
 
     def _ended(self, env_indices: Sequence[int]) -> None:
@@ -70,19 +74,10 @@ class Recorded:
         if ended.any():
             self._ended(np.flatnonzero(ended).tolist())
 
-    def _stop_recording(self) -> None:
-        """End the run. If this is called while an error passes, as in a `finally`, the run ends with that error."""
-        error = sys.exception()
-        if not self.recording.closed:
-            self.recording.close(error)
-            if error is None:  # otherwise the workers may be gone, or in the middle of a step
-                with suppress(gymnasium.error.ClosedEnvironmentError):
-                    self._call("close_journal")
-
     def close(self, **keywords: Any) -> None:
-        """End the run, and close the environment."""
+        """End the run, and close the environment. Called while an error passes, it ends the run with that error."""
         try:
-            self._stop_recording()
+            self.recording.close(sys.exception())
         finally:
             super().close(**keywords)  # type: ignore[misc]
 
@@ -100,7 +95,7 @@ class RecordedEnv(Recorded, gymnasium.Wrapper[Any, Any, Any, Any]):
         if not isinstance(env.unwrapped, Adapter):
             raise not_ours(env)
         super().__init__(env)
-        self._start_recording(calling(env.unwrapped), False, options)
+        self._start_recording(calling(env.unwrapped), options)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         result = self.env.reset(seed=seed, options=options)
@@ -127,7 +122,8 @@ class RecordedVectorEnv(Recorded, VectorWrapper):
             raise not_ours(env)
         super().__init__(env)
         at_once = env.metadata.get("autoreset_mode") == AutoresetMode.SAME_STEP
-        self._start_recording(calling(inner) if isinstance(inner, Adapter) else inner.call, at_once, options)
+        call = calling(inner) if isinstance(inner, Adapter) else inner.call
+        self._start_recording(call, options, at_once, has_workers=isinstance(inner, AsyncVectorEnv))
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         envs = (options or {}).get("reset_mask", slice(None))  # Gymnasium takes this out of the dictionary

@@ -109,6 +109,72 @@ def test_episodes_of_different_lengths_each_end_where_they_did():
     assert query(env.recording, "SELECT count(*) FROM steps GROUP BY episode") == [(30,), (8,), (15,)]
 
 
+def test_an_attacker_that_never_repeats_itself_is_logged_as_it_played(tmp_path, monkeypatch):
+    (tmp_path / "erratic.py").write_text(
+        "import numpy as np\nmoves = []\ndef attack(view):\n"
+        "    moves.append((np.random.default_rng(len(moves)).random(44) * view.action_mask).argmax(axis=1))\n"
+        "    return moves[-1]"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    with watchfloor.record(gymnasium.make(ID, red="erratic:attack", max_episode_steps=20), steps_every=1) as env:
+        play_episodes(env, 2)
+    moves = np.ravel(sys.modules["erratic"].moves)
+    assert len(moves) == 40
+    assert RunReader(env.recording.path).red_moves(Position(2, 20)) == tuple(moves[20:])
+
+
+def test_a_batch_of_cage_4_is_logged_for_each_agent():
+    inner, rng = (
+        gymnasium.make_vec("watchfloor/Cage4-v0", 2, max_episode_steps=30),
+        np.random.default_rng(0),
+    )
+    with watchfloor.record(inner, steps_every=1) as envs:
+        _, info = envs.reset(seed=0)
+        rewards, given = [], []
+        for _ in range(61):  # some are masked, and some are Restores that a busy agent pays for
+            given.append(rng.dirichlet(np.ones(info["action_mask"].shape[2]), (2, 5)))
+            envs.recording.log_policy(given[-1], values=[1, 2])
+            rewards.append(envs.step(given[-1].argmax(axis=2))[1])
+    run, returns = RunReader(envs.recording.path), [*sum(rewards[:30]), *sum(rewards[31:])]
+    assert np.allclose(run.curve().raw_return, returns)
+    assert min(returns) < 0
+    decision, names = run.frame(Position(4, 1), agent=3).decision, inner.action_names["blue_agent_3"]
+    assert decision.value == 2
+    assert decision.agent[inner.game.action_named(names[5])] == pytest.approx(given[31][1, 3, 5])
+    assert decision.agent.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("game", ["cage2", "cage4"])
+def test_a_parallel_environment_takes_dictionaries_by_agent(game):
+    with watchfloor.record(watchfloor.parallel_env(game, max_steps=30)) as env:
+        env.reset(seed=0)
+        total, last = 0, env.possible_agents[-1]
+        with pytest.raises(ValueError, match=f"for each of .*{last}"):
+            env.recording.log_policy(values={"nobody": 1})
+        while env.agents:
+            even = {agent: np.full(env.action_space(agent).n, 1 / env.action_space(agent).n) for agent in env.agents}
+            env.recording.log_policy(even, values={agent: place for place, agent in enumerate(env.agents)})
+            total += env.step(dict.fromkeys(env.agents, 3))[1][last]
+    run = RunReader(env.recording.path)
+    decision = run.frame(Position(1, 1), agent=len(env.possible_agents) - 1).decision
+    assert run.curve().raw_return == pytest.approx([total])
+    assert decision.value == len(env.possible_agents) - 1
+    assert decision.agent[decision.proposed] == pytest.approx(1 / env.action_space(last).n)
+
+
+def _team_ppo(wrap):
+    envs = make_vec_env("watchfloor/Cage4-v0", 2, env_kwargs={"max_steps": 16})
+    return MaskablePPO("MlpPolicy", wrap(envs), n_steps=32, n_epochs=1, seed=3, device="cpu")
+
+
+def test_the_callback_logs_each_agent_of_a_team(tmp_path):
+    model = _team_ppo(lambda envs: watchfloor.record(envs, tmp_path / "a.db", steps_every=1))
+    model.learn(64, callback=RecordCallback()).env.close()
+    decisions = [RunReader(tmp_path / "a.db").frame(Position(1, 1), agent).decision for agent in range(5)]
+    joint = sum(np.log(decision.agent[decision.proposed]) for decision in decisions)
+    assert joint == pytest.approx(model.rollout_buffer.log_probs[0, 0], abs=1e-3)
+
+
 def _ppo(wrap):
     envs = VecFrameStack(VecNormalize(make_vec_env(ID, 2, env_kwargs={"max_steps": 16})), 2)
     return PPO("MlpPolicy", wrap(envs), n_steps=32, n_epochs=1, seed=3, device="cpu")
@@ -162,6 +228,7 @@ def test_an_error_in_the_loop_leaves_a_whole_run(error, state):
     status = RunReader(env.recording.path).status()
     assert (status.state, status.episodes_done, "oh" in status.message) == (state, 3, state == "failed")
     assert [file.name for file in env.recording.path.parent.iterdir()] == [env.recording.path.name]
+    watchfloor.record(env.env).close()  # the environment is free for another recording
 
 
 def test_ctrl_c_in_a_script_that_never_closes_leaves_a_whole_run(tmp_path):
@@ -203,6 +270,7 @@ def test_bad_input_is_refused_and_no_run_is_overwritten(tmp_path):
         (gymnasium.make("CartPole-v1"), {}, "does not wrap"),
         (gymnasium.make_vec("CartPole-v1", 2), {}, "does not wrap"),
         (make_vec_env("CartPole-v1"), {}, "does not wrap"),
+        (gymnasium.make("watchfloor/Cage2Red-v0", blue="sleep"), {}, "in which blue plays"),
         (unlike, {}, "differ in their keywords"),
     ]:
         with pytest.raises(ValueError, match=cause):
@@ -238,6 +306,8 @@ def test_the_commands_list_compare_and_branch_it_and_refuse_the_rest_by_name():
         run = RunReader(env.recording.path)
         wait_for(lambda: run.status().episodes_done == 2)
         assert "no stop from here" in cli("stop", "mine").output
+        with pytest.raises(ValueError, match="no stop from here"):
+            watchfloor.open_run("mine").stop()
         assert "no pause" in steer(run, commands.Pause())
         assert steer(run, commands.Bookmark(Position(1, 1), "here")) is None
     [listed] = [each for each in json.loads(cli("runs", "--json").stdout) if each["name"] == "mine"]
@@ -266,4 +336,4 @@ async def test_the_console_follows_it_live_and_refuses_to_steer():
             await drive(app, pilot, ("left", "step 9/10"), ("l", "RECORDING"))
             env.close()
             await see(app, "FINISHED   ep 2/2")
-            await drive(app, pilot, ("left", "step 9/10"), ("w", "rules"), ("escape T", "holds no agent"))
+            await drive(app, pilot, ("left", "step 9/10"), ("T", "holds no agent"))
