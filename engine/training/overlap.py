@@ -3,7 +3,7 @@
 Which weights play a batch never depends on where or when an update is made. So a run is the same on one core as on two.
 """
 
-import warnings
+import logging
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -109,8 +109,8 @@ class Overlap:
             assert self._process
             self._process.close()
             self._process = None
-            message = f"The learner's process {error} The run goes on with the same results, but on one core."
-            warnings.warn(message, RuntimeWarning, stacklevel=1)
+            message = "The learner's process %s. The run goes on with the same results, but on one core."
+            logging.getLogger(__name__).warning(message, str(error).rstrip("."))
 
     def state(self) -> dict[str, Tensor]:
         """Call `settle` first."""

@@ -74,7 +74,7 @@ def test_the_ratio_is_taken_against_the_probabilities_that_were_played(monkeypat
     assert max(gaps) < 1e-6
 
 
-def test_another_process_gives_the_same_weights_even_if_it_is_late_is_asked_for_its_state_or_dies(monkeypatch):
+def test_another_process_gives_the_same_weights_through_a_late_start_a_save_and_its_death(monkeypatch, caplog):
     changes, update, made_here = {"episodes": 96}, PPO.update, []
     alone = Weights(loop := make_loop(changes))
 
@@ -97,8 +97,8 @@ def test_another_process_gives_the_same_weights_even_if_it_is_late_is_asked_for_
         wait_for(is_ready := learner.is_ready)
         monkeypatch.setattr(learner, "is_ready", lambda: False)
         loop = make_loop(changes, process=learner)
-        with pytest.warns(RuntimeWarning, match="status -9.*on one core"):
-            assert Weights(loop, interfere) == alone
+        assert Weights(loop, interfere) == alone
+    assert "ended with status -9. The run goes on" in caplog.text
     assert made_here == [0, 1, 9, 10, 11]
 
 
