@@ -18,13 +18,15 @@ def use_cores(count: int) -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:count])
 
 
-def rate(work: Callable[[], int], seconds: float = 0.6, rounds: int = 5) -> float:
+def rate(
+    work: Callable[[], int], seconds: float = 0.6, rounds: int = 5, clock: Callable[[], float] = time.perf_counter
+) -> float:
     """The median steps a second of `work`, which returns how many steps it played."""
     work()
     rates = []
     for _ in range(rounds):
-        steps, start = 0, time.perf_counter()
-        while (elapsed := time.perf_counter() - start) < seconds:
+        steps, start = 0, clock()
+        while (elapsed := clock() - start) < seconds:
             steps += work()
         rates.append(steps / elapsed)
     return median(rates)

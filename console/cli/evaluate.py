@@ -39,12 +39,13 @@ def evaluate(
     as_json: bool,
     **fields: Any,
 ) -> None:
-    """Score AGENT on the challenge's nine cells, beside the leaderboard.
+    """Score AGENT as its challenge does, beside the published scores.
 
     AGENT is champion, forensic, tree, planner, llm, rules, random, sleep, a run, an agent or tree file, or
-    module:attribute. planner@AGENT is the planner on top of any of the others.
+    module:attribute. planner@AGENT is the planner on top of any of the others. CAGE 2 has nine cells, each an
+    attacker and a length. With --game cage4 there is one, of 498 steps.
     """
-    from ...engine.experiments.evaluation import is_official
+    from ...engine.experiments.evaluation import is_official, published_scores
     from ...engine.experiments.evaluation_plan import plan_evaluation
     from ..reports.evaluation import print_evaluation
     from ..text import inert
@@ -57,6 +58,7 @@ def evaluate(
     if as_json:
         print_json(report)
     else:
-        print_evaluation(plan.spec.agent, report, is_official(plan.game, plan.cells))
+        official, published = is_official(plan.game, plan.cells), published_scores(plan.game, plan.cells)
+        print_evaluation(plan.spec.agent, report, official, published)
     if player.misread:
         click.echo(f"The model's answers: {player.misread}.", err=True)

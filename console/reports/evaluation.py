@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...engine.experiments.evaluation import LEADERBOARD, Cell, Entry, Evaluation
+from ...engine.experiments.evaluation import CAGE4_SOURCES, LEADERBOARD, Cell, Entry, Evaluation, Published
 from ..text import inert, player_name
 from .printing import print_table, terminal
 
@@ -18,9 +18,12 @@ def share(value: float | None) -> str:
     return "" if value is None else f"{value:.0%}"
 
 
-def print_evaluation(agent: str, report: Evaluation, official: bool) -> None:
+def print_evaluation(agent: str, report: Evaluation, official: bool, published: Sequence[Published] = ()) -> None:
     """Print the scores, beside the leaderboard if the evaluation is the official one, and then recovery and costs."""
-    _print_scores(agent, report, LEADERBOARD if official else ())
+    if published:
+        _print_ranking(agent, report, published)
+    else:
+        _print_scores(agent, report, LEADERBOARD if official else ())
     terminal().print()
     _print_recovery_and_costs(report.cells)
     episodes = report.cells[0].n
@@ -30,8 +33,18 @@ def print_evaluation(agent: str, report: Evaluation, official: bool) -> None:
     )
     seen = "the observation and blue's raw evidence" if report.reads_evidence else "only the observation"
     terminal().print(f"Besides its own moves, the agent sees {seen}.")
+    if published:
+        terminal().print(f"The other scores are second-hand, from {CAGE4_SOURCES}.")
     if episodes < FEW_EPISODES:
         terminal().print("So few episodes can miss the rare large losses, and the intervals are then too narrow.")
+
+
+def _print_ranking(agent: str, report: Evaluation, published: Sequence[Published]) -> None:
+    rows = [(each.total, (each.name, each.kind, f"{each.total:g}")) for each in published]
+    rows.append(
+        (report.total, (inert(player_name(agent)), "this evaluation", with_margin(report.total, report.margin)))
+    )
+    print_table(("agent", "kind", "total"), [row for _, row in sorted(rows, reverse=True)])
 
 
 def _print_scores(agent: str, report: Evaluation, rivals: Sequence[Entry]) -> None:

@@ -82,6 +82,15 @@ class Agent(ABC):
     def choose(self, probabilities: Probabilities) -> NDArray[np.intp]:
         return draw(probabilities, self.rng) if self.explores else np.argmax(probabilities, axis=1)
 
+    def decide(self, view: View) -> NDArray[np.intp]:
+        """Choose among the actions that are allowed. If each row's likeliest is, the mask need not be applied."""
+        probabilities, mask = self.assess(view).probabilities, view.time_step.action_mask
+        if mask is not None and not self.explores:
+            likeliest = self.choose(probabilities)
+            if mask[np.arange(len(view)), likeliest].all():
+                return likeliest
+        return self.choose(allowed_only(probabilities, view))
+
     def reset(self, seed: int | None = None) -> None:
         """Forget the episode so far, and seed the agent's draws. Call this before each episode."""
         self.rng = np.random.default_rng(seed)
@@ -174,7 +183,7 @@ class Agent(ABC):
             self._require_agents(view, agents)
             if self._so_far and starting is not None:
                 self.start_batch(int(self.rng.integers(1 << 31)))
-        chosen = np.where(view.time_step.acting, self.choose(self.advise(view)), game.idle_action)
+        chosen = np.where(view.time_step.acting, self.decide(view), game.idle_action)
         self._so_far = view, chosen
         return chosen.copy() if game.own_actions is None else game.own_indices[agents, chosen]
 

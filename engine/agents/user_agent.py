@@ -38,6 +38,7 @@ class UserAgent(Agent):
         self._resets = hasattr(source, "reset")
         # One that is given bare observations and can be reset may be keeping notes on its episode.
         self._keeps_notes = getattr(source, "remembers", self._resets and self._method != "advise")
+        self.needs_past = self._keeps_notes or self._method == "advise"
         self._one_each = self._keeps_notes and self._method == "act"
         self._evidence_parameter = _parameter(getattr(source, self._method), "evidence")
         self._takes_mask = _parameter(getattr(source, self._method), "action_mask") is not None

@@ -1,6 +1,6 @@
 """Scores an agent on episodes that it was not trained on. A cell is one attacker and one length of episode."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +11,16 @@ from ..agents.agent import Agent
 from ..config.spec import RunSpec, envs_that_fit
 from ..games import GameSettings
 from ..games.cage2 import Cage2, load_scenario
+from ..games.cage4 import Cage4
 from ..games.status import Access
-from ..protocols import Array, Game
-from ..training.loop import Batches, Callback, Loop
-from ..training.rollout import Rollout
+from ..protocols import Array, Env, Game, TimeStep
+from ..training.loop import Callback, Loop
 
 OFFICIAL_CELLS = Cage2.evaluation_cells
 # This is mixed into an evaluation's seed, so that it does not repeat the episodes of a training run.
 EVALUATION_STREAM = 1 << 20
+# Where no step is kept, at least so many rows are played side by side. Their arrays still fit the processor's cache.
+FEWEST_UNKEPT_ROWS = 320
 
 # A function that is told how much more of some work is done, for a progress bar.
 Advance = Callable[[int], None]
@@ -39,6 +41,25 @@ LEADERBOARD = (
     Entry("Keeping it RL", -56.90, 0.59, (-3.48, -5.85, -11.39, -6.47, -10.33, -19.38, 0, 0, 0)),
     Entry("Mindrake", -57.05, 0.56, (-3.53, -6.20, -12.78, -6.76, -10.13, -17.65, 0, 0, 0)),
 )
+
+
+class Published(NamedTuple):
+    """A score that a paper gives, and the kind of agent that made it."""
+
+    name: str
+    total: float
+    kind: str
+
+
+# CAGE 4's repository has no leaderboard, so these are second-hand.
+CAGE4_SCORES = (
+    Published("UC, the winner", -113, "scripted"),
+    Published("lancer", -118, "scripted"),
+    Published("H-MARL Expert", -129.5, "a rule over two PPO policies"),
+    Published("punch", -142.7, "scripted"),
+    Published("Cybermonic KEEP", -193.7, "a graph network with PPO"),
+)
+CAGE4_SOURCES = "a public reproduction of Table 3 of Kiely et al. (AI Magazine, 2025), and arXiv 2410.17351 for H-MARL"
 
 
 class Recovery(Struct):
@@ -86,38 +107,51 @@ class Evaluation(Struct, frozen=True):
 
 
 class _Tally:
-    """Adds up the returns, the costs and the recoveries of the batches that it is given."""
+    """Adds up the returns of the batches that it follows and, if it `itemises`, their costs and recoveries."""
 
-    def __init__(self, game: Game) -> None:
+    def __init__(self, game: Game, itemises: bool, advance: Advance = lambda _: None) -> None:
         self.returns: list[float] = []
         self.costs = np.zeros(len(game.causes))
         self.recovery = Recovery()
-        self._game = game
+        self._game, self._itemises, self._advance = game, itemises, advance
         # For each action, the access of red's that it is the fitting answer to. That is NONE if it is no recovery.
         fitting = {"Remove": Access.USER, "Restore": Access.PRIVILEGED}
         self._cures = np.array([fitting.get(action.kind, Access.NONE) for action in game.actions])
 
-    def add(self, rollout: Rollout) -> None:
-        env = rollout.env
-        lengths = rollout.lengths()
-        self.returns += rollout.returns().tolist()
-        for step in range(1, rollout.played + 1):
-            playing = slice(None) if step <= lengths.min() else np.flatnonzero(lengths >= step)
-            costs = env.costs(rollout.snapshot(step, playing))
-            self.costs += np.einsum("ehc->c", costs, dtype=np.int64) / self._game.cost_unit
-        if not self._cures.any():  # precision and recall are of Remove and Restore, which this game lacks
-            return
-        states = range(rollout.played + 1)
-        self._count_recovery(rollout, np.stack([env.hosts(rollout.snapshot(step))["access"] for step in states]))
+    def follow(self, env: Env, steps: Iterator[tuple[Array, TimeStep]]) -> None:
+        """A step's reward is the mean over the agents that were still in the game."""
+        game, (_, before) = self._game, next(steps)
+        shape = len(before.reward) // len(game.agents), len(game.agents)
+        # Precision and recall are of Remove and Restore, which a game may lack.
+        access = [env.hosts(env.snapshot())["access"].copy()] if self._itemises and self._cures.any() else []
+        returns, begun = np.zeros(shape[0]), []
+        for actions, time_step in steps:
+            live = ~(before.terminated | before.truncated).reshape(shape)
+            returns += (time_step.reward.reshape(shape) * live).sum(axis=1) / np.maximum(live.sum(axis=1), 1)
+            if self._itemises:
+                costs = env.costs(env.snapshot())
+                costs = costs if live.all() else costs[live.any(axis=1)]
+                self.costs += costs.sum(axis=0, dtype=costs.dtype).sum(axis=0) / game.cost_unit
+            if access:
+                access.append(env.hosts(env.snapshot())["access"].copy())
+                begun.append(np.where(before.acting, actions, game.idle_action))
+            before = time_step
+        self.returns += returns.tolist()
+        if access:
+            self._count_recovery(np.stack(begun), np.stack(access))
+        self._advance(len(returns))
 
-    def _count_recovery(self, rollout: Rollout, access: Array) -> None:
-        """Count a batch's breaches and recoveries, given red's access as `[states, environments, hosts]`."""
-        steps, rows = np.nonzero((self._cures[rollout.actions] != Access.NONE) & rollout.acting()[:-1])
-        actions = rollout.actions[steps, rows]
-        envs = rows // rollout.agents
+    def _count_recovery(self, begun: Array, access: Array) -> None:
+        """Count a batch's breaches and recoveries.
+
+        `begun` has the actions that began, as `[steps, rows]`, and `access` is red's, as `[states, envs, hosts]`.
+        """
+        steps, rows = np.nonzero(self._cures[begun] != Access.NONE)
+        actions = begun[steps, rows]
+        envs = rows // len(self._game.agents)
         hosts = self._game.action_hosts[actions]
         durations = np.array([action.duration for action in self._game.actions])
-        done_at = np.minimum(steps + durations[actions], rollout.played)
+        done_at = np.minimum(steps + durations[actions], len(begun))
         before, after = access[steps, envs, hosts], access[done_at, envs, hosts]
         fitting = (before == self._cures[actions]) & (hosts != self._game.topology.foothold)
         self.recovery.actions += len(steps)
@@ -126,25 +160,32 @@ class _Tally:
         self.recovery.recovered += int(((before > 0) & (after == 0)).sum())
 
 
-def play(agent: Agent, red: str, steps: int, episodes: int, seed: int, callback: Callback) -> None:
-    """Play episodes with no log. The same seed gives every agent the same episodes to start from."""
+def _loop(agent: Agent, red: str, steps: int, episodes: int, seed: int, keeps_steps: bool) -> Loop:
+    """Return a loop with no log. The same seed gives every agent the same episodes to start from."""
     own_seed = int(np.random.default_rng([EVALUATION_STREAM, seed, steps, *red.encode()]).integers(1 << 63))
     num_envs = envs_that_fit(agent.max_envs, steps, agent.game)
+    if not (keeps_steps or agent.needs_past):
+        num_envs = max(num_envs, min(agent.max_envs, FEWEST_UNKEPT_ROWS // len(agent.game.agents)))
     spec = RunSpec(own_seed, episodes, "evaluated", games=num_envs, game=GameSettings(red=red, steps=steps))
-    Loop(spec, agent.game, agent).run(callback)
+    return Loop(spec, agent.game, agent)
+
+
+def play(agent: Agent, red: str, steps: int, episodes: int, seed: int, callback: Callback) -> None:
+    """Play the episodes that `play_cell` would, and hand each batch's rollout to the callback."""
+    _loop(agent, red, steps, episodes, seed, keeps_steps=True).run(callback)
 
 
 def mean_return(agent: Agent, red: str, steps: int, episodes: int, seed: int) -> float:
     """Return an agent's mean raw return. This is faster than `play_cell`, since it counts nothing else."""
-    totals: list[float] = []
-    play(agent, red, steps, episodes, seed, Batches(lambda rollout: totals.append(rollout.returns().sum())))
-    return float(sum(totals) / episodes)
+    tally = _Tally(agent.game, itemises=False)
+    _loop(agent, red, steps, episodes, seed, keeps_steps=False).run_unkept(tally.follow)
+    return float(np.mean(tally.returns))
 
 
 def play_cell(agent: Agent, red: str, steps: int, episodes: int, seed: int, advance: Advance = lambda _: None) -> Cell:
     """Score an agent against one attacker, on episodes of one length."""
-    tally = _Tally(agent.game)
-    play(agent, red, steps, episodes, seed, Batches(tally.add, advance))
+    tally = _Tally(agent.game, itemises=True, advance=advance)
+    _loop(agent, red, steps, episodes, seed, keeps_steps=False).run_unkept(tally.follow)
     mean = float(np.mean(tally.returns)) + 0.0  # adding 0.0 turns a negative zero into a plain one
     sd = float(np.std(tally.returns, ddof=1)) if episodes > 1 else None
     costs = dict(zip(agent.game.causes, (tally.costs / episodes).tolist(), strict=True))
@@ -173,3 +214,8 @@ def is_official(game: Game, cells: Sequence[tuple[str, int]]) -> bool:
     if not isinstance(game, Cage2) or tuple(cells) != OFFICIAL_CELLS:
         return False
     return (game.rules, game.has_green, game.scenario) == ("official", False, load_scenario())
+
+
+def published_scores(game: Game, cells: Sequence[tuple[str, int]]) -> Sequence[Published]:
+    """Return the published scores that an evaluation can be set beside, which are CAGE 4's on its own cell."""
+    return CAGE4_SCORES if isinstance(game, Cage4) and tuple(cells) == game.evaluation_cells else ()

@@ -19,7 +19,7 @@ from ..config.players import plays_as_teacher
 from ..config.spec import RunSpec
 from ..games.sampling import draw
 from ..games.user_attacker import UserAttacker
-from ..protocols import NOTHING, Array, Env, Game
+from ..protocols import NOTHING, Array, Env, Game, TimeStep
 from ..red_view import LoggedAttacker
 from ..store.commands import Accept, OperatorDecision, Override
 from ..store.records import NO_ATTACHMENTS, Attachments, Position, Script, Scripted
@@ -176,6 +176,31 @@ class Loop:
         finally:
             self.env.close()
 
+    def run_unkept(self, follow: Callable[[Env, Iterator[tuple[Array, TimeStep]]], object]) -> None:
+        """Play the episodes that `run` would, for an agent that does not learn, and keep nothing of them.
+
+        So far more fit side by side. For each batch, `follow` is given the environments and their steps as they are
+        played: each row's action and the time step after it. The first is the start, with idle actions.
+        """
+        try:
+            while self.episodes_done < self.spec.episodes:
+                seeds = self._prepare(self._guidance())
+                follow(self.env, self._unkept_steps(seeds))
+                self.episodes_done += len(seeds)
+        finally:
+            self.env.close()
+
+    def _unkept_steps(self, seeds: Array) -> Iterator[tuple[Array, TimeStep]]:
+        time_step = self.env.reset(seeds)
+        view = self.game.make_view(time_step, self.agent.needs_past)
+        actions = np.full(len(view), self.game.idle_action)
+        yield actions, time_step
+        while view.step < self.spec.game.steps and not (time_step.terminated | time_step.truncated).all():
+            actions = np.where(time_step.acting, self.agent.decide(view), actions)
+            time_step = self.env.step(actions)
+            view = view.after(actions, time_step)
+            yield actions, time_step
+
     def _run_batch(self, callback: Callback) -> None:
         callback.starting()
         done, guidance = self.episodes_done, self._guidance()
@@ -209,6 +234,11 @@ class Loop:
         return min(wanted, self.spec.end_ahead(self.episodes_done) - self.episodes_done)
 
     def _start(self, guidance: Guidance) -> Rollout:
+        seeds = self._prepare(guidance)
+        return Rollout(self.game, self.env, self.spec.game, seeds, self.episodes_done + 1, guidance.weight)
+
+    def _prepare(self, guidance: Guidance) -> Array:
+        """Get the environments and the players ready for the next batch, and return its episodes' seeds."""
         if (num_envs := self.next_batch_size(guidance)) != self._num_envs:
             self.env.close()
             self._num_envs = num_envs
@@ -218,7 +248,7 @@ class Loop:
             seeds[0] = self.spec.opening.seed
         for player in self.players:
             player.start_batch(self._seed(BATCH_STREAM, self.episodes_done) >> 32)
-        return Rollout(self.game, self.env, self.spec.game, seeds, self.episodes_done + 1, guidance.weight)
+        return seeds
 
     def _look(self, rollout: Rollout, guidance: Guidance) -> None:
         """Show the new state to the teacher, if it is needed, and put together what a learner sees."""

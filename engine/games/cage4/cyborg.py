@@ -80,7 +80,7 @@ def _read_host(evidence: AgentEvidence, host: str, entry: Mapping[str, Any]) -> 
     broken_into = False
     for process in entry.get("Processes", ()):
         if "service_name" in process:
-            evidence.decoy = Decoy(host, process["service_name"], int(process["PID"]))
+            evidence.decoy = Decoy(host, process["service_name"].replace("apache2", "apache"), int(process["PID"]))
         elif "PID" in process:
             evidence.events.append(Record("new_process", host, pid=int(process["PID"])))
             broken_into = True

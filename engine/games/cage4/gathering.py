@@ -13,7 +13,7 @@ from .terms import DEFENDER, HOSTS, PORTS, SLOTS, SUBNETS, ZONES, Event, Service
 _FIRST_PIDS = (1000, 10000)
 
 
-class _Details(NamedTuple):
+class Details(NamedTuple):
     """What no rule reads: each slot's and each router's address, and the highest pid on each host at the start."""
 
     addresses: list[str]
@@ -22,7 +22,7 @@ class _Details(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _details(seed: int) -> _Details:
+def draw_details(seed: int) -> Details:
     """Draw an episode's details from a stream of their own, so that they tell nothing of its network.
 
     Each subnet is a random /24 in 10.0.0.0/16.
@@ -33,16 +33,16 @@ def _details(seed: int) -> _Details:
         for block in rng.choice(256, SUBNETS, replace=False)
     ]
     addresses = [address for block in blocks for address in block[:SLOTS]]
-    return _Details(addresses, [block[SLOTS] for block in blocks], rng.integers(*_FIRST_PIDS, HOSTS).tolist())
+    return Details(addresses, [block[SLOTS] for block in blocks], rng.integers(*_FIRST_PIDS, HOSTS).tolist())
 
 
 def _router(subnet: int) -> str:
     return f"{Subnet(subnet).name}-Router"
 
 
-def gather(game: Game, scene: state.Record, seed: int) -> dict[str, AgentEvidence]:
+def gather(game: Game, scene: state.Record, details: Details) -> dict[str, AgentEvidence]:
     """Return each agent's evidence in one environment."""
-    details, names, present = _details(seed), game.host_names, scene["hosts"]["services"].tolist()
+    names, present = game.host_names, scene["hosts"]["services"].tolist()
     team = []
     for zones, status in zip(ZONES, scene["blue_jobs"]["status"].tolist(), strict=True):
         own = [host for zone in zones for host in range(SLOTS * zone, SLOTS * (zone + 1)) if present[host]]
@@ -65,7 +65,7 @@ def gather(game: Game, scene: state.Record, seed: int) -> dict[str, AgentEvidenc
     return dict(zip(game.agents, team, strict=True))
 
 
-def _record(details: _Details, name: str, event: Event, host: int, other: int, detail: int) -> Record:
+def _record(details: Details, name: str, event: Event, host: int, other: int, detail: int) -> Record:
     kind, source, target = event.name.lower(), details.addresses[other], details.addresses[host]
     match event:
         case Event.SCAN:

@@ -10,7 +10,7 @@ from ..simulation import Simulation
 from .env import Cage4Env
 from .evidence import AgentEvidence
 from .game import Cage4
-from .gathering import gather
+from .gathering import draw_details, gather
 from .kernel.summary import sum_up
 from .simulator import Simulator
 from .terms import BLUE_AGENTS, OBSERVATION_SIZE, OBSERVATION_SIZES, PHASES
@@ -82,4 +82,4 @@ class Cage4Simulation(Simulation):
         return self.simulator.worlds["seed"]
 
     def evidence(self, env_index: int) -> dict[str, AgentEvidence]:
-        return gather(self.game, self.simulator.scenes[env_index], int(self.seeds()[env_index]))
+        return gather(self.game, self.simulator.scenes[env_index], draw_details(int(self.seeds()[env_index])))

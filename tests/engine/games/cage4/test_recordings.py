@@ -7,71 +7,27 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cage4_replay import compare_evidence, force, set_up
 
+from watchfloor.engine.games.cage4.evidence import FIELDS
 from watchfloor.engine.games.cage4.simulator import Simulator, itemise
 from watchfloor.engine.games.cage4.terms import (
-    GREEN_ORDER,
-    HOSTS,
     RED_OWNER,
     SCORED_STEPS,
     Cause,
-    Draw,
     Exploit,
     Move,
     Outcome,
-    Service,
     Verb,
-    bits,
 )
 
 DATA = Path(__file__).parents[3] / "data" / "cage4"
-ACTIVITIES = ("sleep", "work", "access")
-NAMED = {"red_action": Move, "decoy": Service, "exploit": Exploit, "service": Service}
 
 
 @pytest.fixture(scope="module")
 def traces():
     with gzip.open(DATA / "traces.jsonl.gz") as file:
         return [json.loads(line) for line in file]
-
-
-def set_up(setup):
-    """Return a simulator on a recording's network, and its green users in the order in which they act."""
-    simulator = Simulator(1, "finite_state", SCORED_STEPS)
-    [world] = simulator.worlds
-    world["forced"], world["max_steps"] = True, SCORED_STEPS + 1
-    for host, services in setup["hosts"].items():
-        world["systems"]["installed"][int(host)] = bits(Service[name.upper()] for name in services)
-    force(world["script"], [], [("start", setup["start"]), ("known_subnet", setup["hq"])])
-    simulator.reset([0])
-    slots = [16 * subnet + slot for subnet in GREEN_ORDER.tolist() for slot in range(6, 16)]
-    return simulator, [host for host in slots if str(host) in setup["hosts"]]
-
-
-def as_number(tag, outcome):
-    if tag in NAMED:
-        return NAMED[tag][outcome.upper()]
-    if tag == "sender":
-        return HOSTS * outcome[0] + outcome[1]
-    return outcome - 1 if tag == "pid" else outcome
-
-
-def force(script, users, draws):
-    """Write a step's draws into the script. A green user's go under its host, and the others stay in order."""
-    green, ordered = np.zeros_like(script["green"]), []
-    green[Draw.ACTIVITY, users] = [ACTIVITIES.index(activity) for _, activity in draws[: len(users)]]
-    awake = iter(user for user in users if green[Draw.ACTIVITY, user])
-    for tag, outcome in draws[len(users) :]:
-        if tag in ("service", "server"):
-            user, chances = next(awake), iter((Draw.FALSE_ALARM, Draw.PHISH))
-        draw = next(chances) if tag == "green_u" else Draw[tag.upper()]
-        if draw < Draw.RED_HOST:
-            green[draw, user] = as_number(tag, outcome)
-        else:
-            ordered.append((draw, as_number(tag, outcome)))
-    script["green"], script["used"], script["length"] = green, 0, len(ordered)
-    for place, (draw, outcome) in enumerate(ordered):
-        script["draws"][place], script["outcomes"][place] = draw, outcome
 
 
 @pytest.mark.parametrize("number", range(8))
@@ -101,6 +57,13 @@ def test_a_forced_outcome_that_the_rules_do_not_allow_is_noticed(traces):
     force(simulator.worlds[0]["script"], users, draws)
     simulator.step([step["actions"]])
     assert simulator.worlds[0]["impossible"]
+
+
+def test_each_event_in_the_originals_dictionaries_is_one_that_the_kernel_gives():
+    with gzip.open(DATA / "dictionaries.jsonl.gz") as file:
+        seen = compare_evidence(json.loads(file.readline()))
+    assert min(seen[kind] for kind in (*FIELDS, "decoy", "cmd.sh", "escalate.sh", "failed", "in_progress")) > 0
+    assert seen["traffic noticed by the original"] > 0.85 * seen["traffic that could be noticed"]
 
 
 # The reference policies. Each agent's hosts are numbered from 0, and agents 0 to 3 have only the first 16.
