@@ -44,6 +44,18 @@ def test_the_example_teacher_teaches(tmp_path, monkeypatch):
     assert finished_run(changes={"teacher": "isolator:Isolator"}).curve().normalised_return.mean() > 60
 
 
+def test_the_example_cage4_agent_beats_sleep(tmp_path, monkeypatch):
+    [code] = [code for code in blocks("python") if "restorer.py" in code]
+    (tmp_path / "restorer.py").write_text(code)
+    monkeypatch.syspath_prepend(tmp_path)
+    cells = [
+        play_cell(watchfloor.load_agent(name, game="cage4"), "finite_state", 200, 4, 0)
+        for name in ("restorer:Restorer", "sleep")
+    ]
+    assert cells[0].costs["restore"] > 0
+    assert cells[0].mean > cells[1].mean
+
+
 def test_the_example_stable_baselines3_policy_is_evaluated_watched_and_teaches(tmp_path, monkeypatch):
     [code] = [code for code in blocks("python") if "mine.py" in code]
     (tmp_path / "mine.py").write_text(code)

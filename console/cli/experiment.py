@@ -27,8 +27,8 @@ def experiment(
 ) -> None:
     """Run variants of a spec over paired seeds, in parallel, and report.
 
-    The built-in experiments are teacher-techniques, llm-guidance, network-sizes, ppo-vs-dqn and handover. If you run
-    one again, it skips the runs that are finished.
+    The built-in experiments are teacher-techniques, llm-guidance, network-sizes, ppo-vs-dqn, handover and
+    cage4-guidance. If you run one again, it skips the runs that are finished.
 
     There is also neurosymbolic, which studies the trees and the OOD detector on --episodes a cell, by default 1,000.
     """

@@ -12,6 +12,7 @@ from click.shell_completion import CompletionItem
 from ...engine.errors import InputError
 
 if TYPE_CHECKING:
+    from ...engine.protocols import Game
     from ...engine.store.records import Labels, Position
 
 INTERRUPTED = 130
@@ -37,7 +38,7 @@ def with_options(*options: Callable[[Command], Command]) -> Callable[[Command], 
 
 game_option = click.option("--game", metavar="NAME", help="The game: cage2, cage2-thesis or cage4.")
 for_option = click.option(
-    "--for", "for_agent", metavar="AGENT", help="Which of the game's agents; by default the first."
+    "--for", "for_agent", metavar="AGENT", help="Which of the game's agents; by default the first that has the action."
 )
 device_option = click.option("--device", metavar="cpu|cuda", help="Where the networks run.")
 model_option = click.option(
@@ -88,6 +89,13 @@ def parse_step(text: str) -> Position:
     if not (place := re.fullmatch(r"(\d{1,15}):(\d{1,15})", text.strip(), re.ASCII)):
         raise InputError(f"--step {text}: write the episode and the step, as in 41:12.")
     return Position(int(place[1]), int(place[2]))
+
+
+def chosen_agent(game: Game, name: str | None, action: int | None) -> int:
+    """Return the agent that `--for` names, or else the first that has the action among its own."""
+    if name:
+        return game.agent_named(name)
+    return 0 if action is None or game.own_actions is None else int((game.own_indices[:, action] >= 0).argmax())
 
 
 def take_labels(options: dict[str, Any]) -> Labels:

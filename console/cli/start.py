@@ -9,6 +9,7 @@ import click
 
 from ...engine.errors import InputError
 from .options import (
+    chosen_agent,
     device_option,
     for_option,
     game_option,
@@ -160,7 +161,7 @@ def resume(
 @click.command()
 @run_argument
 @click.option("--step", required=True, metavar="EPISODE:STEP", help="Where to take another action.")
-@click.option("--action", required=True, metavar="NAME", help="As in 'Restore Enterprise1'.")
+@click.option("--action", required=True, metavar="NAME", help="As in 'Restore Enterprise1' or 'Remove OPA-User2'.")
 @click.option("--agent", metavar="AGENT", help="Who plays on; by default the run's own.")
 @click.option("--out", type=Path, metavar="FILE.db", help="Where the new run goes.")
 @label_options
@@ -191,7 +192,7 @@ def branch(
     number = parent.header.game.action_named(action)
     if agent:
         agent = load_spec("guided", {"agent": agent}).agent  # this checks the name, and makes a path absolute
-    agent_index = parent.header.game.agent_named(for_agent) if for_agent else 0
+    agent_index = chosen_agent(parent.header.game, for_agent, number)
     _prepare_output(headless, as_json)
     new = create_branch(parent, position, number, agent, trusted, out=out, agent_index=agent_index, labels=labels)
     if reason := why_no_teacher(parent, [*trusted, agent or ""]):

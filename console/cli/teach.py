@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ...engine.errors import InputError
-from .options import for_option, json_option, parse_step, print_json, run_argument, trust_option
+from .options import chosen_agent, for_option, json_option, parse_step, print_json, run_argument, trust_option
 
 if TYPE_CHECKING:
     from ...engine.experiments.teaching.messages import Fix, Report
@@ -78,9 +78,10 @@ def _fix_in(run: RunReader, step: str | None, action: str | None, for_agent: str
         if action or for_agent:
             raise InputError("--action and --for need --step, as in --step 41:12.")
         return fix_of_branch(run)
-    position, agent_index = parse_step(step), game.agent_named(for_agent) if for_agent else 0
-    if action:
-        return Fix(position, game.action_named(action), agent_index)
+    position, number = parse_step(step), game.action_named(action) if action else None
+    agent_index = chosen_agent(game, for_agent, number)
+    if number is not None:
+        return Fix(position, number, agent_index)
     frame = run.frame(position, agent_index)
     if not (frame and frame.outcome and frame.outcome.chosen_by == "operator"):
         raise InputError(f"There is no override at {step}, so name the action to teach with --action.")

@@ -17,7 +17,7 @@ from ..protocols import Array
 from . import MAX_STEPS, find_game
 from .adapter import METADATA
 from .cage2.simulator import check_length
-from .simulated import SEEDS, SIMULATIONS, THE_ONE, SimulatedEnvs, warn_of_unknown
+from .simulated import SEEDS, THE_ONE, SimulatedEnvs, simulation_of, warn_of_unknown
 
 # Gymnasium's `max_episode_steps` for an environment with no time limit.
 NO_TIME_LIMIT = -1
@@ -98,7 +98,7 @@ class CageEnv(SimulatedEnvs, gymnasium.Env[Array, Any]):
 def make_env(max_steps: int | None = None, game: str = "cage2", **settings: Any) -> CageEnv:
     """Make the environment for `gymnasium.make`, and refuse a time limit that disagrees with `max_steps`."""
     length = episode_length(max_steps, requested_time_limit(sys._getframe(1)), game)
-    return CageEnv(max_steps if SIMULATIONS[find_game(game).settings["name"]].endless else length, game, **settings)
+    return CageEnv(max_steps if simulation_of(game).endless else length, game, **settings)
 
 
 class CageVectorEnv(SimulatedEnvs, VectorEnv[Array, Array, Array]):

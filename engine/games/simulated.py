@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from ..errors import InputError
 from ..protocols import Array
 from . import GameSettings, find_game, require_own_settings
 from .adapter import Adapter
@@ -21,6 +22,12 @@ SEEDS = 1 << 63
 THE_ONE = np.ones(1, np.bool_)
 # By the name in a game's settings.
 SIMULATIONS: dict[str, type[Simulation]] = {"cage2": Cage2Simulation, "cage4": Cage4Simulation}
+
+
+def simulation_of(game: str) -> type[Simulation]:
+    if (name := find_game(game).settings["name"]) not in SIMULATIONS:
+        raise InputError(f"The game '{game}' has no Simulation, so Gymnasium and PettingZoo cannot play it.")
+    return SIMULATIONS[name]
 
 
 def warn_of_unknown(options: dict[str, Any] | None, known: tuple[str, ...] = ()) -> None:
@@ -56,7 +63,7 @@ class SimulatedEnvs(Adapter):
         )
         network = settings.load_scenario()
         played = settings.on(network)
-        self._simulation = SIMULATIONS[settings.name](played, num_envs, settings.red, max_steps)
+        self._simulation = simulation_of(game)(played, num_envs, settings.red, max_steps)
         self.simulator = self._simulation.simulator
         super().__init__(self._simulation.env, played, settings, network, num_envs, **keywords)
         agents = len(played.agents)

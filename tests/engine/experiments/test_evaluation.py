@@ -133,3 +133,21 @@ def test_it_trains_on_cuda_and_the_agent_loads_on_the_cpu(preset):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a CUDA device")
 def test_cuda_is_refused_where_there_is_none():
     assert "finds no CUDA device" in cli("train", "champion", "--headless", "--device", "cuda").stderr
+
+
+def test_a_cage4_team_stands_among_the_published_scores():
+    arguments = "evaluate", "rules", "--game", "cage4", "--episodes", 8
+    report = json.loads(cli(*arguments, "--json").stdout)
+    [cell] = report["cells"]
+    assert (cell["steps"], report["reads_evidence"]) == (498, True)
+    assert report["total"] == pytest.approx(-sum(cell["costs"].values()))
+    printed = cli(*arguments[:-1], 2).stdout
+    assert all(words in printed for words in ("UC, the winner", "second-hand", "raw evidence"))
+    assert "winner" not in cli(*arguments, "--steps", 20).stdout
+
+
+@pytest.mark.parametrize("name", ["rules", "random"])
+def test_an_evaluation_that_keeps_no_steps_plays_the_episodes_of_one_that_does(name):
+    agent = watchfloor.load_agent(name, game="cage4")
+    cell, rollout = play_cell(agent, "finite_state", 80, 6, 0), rollout_of(agent, "finite_state", 80, 6)
+    assert cell.mean == pytest.approx(rollout.returns().mean())
