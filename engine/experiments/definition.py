@@ -68,6 +68,8 @@ def load_experiment(name: str, seeds: int | None = None, changes: Mapping[str, A
         final = change_spec(spec, later, "The command line", Path.cwd())
         require_teacher(spec, [*file.set, *own, *changes], source)
         require_used([spec, final], own, source)
+        # If --game chose another game, a variant that differs by a setting of the first would only repeat its control.
+        require_used([final], _of_game(own), source)
         resolve(final, dict.fromkeys(first, Path()))  # this refuses an @name that no earlier run has
         if not needs_first_runs(final):
             check(final)
@@ -76,9 +78,8 @@ def load_experiment(name: str, seeds: int | None = None, changes: Mapping[str, A
         return final
 
     # The first runs must play the same game as the variants, but they keep their own length and seed.
-    of_game = {key: value for key, value in dotted(changes) if key.partition(".")[0] == "game"}
     for label, table in file.first.items():
-        first[label] = load("first", label, table, of_game)
+        first[label] = load("first", label, table, _of_game(changes))
     variants = {label: load("variants", label, table, changes) for label, table in file.variants.items()}
     leading = next(iter(variants.values()))
 
@@ -94,6 +95,10 @@ def load_experiment(name: str, seeds: int | None = None, changes: Mapping[str, A
     if any(spec.seed != leading.seed for spec in variants.values()):
         raise InputError(f"{path}: variants share their seeds, so that they are paired. Put `seed` under [set].")
     return Experiment(path.stem, range(leading.seed, leading.seed + (seeds or file.seeds)), first, variants)
+
+
+def _of_game(changes: Mapping[str, Any]) -> Settings:
+    return {key: value for key, value in dotted(changes) if key.partition(".")[0] == "game"}
 
 
 def _require_name(label: str, source: str) -> None:

@@ -8,11 +8,15 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 from pettingzoo.test.state_test import test_parallel_env as check_state
+from support import cli, finished_run
 
 import watchfloor
 from watchfloor.engine.agents.user_agent import UserAgent
+from watchfloor.engine.experiments.definition import load_experiment
 from watchfloor.engine.games.cage4 import Cage4
 from watchfloor.engine.games.cage4.simulator import Simulator
+from watchfloor.engine.store.catalogue import find_run
+from watchfloor.engine.store.records import Position
 
 ID = "watchfloor/Cage4-v0"
 NAMES = [f"blue_agent_{agent}" for agent in range(5)]
@@ -302,3 +306,14 @@ def test_a_users_agent_sees_and_answers_in_the_originals_terms(source):
     for row, zone in enumerate(2 * ["RZA", "OPA", "RZB", "OPB", "ADM"]):
         allowed = np.array(game.action_names)[view.time_step.action_mask[row]]
         assert game.action_names[advised[row]] == max(name for name in allowed if f"Restore {zone}-Server" in name)
+
+
+def test_an_experiment_whose_variants_differ_by_a_setting_of_cage2_is_refused():
+    with pytest.raises(ValueError, match=r"4 hosts/PPO: game\.scenario would have no effect"):
+        load_experiment("ppo-vs-dqn", 2, {"game": "cage4"})
+
+
+def test_a_branch_goes_to_the_agent_whose_action_it_names():
+    run = finished_run(changes={"game": "cage4", "game.steps": 3, "episodes": 1, "agent": "sleep", "teacher": "none"})
+    cli("branch", run.path, "--step", "1:2", "--action", "Restore OPB-Server0", "--name", "other", "--headless")
+    assert find_run("other").frame(Position(1, 2), 3).outcome.chosen_by == "operator"

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from cage4_replay import compare_evidence, force, set_up
 
+from watchfloor.engine.games.cage4 import Cage4
 from watchfloor.engine.games.cage4.evidence import FIELDS
 from watchfloor.engine.games.cage4.simulator import Simulator, itemise
 from watchfloor.engine.games.cage4.terms import (
@@ -146,3 +147,17 @@ def test_the_reference_policies_statistics_agree_within_four_standard_errors(pol
         gaps[move] = abs(rate - theirs["rate"]) / max(theirs["se"] * np.sqrt(1 + recorded["n"] / episodes), 1e-9)
     assert len(gaps) > 100
     assert {name: gap for name, gap in gaps.items() if gap > 4} == {}
+
+
+def test_the_originals_dictionaries_count_alike_however_often_they_repeat_their_events():
+    """The original lists each connection once more whenever it is asked. Ten of a kind look like an ssh exploit."""
+    with gzip.open(DATA / "dictionaries.jsonl.gz") as file:
+        trace = json.loads(file.readline())
+    game, notes = Cage4(), {}
+    for step in (trace, *trace["steps"]):
+        given = step["dictionaries"][4]
+        counts = game.count_evidence(given, notes)
+        for host in given.values():
+            if isinstance(host, dict) and "Processes" in host:
+                host["Processes"] += 4 * [process for process in host["Processes"] if "Connections" in process]
+        assert np.array_equal(game.count_evidence(given, notes), counts)
