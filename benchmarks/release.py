@@ -19,7 +19,10 @@ from measure import use_cores
 SIMULATIONS = {
     "Cage2-v0, 4,096 against b_line": "ours_batched('watchfloor/Cage2-v0', 4096, 'b_line')",
     "Cage2-v0, 4,096 against meander": "ours_batched('watchfloor/Cage2-v0', 4096, 'meander')",
-    "Cage2Thesis-v0, 4,096 against b_line": "ours_batched('watchfloor/Cage2Thesis-v0', 4096, 'b_line')",
+    **{
+        f"Cage2Thesis-v0, 4,096 against {red}": f"ours_batched('watchfloor/Cage2Thesis-v0', 4096, '{red}')"
+        for red in ("b_line", "meander", "mixed", "sleep")
+    },
     "Cage2-v0, one environment": "one_game(gymnasium.make('watchfloor/Cage2-v0'), 145)",
 }
 COMMANDS = (

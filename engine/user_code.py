@@ -5,9 +5,10 @@ import importlib
 import re
 import sys
 import sysconfig
+import threading
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from importlib.machinery import PathFinder
 from importlib.util import resolve_name
 from pathlib import Path
@@ -36,10 +37,11 @@ def import_attribute(name: str) -> Any:
 def blaming(failure: str, cure: str = "") -> Iterator[None]:
     """Turn whatever the user's code raises into an `InputError` that gives the file and the line.
 
-    What it prints goes to standard error, so that it cannot spoil a report in JSON.
+    What it prints goes to standard error, so that it cannot spoil a report in JSON. That holds only on the main
+    thread, since two threads that took turns to swap `sys.stdout` could leave it swapped.
     """
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr) if threading.current_thread() is threading.main_thread() else nullcontext():
             yield
     except (Exception, SystemExit) as error:
         place = _place_of(error)

@@ -56,7 +56,7 @@ def evolve(
     import msgspec
 
     from ...engine import paths
-    from ...engine.agents.fingerprints import tree_fingerprint
+    from ...engine.agents.fingerprints import fingerprints, tree_fingerprint
     from ...engine.agents.loading import make_agent
     from ...engine.agents.trees.text import parse
     from ...engine.config.loading import load_spec
@@ -66,6 +66,7 @@ def evolve(
     from ...engine.experiments.evolution.log import Plan
     from ...engine.games.cage2 import as_cage2
     from ...engine.runs.preflight import require_fit
+    from ...engine.user_code import is_code
     from ..reports.evaluation import with_margin
     from ..text import inert_lines
     from .progress import Bar
@@ -80,6 +81,8 @@ def evolve(
     nodes = [parse(leaf, game, "--leaf") for leaf in leaves]
     leaves = tuple(node.text for node in nodes)
     hashes = tuple(map(tree_fingerprint, nodes))
+    if is_code(spec.game.red):
+        hashes += tuple(fingerprints(spec.game.red, spec, game, {}).values())
     # Once it is parsed, a leaf that names one of the user's files has its absolute path.
     if cluster and any(" /" in leaf for leaf in leaves):
         raise InputError("--leaf: a cluster's workers have only the shipped agents, not your files.")

@@ -110,13 +110,14 @@ def monitor(agent: str, reds: tuple[str, ...], episodes: int, threshold: float |
 
     Use its file with --monitor, or after ID? and OOD? in a tree.
     """
+    from ...engine.config.loading import tidy_attacker
     from ...engine.experiments.fitting import fit_detector, held_out_episodes
     from ..text import player_name
 
     with _fitting([agent], reds, **options) as ([player], spec, draft, bar):
         held_out = held_out_episodes(episodes) if threshold is None else 0
         advance = bar.counter("Playing", len(reds) * (episodes + held_out))
-        reds = tuple(red.lower().replace("-", "_") for red in reds)
+        reds = tuple(map(tidy_attacker, reds))
         fitted = fit_detector(player, reds, spec.game.steps, episodes, spec.seed, threshold, advance)
         draft.write_bytes(fitted.as_file(f"{player_name(agent)} against {', '.join(reds)}, {episodes} episodes each"))
     click.echo(f"A transition is unfamiliar if its probability is at most {fitted.threshold:.2g}.")

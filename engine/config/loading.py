@@ -144,12 +144,14 @@ def _anchor(spec: RunSpec, folder: Path) -> RunSpec:
     return map_files(structs.replace(spec, llm=llm, policy=policy, game=_tidy_game(spec.game)), anchored)
 
 
+def tidy_attacker(name: str) -> str:
+    """Return a built-in attacker's name as its game has it. The name of a user's code keeps its case."""
+    return name.strip() if ":" in name else name.strip().lower().replace("-", "_")
+
+
 def _tidy_game(settings: GameSettings) -> GameSettings:
     """Put names in lower case, and let a name such as `cage2-thesis` stand for the settings that it means."""
-    red = settings.red.strip()
-    if ":" not in red:
-        red = red.lower().replace("-", "_")
-    tidy = structs.replace(settings, name=settings.name.lower(), red=red)
+    tidy = structs.replace(settings, name=settings.name.lower(), red=tidy_attacker(settings.red))
     meant = find_game(tidy.name).settings
     return tidy if meant["name"] == tidy.name else structs.replace(tidy, **meant)
 

@@ -22,7 +22,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 # LLVM turns some conditions into jumps, expecting the processor to predict them. A kernel's outcomes are random, so it
 # is a tenth faster without. Each option has its value for a kernel, and LLVM's default.
-_LLVM_OPTIONS = {"min-jump-table-entries": (1000, 4)}
+_LLVM_OPTIONS = {
+    "min-jump-table-entries": (1000, 4),
+    "jump-is-expensive": (1, 0),
+    "two-entry-phi-node-folding-threshold": (12, 4),
+}
 if platform.machine().lower() in ("x86_64", "amd64"):
     _LLVM_OPTIONS["x86-cmov-converter"] = (0, 1)
 

@@ -266,7 +266,13 @@ def test_a_branch_repeats_reds_moves_up_to_its_step_though_the_attacker_would_no
     assert branchs[15:] != parents[15:]
 
 
-def test_a_recorded_loop_logs_the_attackers_moves(tmp_path):
+def test_a_detector_is_fitted_against_it():
+    assert (
+        cli("fit", "monitor", "rules", "--red", "mine:Legal", "--episodes", 5, "--out", "m.safetensors").exit_code == 0
+    )
+
+
+def test_a_recorded_loop_logs_the_attackers_moves():
     with watchfloor.record(gymnasium.make("watchfloor/Cage2-v0", red="mine:Legal", max_steps=20), name="own") as env:
         env.reset(seed=0)
         total = sum(env.step(0)[1] for _ in range(20))
