@@ -267,9 +267,8 @@ def test_a_branch_repeats_reds_moves_up_to_its_step_though_the_attacker_would_no
 
 
 def test_a_detector_is_fitted_against_it():
-    assert (
-        cli("fit", "monitor", "rules", "--red", "mine:Legal", "--episodes", 5, "--out", "m.safetensors").exit_code == 0
-    )
+    result = cli("fit", "monitor", "rules", "--red", "mine:Legal", "--episodes", 5, "--out", "m.safetensors")
+    assert result.exit_code == 0
 
 
 def test_a_recorded_loop_logs_the_attackers_moves():
