@@ -55,6 +55,10 @@ class ModuleNetwork(Network):
     and batch statistics would break.
     """
 
+    # A module may have wide, sparse inputs, or learn from a few whole episodes at a time. Some direction then has a
+    # mean gradient but almost no variance yet, and an unbounded step along it would wreck the policy.
+    bounds_steps = True
+
     def __init__(
         self, module: torch.nn.Module, inputs: int, outputs: int, device: str = "cpu", guard: Guard = nullcontext
     ) -> None:

@@ -53,6 +53,8 @@ class Network(Protocol):
     gradient: Tensor
     # A recurrent network takes whole episodes, as `[steps, rows, inputs]`, and returns `[steps * rows, outputs]`.
     recurrent: bool = False
+    # Whether SOAP clips the ratio of the mean gradient to its scale, in the rotated space, to at most 1.
+    bounds_steps: bool = False
     # The type in which training steps multiply matrices. The weights, the loss and play are always in float32.
     precision: torch.dtype = torch.float32
 

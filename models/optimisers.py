@@ -92,7 +92,8 @@ class SOAP(Adam):
                 bases = {axis: side.basis.to(precision) for axis, side in sides.items()}
                 variance.lerp_(_rotate(gradient, bases).square(), 1 - SOAP_BETA_2)
                 scale = (variance / (1 - SOAP_BETA_2 ** (steps - 1))).sqrt_().add_(1e-8)
-                change = _rotate(_rotate(mean, bases) / scale, bases, back=True)
+                step = _rotate(mean, bases) / scale
+                change = _rotate(step.clamp_(-1, 1) if self.network.bounds_steps else step, bases, back=True)
                 weights.sub_(change, alpha=learning_rate / (1 - SOAP_BETA_1**steps))
 
     def state(self) -> dict[str, Tensor]:

@@ -15,12 +15,16 @@ from ..user_code import is_code
 
 
 def batch_views(
-    game: Game, moves: Iterable[Array], observations: Iterable[Array], evidence: Iterable[Array] | None = None
+    game: Game,
+    moves: Iterable[Array],
+    observations: Iterable[Array],
+    evidence: Iterable[Array] | None = None,
+    first_mask: Array | None = None,
 ) -> Iterator[View]:
     """Yield blue's view at each step of a batch of episodes. Each is good until the next is made."""
     records = repeat(None) if evidence is None else evidence
     time_steps = (TimeStep.of(seen, evidence=recorded) for seen, recorded in zip(observations, records, strict=False))
-    view = game.make_view(next(time_steps))
+    view = game.make_view(next(time_steps)._replace(action_mask=first_mask))
     yield view
     for actions, time_step in zip(moves, time_steps, strict=False):
         view = view.after(actions, time_step)
@@ -34,7 +38,8 @@ def views_before(view: View) -> Iterator[View]:
         first = view.start
         has_evidence = first.evidence is not None and len(evidence) == len(moves)
         records = map(np.array, [first.evidence, *evidence]) if has_evidence else None
-        yield from batch_views(view.game, moves[:-1], map(np.array, [first.observation, *observations]), records)
+        seen = map(np.array, [first.observation, *observations])
+        yield from batch_views(view.game, moves[:-1], seen, records, first.action_mask)
 
 
 def views_along(game: Game, history: History, agent: int = 0) -> Iterator[View]:

@@ -129,7 +129,8 @@ class TrainedAgent(Agent):
             raise InputError(f"{self.saved.name} has a recurrent network, so it needs the episode so far.")
         assessment = Assessment(*recurrence.assess(np.stack([*earlier, self.inputs(view)])))
         # The views of one batch share the list of their moves, which tells them from those of any other.
-        self._followed = _Followed(view.past.moves, view.step, recurrence, assessment) if view.start else None
+        moves = view.past.moves
+        self._followed = _Followed(moves, view.step, recurrence, assessment) if isinstance(moves, list) else None
         return assessment
 
     def require_feedforward(self, task: str) -> None:

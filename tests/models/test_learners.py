@@ -561,3 +561,12 @@ def test_the_seed_alone_fixes_a_modules_first_weights():
 def test_a_module_that_cannot_serve_is_refused(module, complaint):
     with pytest.raises(ValueError, match=complaint):
         ModuleNetwork(module, 4, 2)
+
+
+def test_soap_takes_no_leap_for_a_modules_input_that_shows_once_and_is_then_absent():
+    network = adapt(torch.nn.Linear, 600, 2, torch.Generator())
+    optimiser, before = SOAP(network, 1.0), network.weights.clone()
+    for feature in range(3):
+        outputs = network.forward(torch.eye(600)[feature : feature + 1])
+        optimiser.step(gradient_of(outputs.sum(), outputs), 0.01)
+    assert 0 < (network.weights - before).abs().max() < 0.2
