@@ -1,6 +1,7 @@
 """Times the console in a real pty on two cores: its keys while `thesis-llm` trains, and its keys on large inputs.
 
-It also measures how many bytes a watched run sends, and how much being watched slows training.
+It also measures how many bytes a watched run sends, and how much being watched slows training. To run only some
+parts, name them: python benchmarks/console.py cage4
 """
 
 import os
@@ -215,12 +216,46 @@ def plots(folder: Path) -> None:
         terminal.close(live)
 
 
+def cage4(folder: Path) -> None:
+    """Time the keys on CAGE 4, late in an episode, both live and in a replay. Weigh its log, and watching it."""
+    game = "--game", "cage4", "--teacher", "rules"
+    timed("-m", "watchfloor", "play", *game, "--episodes", 4, "--headless", "--json", "--out", folder / "team.db")
+    print(f"an episode of CAGE 4 takes {(folder / 'team.db').stat().st_size / 4e6:.2f} MB")
+    for columns, rows in ((80, 24), (160, 48)):
+        print(f"CAGE 4 at {columns}x{rows}")
+        terminal = Terminal(columns, rows, "replay", folder / "team.db")
+        terminal.process.expect("Zones")
+        terminal.press("j1:400", "Jump")
+        terminal.press("\r", "step 400/")
+        times = {"a step of the replay": [terminal.press("\x1b[C", r"step \d+/") for _ in range(PRESSES)]}
+        times["the next agent"] = [terminal.press("\t", r"Agent \d") for _ in range(PRESSES)]
+        times["the truth and back"] = [terminal.press("v", "Zones") for _ in range(PRESSES)]
+        terminal.press("e", "Cost by zone")
+        times["down the post-mortem"] = [terminal.press(key, "Episode") for key in ("\x1b[B", "\x1b[A") * 10]
+        times["the post-mortem's next agent"] = [terminal.press("\t", "those of") for _ in range(PRESSES // 2)]
+        terminal.process.close(force=True)
+        live = folder / f"team{columns}.db"
+        terminal = Terminal(columns, rows, "play", *game, "--episodes", 2, "--out", live)
+        try:
+            terminal.process.expect("Nothing shows", timeout=300)
+            times["running on, until it waits"] = [terminal.press("N", "BREAKPOINT") for _ in range(PRESSES // 2)]
+            times["a step, through the engine"] = [terminal.press("n", r"step \d+/|  end") for _ in range(PRESSES)]
+            times["accepting for the team"] = [terminal.press("A", r"step \d+/|  end") for _ in range(PRESSES)]
+            report(times)
+            terminal.press(" ", "RUNNING")
+            print(f"  at a step a second: {terminal.received(4) / 1000:.1f} kB/s")
+        finally:
+            terminal.close(live)
+
+
 def main() -> None:
+    """Run the parts that the command line names, or else all of them."""
+    parts = {part.__name__: part for part in (keys, watching, large, plots, cage4)}
     use_cores(2)
-    for part in (keys, watching, large, plots):
+    for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as home:
             os.environ["WATCHFLOOR_HOME"] = home
-            part(Path(home))
+            parts[name](Path(home))
 
 
 if __name__ == "__main__":

@@ -1,21 +1,12 @@
 """Where in a run the console is looking. The live view is a replay with the playhead on the newest frame."""
 
-from typing import NamedTuple
-
-from ..engine.protocols import Game
+from ..engine.protocols import NOTHING, Game
 from ..engine.store import recall
 from ..engine.store.reader import RunReader
 from ..engine.store.records import Frame, Position
 
 BEFORE_FIRST = Position(0, 0)
 AFTER_LAST_STEP = 1 << 62
-
-
-class Job(NamedTuple):
-    """An action that an agent chose at an earlier step, and is still busy with."""
-
-    action: int
-    steps_left: int  # This counts the step on screen.
 
 
 class Playhead:
@@ -64,16 +55,6 @@ class Playhead:
             return False  # Steps go by too fast for a rationale.
         return not (frame.rationale and frame.rationale.done)
 
-    @property
-    def job(self) -> Job | None:
-        """What the agent is busy with at this step. It is None if the agent has a choice, or is out of the game."""
-        frame = self.frame
-        if frame is None or not frame.busy or not frame.history:
-            return None
-        began = next((outcome for outcome in reversed(frame.history) if outcome.acting), frame.history[0])
-        last_step = began.step + self.game.actions[began.action].duration - 1
-        return Job(began.action, steps_left=max(1, last_step - frame.position.step + 1))
-
     def why_no_choice(self) -> str | None:
         """Return a notice if the agent is busy or out of the game at this step, and otherwise None."""
         if self.frame is None or self.frame.over or self.frame.decision:
@@ -121,13 +102,18 @@ class Playhead:
         count = len(self.game.agents)
         for offset in range(1, count + 1):
             agent = (self.agent + offset) % count
-            if agent in self.status.answered:
-                continue
-            if (frame := self.reader.frame(self.frame.position, agent)) and frame.decision and not frame.outcome:
-                self.agent = agent
-                self.frame = frame
+            turn = self.frame.team[agent]
+            if agent not in self.status.answered and turn.decision and not turn.outcome:
+                self.select_agent(agent)
                 return True
         return False
+
+    def select_subject(self, reason: str) -> None:
+        """Show the agent that a breakpoint's reason starts with, or that defends the host which it starts with."""
+        subject, agents = reason.partition(" ")[0], self.game.agents
+        agent = agents.index(subject) if subject in agents else self.game.defender_of(subject)
+        if agent not in (NOTHING, self.agent):
+            self.select_agent(agent)
 
     def follow(self) -> None:
         self.following = True
@@ -167,4 +153,4 @@ class Playhead:
 
     def _load(self, position: Position | None) -> None:
         self.frame = self.reader.frame(position, self.agent) if position else None
-        self.seen = recall.seen_up_to(self.reader, position) if position else {}
+        self.seen = recall.seen_up_to(self.reader, position, self.agent) if position else {}

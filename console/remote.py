@@ -5,7 +5,7 @@ import time
 from typing import Protocol
 
 from ..engine.errors import InputError
-from ..engine.store.commands import Command, Explain, Pause, Run, SetSpeed, Step, why_not_steerable
+from ..engine.store.commands import Command, Explain, Pause, Run, RunOn, SetSpeed, Step, why_not_steerable
 from ..engine.store.reader import RunReader
 from ..engine.store.records import Status
 
@@ -71,8 +71,8 @@ class Remote:
         self._unanswered += 1
         if not isinstance(command, Explain):
             self._sent_at = time.monotonic()
-        if isinstance(command, Pause | Step | Run):
-            self.paused = not isinstance(command, Run)
+        if isinstance(command, Pause | Step | Run | RunOn):
+            self.paused = isinstance(command, Pause | Step)
         elif isinstance(command, SetSpeed):
             self.speed = command.speed
         return None

@@ -4,10 +4,17 @@ from itertools import chain
 
 from ...engine.games.status import Activity
 from ...engine.protocols import NOTHING, Game
-from ...engine.store.review import Episode, Loss
+from ...engine.store.losses import Loss, block_behind, is_beyond_reach
+from ...engine.store.review import Episode
 from ..text import first_that_fits, short_names
+from ..widgets.red_moves import deeds, deeds_line
 
 CHOOSERS = {"agent": "the agent's pick", "teacher": "the teacher's advice", "operator": "your override"}
+
+
+def tells_damage_apart(game: Game) -> bool:
+    """Return whether a game names red's damage, so that any other cost is known to come of blue's own moves."""
+    return not set(game.damage).isdisjoint(game.causes)
 
 
 def where_it_was_lost(game: Game, episode: Episode, loss: Loss | None) -> str:
@@ -16,7 +23,9 @@ def where_it_was_lost(game: Game, episode: Episode, loss: Loss | None) -> str:
         return "No decision in this episode cost anything."
     start = f"In truth it was lost at step {loss.step}, when"
     price = f"That cost {loss.cost:.1f} of a raw total of {episode.costs.total():.1f}."
-    host = game.host_names.index(loss.host) if loss.host in game.host_names else NOTHING
+    if (block := block_behind(game, episode, loss)) is not None:
+        return f"{start} blue played {game.action_names[block]}, which cut users off. {price}"
+    host = game.host_numbers.get(loss.host, NOTHING)
     moves = [move for move in chain(*episode.outcomes) if move.acting and game.actions[move.action].host == host]
     if loss.breach:
         unseen = "" if episode.activity[loss.step - 1, host] == Activity.EXPLOIT else " unseen"
@@ -24,11 +33,20 @@ def where_it_was_lost(game: Game, episode: Episode, loss: Loss | None) -> str:
             move.step for move in moves if game.actions[move.action].kind == "Restore" and move.step > loss.step
         ]
         answer = f"Blue restored it at step {min(restored)}." if restored else "Blue did not restore it after that."
-        return f"{start} red broke into {loss.host}{unseen}. {answer} {price}"
-    # Only a game that names red's damage as CAGE 2 does can have it told from the cost of blue's own moves.
-    if "privileged" in game.causes and (move := next((move for move in moves if move.step == loss.step), None)):
+        phished = any(loss.host in move.phished for move in chain(*episode.outcomes) if move.step == loss.step)
+        return f"{start} red {'phished' if phished else 'broke into'} {loss.host}{unseen}. {answer} {price}"
+    if tells_damage_apart(game) and (move := next((move for move in moves if move.step == loss.step), None)):
         return f"{start} blue played {game.action_names[move.action]}. {price}"
     return f"{start} a cost began on {loss.host}. {price}"
+
+
+def beyond_reach(game: Game, episode: Episode) -> str:
+    """Say how much of an episode's cost blue could do nothing about, if any."""
+    costs = {
+        key: cost for key, cost in episode.costs.items() if is_beyond_reach(game, *key) and key[0] in game.subnet_of
+    }
+    subnets = " and ".join(sorted({game.subnet_of[host] for host, _ in costs}))
+    return f" Of the total, {sum(costs.values()):.1f} fell in {subnets}, beyond blue's reach." if costs else ""
 
 
 def blues_step(game: Game, episode: Episode, agent: int, step: int, width: int) -> str:
@@ -36,7 +54,7 @@ def blues_step(game: Game, episode: Episode, agent: int, step: int, width: int) 
     move = next((move for move in episode.outcomes[agent] if move.step == step), None)
     if move is None:
         return f"{game.agents[agent]} is out of the game"
-    activity = episode.activity[step - 1]
+    activity = episode.activity[step - 1] * game.hosts_of(agent)
     active = sorted(activity.nonzero()[0].tolist(), key=lambda host: -int(activity[host]))
     wordings = []
     for names in (game.host_names, short_names(game.host_names)):
@@ -52,6 +70,14 @@ def true_step(game: Game, episode: Episode, step: int, width: int) -> str:
     move = next((move for move in max(episode.outcomes, key=len) if move.step == step), None)
     if move is None:
         return ""
+    if move.red_moves:
+        phase = f"phase {episode.phases[step - 1]} · " if game.mission else ""
+        start, short = (
+            f"{phase}raw reward {move.reward:.1f} · red: ",
+            dict(zip(game.host_names, short_names(game.host_names), strict=True)),
+        )
+        line = deeds_line(deeds(move, lambda _: True), width - len(start), str, lambda name: short.get(name, name))
+        return start + ("".join(text for text, _ in line) or "no move fell due")
     wordings = []
     for names in (game.host_names, short_names(game.host_names)):
         name_of = dict(zip(game.host_names, names, strict=True))

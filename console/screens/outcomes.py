@@ -15,9 +15,10 @@ from ...engine.store.catalogue import find_parent
 from ...engine.store.reader import RunReader
 from ..text import first_that_fits, player_name
 from ..widgets.panel import ROOMY_COLUMNS, Contents, Panel
+from ..widgets.red_moves import FAILED, WORKED
 from ..widgets.rows import PAGE_ROW_KEYS
 from ..widgets.signs import explained
-from ..widgets.timeline import CURRENT, FAILED, STARRED, WORKED, Moves, footnote
+from ..widgets.timeline import CURRENT, STARRED, Moves, footnote
 from .help import Legend
 from .page import COMMON_KEYS, Page, key
 
@@ -59,6 +60,7 @@ unless the teacher led that step. Then the teacher plays on."""
         self._whose = f", with the moves of {game.agents[agent]}" if len(game.agents) > 1 else ""
         self._both_ended = branch.status().episodes_done > 0 and parent.status().episodes_done >= origin.episode
         self._moves = Moves(game)
+        self._moves.agent = agent
         self._first = origin.step - 1  # the index of the first step in sight
         self._parent_side = _Side(Panel("parent"), "Parent", origin.name, review.episode(parent, origin.episode))
         self._branch_side = _Side(

@@ -10,13 +10,14 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
 from ...engine.protocols import NOTHING
-from ...engine.store import review
+from ...engine.store import losses, review
 from ...engine.store.records import Position
 from ..playhead import Playhead
-from ..reports.post_mortem import blues_step, true_step, where_it_was_lost
-from ..text import AGENT, DANGER, FAINT, PLAIN, STRONG, Line, bar, first_that_fits, short_names, spread
-from ..widgets.panel import Contents, Lines, Panel, paragraph
-from ..widgets.rows import PAGE_ROW_KEYS, Rows, cell
+from ..reports.post_mortem import beyond_reach, blues_step, tells_damage_apart, true_step, where_it_was_lost
+from ..text import AGENT, DANGER, FAINT, PLAIN, STRONG, Line, first_that_fits, spread
+from ..widgets.costs import BEYOND, CostsPanel
+from ..widgets.panel import Lines, paragraph
+from ..widgets.rows import PAGE_ROW_KEYS, Rows
 from ..widgets.signs import POST_MORTEM_SIGNS, STEERED, explained
 from ..widgets.strip import EpisodeStrip
 from .help import Legend
@@ -34,8 +35,6 @@ HINTS = (
     ("?", "help"),
     ("esc", "back"),
 )
-# The causes that the map has another word for than the log.
-CAUSES = {"privileged": "root"}
 
 
 class PostMortemScreen(Page):
@@ -47,6 +46,7 @@ class PostMortemScreen(Page):
             *PAGE_ROW_KEYS,
             key("s", "sort", helps="sort with the best first, or the worst"),
             *AGENT_KEYS,
+            key("c", "costs", helps="show the next table of costs"),
         ),
         *group(
             "Steps",
@@ -75,7 +75,7 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
     def __init__(
         self, playhead: Playhead, go_to: Callable[[Position], None], change_agent: Callable[[int], None]
     ) -> None:
-        """Show the moves of the playhead's agent. `go_to` and `change_agent` move the run screen's playhead."""
+        """Show one agent's moves. `go_to` and `change_agent` move the run screen's playhead."""
         super().__init__()
         self._playhead = playhead
         self._reader = playhead.reader
@@ -87,15 +87,17 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
         self._episode: review.Episode | None = None
         self._rows = Rows(self._row, self._heading)
         self._strip = EpisodeStrip(playhead.game)
-        self._costs = Panel("costs")
-        self._loss: review.Loss | None = None
+        self._costs = CostsPanel(playhead.game)
+        self._loss: losses.Loss | None = None
         self._cursor = 1
+        self._agent = playhead.agent  # whose moves are drawn
         self._verdict = Lines("where-lost")
         self._at_cursor = Lines("at-cursor")
 
     def compose(self) -> ComposeResult:
         self.show_title(f"Post-mortem of {self._reader.header.name}", "sorting…")
-        self.hint((AGENT_HINT, *HINTS) if self._playhead.has_several_agents else HINTS)
+        hints = (*HINTS[:3], ("c", "other costs", "costs"), *HINTS[3:]) if self._costs.has_tables else HINTS
+        self.hint((AGENT_HINT, *hints) if self._playhead.has_several_agents else hints)
         yield self.top
         yield self._verdict
         yield Horizontal(Vertical(self._rows, self._costs), self._strip, id="post-mortem")
@@ -103,10 +105,14 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
         yield self.foot
 
     def glyphs(self) -> Legend:
-        return {"Hosts and steps": explained(*POST_MORTEM_SIGNS), "Blue's moves": explained(*self._strip.move_signs)}
+        legend = {"Hosts and steps": explained(*POST_MORTEM_SIGNS), "Blue's moves": explained(*self._strip.move_signs)}
+        if self._costs.has_tables:
+            return legend | {"Costs": [(BEYOND, FAINT, "red's damage in a subnet that nobody defends")]}
+        return legend
 
     def on_screen_resume(self) -> None:
         if self._playhead.has_several_agents:  # The run screen may have changed the agent meanwhile.
+            self._agent = self._playhead.agent
             self._show_chosen()
         if (done := self._reader.status().episodes_done) != self._episodes_sorted:
             self._episodes_sorted = done
@@ -150,15 +156,22 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
         if not self._listed:
             return
         game, listed, before = self._playhead.game, self._listed[self._rows.cursor], self._episode
-        self._episode = episode = review.episode(self._reader, listed.episode)
-        self._loss = review.greatest_loss(game, episode)
-        if before is None or before.number != episode.number:
+        episode = before if before and before.number == listed.episode else review.episode(self._reader, listed.episode)
+        if episode is not before:
+            self._episode, charged = episode, losses.losses(game, episode)
+            self._loss = next(iter(charged), None)
             self._cursor = self._loss.step if self._loss else 1
-        verdict = where_it_was_lost(game, episode, self._loss)
-        self._verdict.show(lambda width, _: paragraph(verdict, width))
-        self._strip.update(episode, listed.red, self._playhead.agent, self._loss)
-        self._costs.fill(partial(_costs, episode, game.host_names))
+            self._agent = self._playhead.agent
+            if self._loss and (defender := game.defender_of(self._loss.host)) != NOTHING:
+                self._agent = defender
+            verdict = where_it_was_lost(game, episode, self._loss)
+            self._verdict.show(partial(_verdict, verdict, beyond_reach(game, episode)))
+            self._costs.update(episode, charged)
+        self._strip.update(episode, listed.red, self._agent, self._loss)
         self.action_step(0)
+
+    def action_costs(self) -> None:
+        self._costs.next_table()
 
     def action_step(self, steps: int) -> None:
         if self._episode:
@@ -171,7 +184,7 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
             return []
         game, step = self._playhead.game, f"Step {self._cursor} "
         room = width - len(step) - len("truth ")
-        blue = blues_step(game, episode, self._playhead.agent, self._cursor, room)
+        blue = blues_step(game, episode, self._agent, self._cursor, room)
         truth = true_step(game, episode, self._cursor, room)
         return [
             [(step, STRONG), ("blue  ", AGENT), (blue, PLAIN)],
@@ -186,10 +199,11 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
             self._strip.zoom(zoomed)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "agent" or self._playhead.has_several_agents
+        return {"agent": self._playhead.has_several_agents, "costs": self._costs.has_tables}.get(action, True)
 
     def action_agent(self, direction: int) -> None:
-        self._change_agent(direction)
+        self._change_agent(self._agent + direction - self._playhead.agent)
+        self._agent = self._playhead.agent
         self._show_chosen()
 
     def action_move(self, rows: int) -> None:
@@ -217,49 +231,32 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
             self.say("No decision in this episode cost anything.")
             return
         position, game = Position(episode.number, loss.step), self._playhead.game
-        if (defender := self._defender_of(loss.host, position)) != self._playhead.agent:
-            self._change_agent(defender - self._playhead.agent)
+        self._agent = self._defender_of(loss.host, position)
         self._replay(position)
-        # Only a game that names red's damage as CAGE 2 does can have it told from the cost of blue's own moves.
-        otherwise = "Blue's move on" if "privileged" in game.causes else "A cost begins on"
+        otherwise = "Blue's move on" if tells_damage_apart(game) else "A cost begins on"
         what = "Red breaks into" if loss.breach else otherwise
         self.say(f"{what} {loss.host} here: {loss.cost:.1f} of the raw cost of {episode.costs.total():.1f}.")
 
     def _defender_of(self, host: str, position: Position) -> int:
         """Return the first agent that could act on a host at a step, or else the agent on screen."""
         game = self._playhead.game
+        if (defender := game.defender_of(host)) != NOTHING:
+            return defender
         on_host = [action.host != NOTHING and game.host_names[action.host] == host for action in game.actions]
         for agent in range(len(game.agents)):
             frame = self._reader.frame(position, agent)
             if frame and frame.decision and (frame.decision.allowed is None or frame.decision.allowed[on_host].any()):
                 return agent
-        return self._playhead.agent
+        return self._agent
 
     def _replay(self, position: Position) -> None:
         if self.is_active:
             self.app.pop_screen()
+            if self._agent != self._playhead.agent:
+                self._change_agent(self._agent - self._playhead.agent)
             self._go_to(position)
 
 
-def _costs(episode: review.Episode, names: tuple[str, ...], width: int, height: int) -> Contents:
-    """Draw a bar for each host and cause, with the costliest first."""
-    ranked = [((host, CAUSES.get(cause, cause)), cost) for (host, cause), cost in episode.costs.most_common()]
-    shown, hidden = ranked[:height], ranked[height:]
-    if not shown:
-        return Contents("Cost by host and cause", [[("Nothing was lost.", FAINT)]])
-    greatest = shown[0][1] or 1
-    figure_width = len(f"{greatest:.1f}")
-    cause_width = max(len(cause) for (_, cause), _ in shown)
-    hosts = [host for (host, _), _ in shown]
-    room = max(4, width - cause_width - figure_width - 2)
-    if max(map(len, hosts)) > room:
-        short = dict(zip(names, short_names(names), strict=True))
-        hosts = [short.get(host, host) for host in hosts]
-    host_width = min(room, max(map(len, hosts)))
-    lines: list[Line] = []
-    for host, ((_, cause), cost) in zip(hosts, shown, strict=True):
-        text = f"{cell(host, host_width)} {cause:<{cause_width}} {cost:{figure_width}.1f} "
-        lines.append([(text, PLAIN), (bar(cost / greatest, max(0, width - len(text))), DANGER)])
-    total = f"true raw return {0 - episode.costs.total():.1f}"  # Subtracting from 0 avoids "-0.0".
-    more = f"{len(hidden)} more · {total}" if hidden else total
-    return Contents("Cost by host and cause", lines, footnote=first_that_fits(width - 2, more, total))
+def _verdict(verdict: str, aside: str, width: int, height: int) -> list[Line]:
+    whole = paragraph(verdict + aside, width)
+    return whole if len(whole) <= height else paragraph(verdict, width)

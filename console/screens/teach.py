@@ -22,9 +22,9 @@ from ...engine.store.records import Frame, Position
 from ...models.subprocesses import Died, Subprocess
 from ..reports import teaching
 from ..text import AGENT, FAINT, GOOD, OPERATOR, PLAIN, STRONG, WARNING, bar, first_that_fits, player_name
-from ..widgets.network import NetworkMap
 from ..widgets.panel import Contents, Panel, paragraph
-from ..widgets.signs import MAP_SIGNS, explained
+from ..widgets.signs import explained
+from ..widgets.zones import map_for, map_signs
 from .chooser import Choices
 from .dialogs import Entry
 from .help import Legend
@@ -95,7 +95,7 @@ episodes. The difference is taken episode by episode, so luck that both share dr
         if (frame := run.frame(fix.position, fix.agent_index)) is None:
             raise InputError("Episode {}, step {} has not been logged yet.".format(*fix.position))
         self._run, self._fix, self._frame = run, fix, frame
-        self._map = NetworkMap(run.header.game)
+        self._map = map_for(run.header.game)
         self._policy = Panel("policy", AGENT)
         self._score = Panel("score")
         self._process: Subprocess | None = None
@@ -111,7 +111,7 @@ episodes. The difference is taken episode by episode, so luck that both share dr
                 ("±", PLAIN, "half the width of a mean's 95% interval"),
                 ("├●┤", PLAIN, "the difference and its interval, beside zero"),
             ],
-            "Map": explained(*MAP_SIGNS),
+            "Map": explained(*map_signs(self._run.header.game)),
         }
 
     def compose(self) -> ComposeResult:

@@ -37,6 +37,7 @@ LETTERS = {
     "Patch": "p",
     "Unisolate": "u",
     "Unblock": "u",
+    "Allow": "u",
     "Isolate": "I",
     "Block": "b",
     "Restore": "R",

@@ -12,7 +12,7 @@ from ...engine.config.spec import RunSpec
 from ...engine.protocols import NOTHING, Game
 from ...engine.store.recall import family_of
 from ...engine.store.records import Decision, Frame, RunHeader
-from ..playhead import Job, Playhead
+from ..playhead import Playhead
 from ..text import (
     AGENT,
     FAINT,
@@ -91,19 +91,21 @@ class AgentPanel(Panel):
         self._cells = game.action_hosts[self._targeted], np.array([column_of[family] for family in families], np.int64)
 
     def update(self, playhead: Playhead) -> None:
-        self.fill(partial(self._contents, playhead.reader.header, playhead.frame, playhead.job, playhead.handover))
+        self.fill(partial(self._contents, playhead.reader.header, playhead.frame, playhead.handover))
 
     def _contents(
-        self, header: RunHeader, frame: Frame | None, job: Job | None, handover: int | None, width: int, height: int
+        self, header: RunHeader, frame: Frame | None, handover: int | None, width: int, height: int
     ) -> Contents:
         if frame is None:
             return Contents("Agent", _with_notes(_plan(header, handover, width), [self._purposes(width)], height))
         agents = len(self._game.agents)
         title = f"Agent {frame.agent + 1}/{agents}" if agents > 1 else "Agent"
+        if self._game.defenders is not None:  # The map lists these agents by their numbers.
+            title = f"Agent {frame.agent}"
         if frame.over:
             return Contents(title, _with_notes(self._tally(frame, width), [self._purposes(width)], height))
         if (decision := frame.decision) is None:
-            return Contents(title, self._without_decision(frame, job, width))
+            return Contents(title, self._without_decision(frame, width, height))
         if header.tree and kind_of(header.spec.agent) == "tree":
             lines = padded(self._list(frame, decision, 2, width), 4 if height > 14 else 3)
             lines += tree_lines(header.tree, decision.tree_path or "", width, height - len(lines))
@@ -147,16 +149,20 @@ class AgentPanel(Panel):
         ]
         return [[("What blue can do to a host", STRONG)], *lines] if lines else []
 
-    def _without_decision(self, frame: Frame, job: Job | None, width: int) -> list[Line]:
+    def _without_decision(self, frame: Frame, width: int, height: int) -> list[Line]:
         game = self._game
         name = game.agents[frame.agent]
-        if job is None:
+        if (job := frame.team[frame.agent].job) is None:
             return paragraph(f"{name} is out of the game.", width, FAINT)
-        return [
+        left = f"{plural(job.steps_left, 'step')} left"
+        lines = [
             *paragraph(f"{name} is busy with", width),
             *paragraph(game.action_names[job.action], width, STRONG),
-            *paragraph(f"{plural(job.steps_left, 'step')} left, counting this one.", width, FAINT),
+            *paragraph(first_that_fits(width, f"{left}, counting this one.", f"{left}."), width, FAINT),
         ]
+        heading = [(f"Its choice at step {job.outcome.step}", FAINT + STRONG)]
+        _, *chosen = self._list(frame._replace(outcome=job.outcome), job.decision, min(8, max(1, height - 6)), width)
+        return _with_notes(lines, [[heading, *chosen[: max(1, height - len(lines) - 2)]]], height)
 
     def _tally(self, frame: Frame, width: int) -> list[Line]:
         """Count what was played in an episode that is over, by family."""

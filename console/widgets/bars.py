@@ -37,8 +37,8 @@ def status_line(
     right: Line = [(f" {label} ", style + BADGE)]
     if frame:
         right += _place(header, frame)
-        if frame.decision and header.spec.techniques and width >= ROOMY_COLUMNS:
-            right.append((f"  teacher's weight {frame.decision.teacher_weight:.0%}", TEACHER))
+        if frame.latest_decision and header.spec.techniques and width >= ROOMY_COLUMNS:
+            right.append((f"  teacher's weight {frame.latest_decision.teacher_weight:.0%}", TEACHER))
     right.append((" ", PLAIN))
     brand = " watchfloor ", KEY
     name = f" {header.name}", STRONG

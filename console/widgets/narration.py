@@ -101,7 +101,7 @@ class Narration(Lines):
         too_fast = status.live and not status.paused and (status.speed is None or status.speed > READABLE_SPEED)
         if frame is None:
             yield [("Nothing was played.", FAINT)]
-        elif playhead.following and ((too_fast and frame.decision) or status.state == "finished"):
+        elif playhead.following and ((too_fast and not frame.over) or status.state == "finished"):
             yield from self._about_the_run(frame)
         elif frame.over:
             yield [(f"Episode {frame.position.episode} is over.", STRONG), (_result(playhead.game, frame), PLAIN)]
@@ -114,7 +114,7 @@ class Narration(Lines):
         openings = _in_charge(playhead, frame, for_this_step=False)
         if finished:
             openings = [[("The run has finished.", STRONG)]]
-        if finished or not (frame.decision and frame.decision.teacher_weight):
+        if finished or not (frame.latest_decision and frame.latest_decision.teacher_weight):
             news = _standing(self._learning, "The agent" if finished else "It")
         elif (handover := playhead.handover) is not None:
             news = [
@@ -174,7 +174,7 @@ def _is_yours(playhead: Playhead) -> bool:
 
 def _in_charge(playhead: Playhead, frame: Frame, for_this_step: bool) -> list[Line]:
     """Say who is in charge, at length and then in short. Only a line about one step says that the agent explores."""
-    decision, spec = frame.decision, playhead.reader.header.spec
+    decision, spec = frame.latest_decision, playhead.reader.header.spec
     if frame.outcome and frame.outcome.steered:
         words, style = ("You decided this step.", "You decided."), OPERATOR
     elif decision and frame.outcome is None and _is_yours(playhead):
@@ -183,7 +183,7 @@ def _in_charge(playhead: Playhead, frame: Frame, for_this_step: bool) -> list[Li
         words, style = ("The teacher is in charge.", "The teacher leads."), TEACHER
     elif decision and decision.teacher_weight:
         words, style = ("The agent is in charge, guided by its teacher.", "The agent is guided."), AGENT
-    elif decision and for_this_step and explores(spec, decision):
+    elif decision and for_this_step and not frame.busy and explores(spec, decision):
         role = "has taken over from the teacher" if spec.techniques else "is in charge"
         words, style = (f"The agent {role}, and explores at random.", "The agent explores."), AGENT
     elif decision and spec.techniques:

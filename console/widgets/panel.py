@@ -83,26 +83,26 @@ class Panel(Lines):
             title, lines, subtitle, footnote = draw(inner_width, inner_height)
             top = [(self.shortcut, KEY), (f"{title} ", self._accent), (f"· {subtitle} " if subtitle else "", PLAIN)]
             bottom = [(f" {footnote} " if footnote else "", FAINT)]
-            rows = [[("╭", FAINT), *_fit(top, width - 2, "─"), ("╮", FAINT)]]
+            rows = [[("╭", FAINT), *fitted(top, width - 2, "─"), ("╮", FAINT)]]
             for line in padded(lines, inner_height)[:inner_height]:
-                rows.append([(f"│{padding}", FAINT), *_fit(line, inner_width, " "), (f"{padding}│", FAINT)])
-            rows.append([("╰", FAINT), *_fit(bottom, width - 2, "─"), ("╯", FAINT)])
+                rows.append([(f"│{padding}", FAINT), *fitted(line, inner_width), (f"{padding}│", FAINT)])
+            rows.append([("╰", FAINT), *fitted(bottom, width - 2, "─"), ("╯", FAINT)])
             return rows
 
         self.show(framed)
 
 
-def _fit(line: Line, width: int, filler: str) -> Line:
+def fitted(line: Line, width: int, filler: str = " ") -> Line:
     """Cut a line to this width, or fill it up to it."""
-    fitted: Line = []
+    kept: Line = []
     for raw_text, style in line:
         text = inert(raw_text)
         size = cell_len(text)
         if size > width:
-            return [*fitted, (set_cell_size(text, width), style)]
-        fitted.append((text, style))
+            return [*kept, (set_cell_size(text, width), style)]
+        kept.append((text, style))
         width -= size
-    return [*fitted, (filler * width, PLAIN if filler == " " else FAINT)]
+    return [*kept, (filler * width, PLAIN if filler == " " else FAINT)]
 
 
 def padded(lines: list[Line], height: int) -> list[Line]:

@@ -12,12 +12,28 @@ from textual import events
 from textual.message import Message
 
 from ...engine.protocols import NOTHING, Game
-from ...engine.store.review import Episode, Loss
+from ...engine.store.losses import Loss
+from ...engine.store.review import Episode
 from ..text import AGENT, FAINT, PLAIN, STRONG, first_that_fits, plural, short_names
 from .action_codes import LETTERS, NO_MOVE, move_letters
 from .canvas import Canvas
 from .panel import Contents, Panel, padded
-from .signs import COST, DOWN, EXPLOIT, GREEN, ISOLATED, LOST, QUIET, ROOT, SCAN, UNKNOWN, USER, Sign, key_lines
+from .signs import (
+    COST,
+    DEGRADED,
+    DOWN,
+    EXPLOIT,
+    GREEN,
+    ISOLATED,
+    LOST,
+    QUIET,
+    ROOT,
+    SCAN,
+    UNKNOWN,
+    USER,
+    Sign,
+    key_lines,
+)
 
 MOVE = AGENT + STRONG
 AT_CURSOR = Style(reverse=True)
@@ -37,6 +53,7 @@ ISOLATION = np.array([SEEN_SIGNS.index(sign) for sign in (QUIET, ISOLATED)])
 GRID_ROWS = 3
 GAP = 2
 WIDEST_STEP = 6
+EVICTIONS = ("Remove", "Restore")
 
 Levels = NDArray[np.int64]
 
@@ -109,7 +126,8 @@ class EpisodeStrip(Panel):
         agents = self._game.agents
         self._title = f"Episode {episode.number}"
         self._subtitle = f"against {red}"
-        self._whose = f"the moves are those of {agents[agent]}" if len(agents) > 1 else ""
+        whose = "moves" if self._game.defenders is None else "hosts and moves"
+        self._whose = f"the {whose} are those of {agents[agent]}" if len(agents) > 1 else ""
         self._loss = loss
         self._marks = self._mark(episode, agent) if len(episode.access) else None
 
@@ -124,7 +142,7 @@ class EpisodeStrip(Panel):
 
     def _mark(self, episode: Episode, agent: int) -> _Marks:
         game, steps = self._game, len(episode.access)
-        number_of = {name: host for host, name in enumerate(game.host_names)}
+        number_of = game.host_numbers
         truth = np.where(episode.down, TRUE_SIGNS.index(DOWN), ACCESSES[episode.access])
         for outcome in max(episode.outcomes, key=len):
             if (host := number_of.get(outcome.green_target or "")) is not None:
@@ -143,10 +161,11 @@ class EpisodeStrip(Panel):
         # If not all hosts fit, those on which red came or went are kept, and then those on which most happened.
         fought_over = np.ptp(episode.access, axis=0) > 0
         interest = fought_over * 8 * steps + (2 * (acted > 0) + (episode.access > 0) + (seen > 0)).sum(axis=0)
-        hosts = [host for host in np.argsort(-interest, kind="stable").tolist() if not episode.absent[0, host]]
+        own = game.hosts_of(agent) & (episode.absent[0] == 0)
+        hosts = [host for host in np.argsort(-interest, kind="stable").tolist() if own[host]]
         if self._loss and (lost := number_of.get(self._loss.host)) in hosts:
             hosts.insert(0, hosts.pop(hosts.index(lost)))
-        eventful = int((fought_over | acted.any(axis=0)).sum())
+        eventful = int((own & (fought_over | acted.any(axis=0))).sum())
         return _Marks(truth, seen, acted, moves, costs, hosts, eventful)
 
     def _plan(self, marks: _Marks, width: int, height: int) -> _Plan:
@@ -195,10 +214,13 @@ class EpisodeStrip(Panel):
                 lost = self._loss is not None and self._game.host_names[host] == self._loss.host
                 canvas.write(0, grid.y + row, plan.names[host], LOST.style if lost else PLAIN)
             self._steps_at |= grid.steps_at()
+        acted = marks.acted
+        if each > 1 and self._game.defenders is not None:  # A team's routine would hide all that it saw.
+            acted = acted * np.isin(acted, [self._move_levels.get(family, 0) for family in EVICTIONS])
         for row, host in enumerate(plan.hosts, 2):
             truth.row(row, marks.truth[:, host], TRUE_SIGNS)
             view.row(row, marks.seen[:, host], SEEN_SIGNS)
-            view.overlay(row, marks.acted[:, host], self._moves)
+            view.overlay(row, acted[:, host], self._moves)
         moves_row = foot if plan.stacked else foot + 1
         canvas.write(0, foot, "cost", FAINT)
         truth.row(foot, marks.costs, COST_SIGNS, solid=True)
@@ -220,6 +242,8 @@ class EpisodeStrip(Panel):
             for levels, signs in ((marks.truth, TRUE_SIGNS), (marks.seen, SEEN_SIGNS), (marks.moves, self._moves))
             for level in np.unique(levels).tolist()
         ]
+        if self._game.defenders is not None:  # The zones' map has another word for it.
+            used = [DEGRADED if sign is DOWN else sign for sign in used]
         if self._loss:
             used.append(LOST)
         return [sign for sign in dict.fromkeys(used) if sign.meaning]

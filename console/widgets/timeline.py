@@ -14,11 +14,10 @@ from ..text import DANGER, FAINT, OPERATOR, PLAIN, STRONG, Line, action_labels, 
 from .agent import ADVICE, CHOOSER_STYLES, PICK
 from .narration import ALERT_STYLES
 from .panel import Contents, Panel
+from .red_moves import FAILED, WORKED, deeds, deeds_line
 from .signs import NO_MARK, Sign
 
 CURRENT = Sign("▸", "on screen", STRONG, "the step on screen")
-WORKED = Sign("✓", "worked", DANGER, "red's move worked (truth)")
-FAILED = Sign("✗", "failed", FAINT, "red's move failed (truth)")
 STARRED = Sign("*", "you decided this step", OPERATOR, "you gave this step to the teacher or the agent")
 UNFAMILIAR = Sign("≠", "unfamiliar", DANGER + STRONG, "the OOD detector found what followed unfamiliar")
 # These say who chose a move, where there is no room for a word.
@@ -67,6 +66,7 @@ class Timeline(Panel):
         self._moves.threshold = playhead.reader.header.threshold
         self._moves.withheld = bool(playhead.frame and playhead.frame.withheld)
         self._moves.seen = playhead.seen
+        self._moves.agent = playhead.agent
         self.fill(partial(self._contents, playhead.frame, playhead.answered))
 
     def _contents(self, frame: Frame | None, answered: bool, width: int, height: int) -> Contents:
@@ -120,6 +120,7 @@ class Moves:
         self._short_names = dict(zip(game.host_names, short_names(game.host_names), strict=True))
         self.threshold: float | None = None  # the OOD detector's, if the run has one
         self.withheld = False
+        self.agent = 0  # Of several attackers' moves, only those on this agent's hosts are listed.
         self.seen: Mapping[int, Seen] = {}
 
     def is_unfamiliar(self, outcome: Outcome) -> bool:
@@ -133,7 +134,7 @@ class Moves:
             notes += [f"{sign.glyph} {sign.meaning}" for name, sign in CHOOSER_SIGNS.items() if name in choosers]
         elif any(map(_is_starred, shown)):
             notes.append(f"{STARRED.glyph} {STARRED.meaning}")
-        if any(outcome.red_target for outcome in shown):
+        if any(outcome.red_target or outcome.red_moves for outcome in shown):
             notes.append(f"{WORKED.glyph} {WORKED.meaning}  {FAILED.glyph} {FAILED.meaning}")
         return notes
 
@@ -142,7 +143,7 @@ class Moves:
             ("blue played", "blue"),
             ("chosen by", "chooser"),
             ("blue then saw", "saw"),
-            ("red, in truth", "truth"),
+            ("red, in truth", "truth") if self._game.defenders is None else ("red here, in truth", "red here", "truth"),
         )
         columns = _columns(width, self.withheld)
         titles = (
@@ -177,7 +178,13 @@ class Moves:
             line.append((saw.ljust(columns.saw), style))
         if self.withheld:
             return line
-        line.append((self._red(outcome, columns.red), DANGER if outcome.red_success else FAINT))
+        if outcome.red_moves:
+            listed = deeds(
+                outcome, lambda target: self._game.defenders is None or self._game.defender_of(target) == self.agent
+            )
+            line += deeds_line(listed, columns.red - 1, str, lambda name: self._short_names.get(name, name))
+        else:
+            line.append((self._red(outcome, columns.red), DANGER if outcome.red_success else FAINT))
         return spread(line, [(f"{outcome.reward:.1f}", PLAIN if outcome.reward else FAINT)], width)
 
     def _saw(self, outcome: Outcome, room: int) -> tuple[str, Style]:

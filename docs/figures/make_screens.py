@@ -1,8 +1,8 @@
-"""Make the manual's pictures of the console: python docs/figures/make_screens.py [FOLDER]
+"""Make the manual's pictures of the console: python docs/figures/make_screens.py [FOLDER [tutorial|cage4]]
 
 It follows docs/tutorial.md key by key in a temporary home. The pictures go beside this file unless a folder is given.
 It also prints each screen and what the last commands report, so that the figures in the text can be checked.
-It needs the default LLM, and takes two or three minutes.
+The tutorial needs the default LLM, and takes two or three minutes. After it comes a picture of CAGE 4.
 """
 
 import asyncio
@@ -71,10 +71,10 @@ class Operator:
 
 
 @asynccontextmanager
-async def console(run: Path | None, folder: Path) -> AsyncIterator[Operator]:
+async def console(run: Path | None, folder: Path, size: tuple[int, int] = (COLUMNS, ROWS)) -> AsyncIterator[Operator]:
     """Open the console on a run, or else on the list of runs."""
     app = Console(RunReader(run) if run else None)
-    async with app.run_test(size=(COLUMNS, ROWS)) as pilot:
+    async with app.run_test(size=size) as pilot:
         yield Operator(pilot, folder)
 
 
@@ -138,13 +138,27 @@ async def follow_tutorial(folder: Path) -> None:
         watchfloor("evaluate", run, "--preset", "guided")
 
 
+async def show_cage4(folder: Path) -> None:
+    """Take a picture of the truth in CAGE 4, at a step of its second phase that has a newly flagged host."""
+    watchfloor("play", "--game", "cage4", "--teacher", "rules", "--episodes", "1", "--headless", "--out", "cage4.db")
+    async with console(Path("cage4.db"), folder, size=(140, 44)) as operator:
+        await operator.press("j", *"1:200", "enter", until="step 200/")
+        await operator.press("N", until="is flagged")
+        await operator.press("v", until=r"\? help")  # the hints come back once the notice has gone
+        await operator.photograph("cage4")
+
+
+PARTS = {"tutorial": follow_tutorial, "cage4": show_cage4}
+
+
 def main() -> None:
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else Path(__file__).parent).resolve()
     os.environ["WATCHFLOOR_ASCII"] = "0"
     os.environ.pop("NO_COLOR", None)
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         os.environ["WATCHFLOOR_HOME"] = str(Path(scratch) / "runs")
-        asyncio.run(follow_tutorial(folder))
+        for name in sys.argv[2:] or PARTS:
+            asyncio.run(PARTS[name](folder))
 
 
 if __name__ == "__main__":

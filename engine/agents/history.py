@@ -7,7 +7,7 @@ from itertools import repeat
 import numpy as np
 
 from ..errors import InputError
-from ..protocols import Array, Game, TimeStep, View
+from ..protocols import Array, Env, Game, TimeStep, View
 from ..red_view import Attacker, LoggedAttacker
 from ..store.reader import RunReader
 from ..store.records import WITHHELD, History, Position
@@ -50,17 +50,16 @@ def views_along(game: Game, history: History, agent: int = 0) -> Iterator[View]:
             game, history.moves, observations[:, None], None if evidence is None else evidence[:, None]
         )
         return
-    for view in team_views_along(game, history):
-        yield view.only(slice(agent, agent + 1))
+    yield from team_views_along(game, history, slice(agent, agent + 1))
 
 
-def team_views_along(game: Game, history: History) -> Iterator[View]:
-    """Play a logged episode again, and yield the view of all its agents at each step."""
-    time_steps = _played_again(game, history)
+def team_views_along(game: Game, history: History, agents: slice = slice(None)) -> Iterator[View]:
+    """Play a logged episode again, and yield the view of all its agents, or of some, at each step."""
+    time_steps = (time_step.only(agents) for time_step in _played_again(game, history))
     view = game.make_view(next(time_steps))
     yield view
     for actions, time_step in zip(history.moves, time_steps, strict=True):
-        view = view.after(actions, time_step)
+        view = view.after(actions[agents], time_step)
         yield view
 
 
@@ -69,12 +68,18 @@ def attacker_of(history: History) -> str | Attacker:
     return LoggedAttacker(history.red_moves) if is_code(history.red) else history.red
 
 
-def _played_again(game: Game, history: History) -> Iterator[TimeStep]:
+def env_for(game: Game, history: History) -> Env:
+    """Make the environment in which a logged episode can be played again."""
     if history.red == WITHHELD:
         raise InputError("This needs the episode to be played again, which must wait until the blind run ends.")
     red = attacker_of(history)
-    env = game.make_env(1, red, history.steps) if isinstance(red, str) else game.make_env_against(red, 1, history.steps)
-    with closing(env):
+    return (
+        game.make_env(1, red, history.steps) if isinstance(red, str) else game.make_env_against(red, 1, history.steps)
+    )
+
+
+def _played_again(game: Game, history: History) -> Iterator[TimeStep]:
+    with closing(env_for(game, history)) as env:
         if not env.repeatable:
             raise InputError(f"An episode of {game.describe()} cannot be played again, so its views are not known.")
         yield env.reset(np.array([history.seed]))

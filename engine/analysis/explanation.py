@@ -1,6 +1,7 @@
 """Explains an agent's decision with LIME, at a logged step or across a run's checkpoints (thesis, 5.5.2)."""
 
 from collections.abc import Collection
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,7 @@ from .rebuild import gives, rewind
 
 BACKGROUND_STEPS = 2000
 BACKGROUND_EPISODES = 64  # where a step's features take its whole past
+BACKGROUND_VIEWS = 100 * BACKGROUND_EPISODES  # and of those episodes' steps, where they are long
 # LIME holds a few thousand copies of the input in memory.
 MAX_FEATURES = 8192
 EXPLORED = "The agent was exploring: it drew {} at random, and no feature led to that."
@@ -105,7 +107,7 @@ class Explainer:
         if needs_views or (observations := game.observations_from(np.stack(sight))) is None:
             histories = map(run.history, positions[:BACKGROUND_EPISODES])
             views = (view for history in histories for view in views_along(game, history, self._agent))
-            features = np.vstack([self._extractor.read(view) for view in views])
+            features = np.vstack([self._extractor.read(view) for view in islice(views, BACKGROUND_VIEWS)])
         else:
             features = self._extractor.read(game.make_view(TimeStep.of(observations)))
         return features, np.resize([advised or 0 for advised in advice], len(features))

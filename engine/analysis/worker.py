@@ -15,6 +15,7 @@ from ..errors import InputError
 from ..games.cage2 import Cage2, as_cage2
 from ..store.reader import RunReader
 from ..store.records import Position
+from .hosts import describe_host
 from .messages import Attribute, Finding, Findings, Inspect, Refusal, Request, Section, WhatIf
 from .planning import RunPlanner
 
@@ -42,9 +43,10 @@ class Analyst:
             match request:
                 case WhatIf():
                     return self._planner().outlook(request)
-                case Inspect(position, host):
-                    as_cage2(self._run.header.game, "The host inspector")
+                case Inspect(position, host) if isinstance(self._run.header.game, Cage2):
                     return self._planner().inspect(position, host)
+                case Inspect(position, host):
+                    return describe_host(self._run, position, host)
                 case Attribute(position, agent):
                     return self._attribute(position, agent)
                 case _:

@@ -36,6 +36,10 @@ class RedMove(msgspec.Struct, frozen=True, omit_defaults=True):
     steps_left: int = 0
     exploit: str | None = None
 
+    @property
+    def words(self) -> str:
+        return self.move.replace("_", " ")
+
 
 def named(names: Iterable[str | None], indices: Array) -> Array:
     """Return the name at each index. NOTHING, being -1, gives None."""

@@ -38,3 +38,22 @@ class Belief(IntEnum):
     UNKNOWN = 1
     USER = 2
     PRIVILEGED = 3
+
+
+_ACCESS = {Access.NONE: "no", Access.USER: "user", Access.PRIVILEGED: "root"}
+_ACTIVITY = {Activity.NONE: "no alert", Activity.SCAN: "a scan", Activity.EXPLOIT: "an exploit"}
+_BELIEF = {
+    Belief.NO: "believes it clean",
+    Belief.UNKNOWN: "is unsure whether red is on it",
+    Belief.USER: "believes red has user access",
+    Belief.PRIVILEGED: "believes red has root access",
+}
+
+
+def describe_sight(activity: int, belief: int, isolated: int) -> str:
+    text = f"{_ACTIVITY[Activity(activity)]} in the last step, and {_BELIEF[Belief(belief)]}"
+    return f"{text}; it is isolated" if isolated else text
+
+
+def describe_access(access: Access) -> str:
+    return f"red has {_ACCESS[access]} access"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..games.status import Belief
-from ..protocols import NOTHING
+from ..protocols import NOTHING, Array, Snapshot
 from ..store.records import Breakpoints
 from ..training.rollout import Rollout
 
@@ -27,12 +27,8 @@ def _conditions_met(breakpoints: Breakpoints, rollout: Rollout, threshold: float
     if breakpoints.unfamiliar and step and rollout.familiarity is not None:
         for row in np.flatnonzero(rollout.familiarity[step - 1] <= threshold).tolist():
             yield row // rollout.agents, "the last step was unfamiliar"
-    if breakpoints.hosts and step:
-        before, now = (rollout.env.hosts(rollout.snapshot(each)).get("belief") for each in (step - 1, step))
-        if before is not None and now is not None:
-            flagged = (before < Belief.USER) & (now >= Belief.USER)
-            for env_index, place in np.argwhere(flagged[:, list(breakpoints.hosts)]).tolist():
-                yield env_index, f"{game.host_names[breakpoints.hosts[place]]} is flagged"
+    if breakpoints.hosts or breakpoints.intruder or breakpoints.phase or breakpoints.running_on:
+        yield from _news(breakpoints, rollout)
     acting, probabilities, advised = rollout.view.time_step.acting, rollout.probabilities[step], rollout.advised[step]
     names = ("the agent",) if rollout.agents == 1 else game.agents
     if breakpoints.disagreement:
@@ -42,3 +38,35 @@ def _conditions_met(breakpoints: Breakpoints, rollout: Rollout, threshold: float
         confidence = probabilities.max(axis=1)
         for row in np.flatnonzero(acting & (confidence < breakpoints.unsure)).tolist():
             yield row // rollout.agents, f"{names[row % rollout.agents]} is only {confidence[row]:.0%} sure"
+
+
+def _news(breakpoints: Breakpoints, rollout: Rollout) -> Iterator[tuple[int, str]]:
+    """Yield what has changed since the latest decision. A flagged host waits until its defender is free to choose."""
+    game, env = rollout.game, rollout.env
+    running_on = (np.arange(rollout.num_envs) == rollout.watched) & breakpoints.running_on
+    if not rollout.played:
+        if breakpoints.running_on:
+            yield rollout.watched, "a new episode starts"
+        return
+    acting, now = rollout.by_env(rollout.acting()), rollout.snapshot(rollout.played)
+    anyone = acting.any(axis=2)
+    if (belief := env.hosts(now).get("belief")) is not None:
+        wanted = np.zeros(belief.shape, np.bool_)
+        wanted[:, list(breakpoints.hosts)] = True
+        wanted[running_on | breakpoints.intruder] = True
+        wanted &= belief >= Belief.USER
+        for agent in range(1 if game.defenders is None else rollout.agents):
+            deciding = anyone if game.defenders is None else acting[..., agent]
+            if (flagged := wanted & game.hosts_of(agent) & deciding[-1, :, None]).any():
+                flagged &= env.hosts(_at_latest_decision(rollout, deciding))["belief"] < Belief.USER
+            for env_index, host in np.argwhere(flagged).tolist():
+                yield env_index, f"{game.host_names[host]} is flagged"
+    if game.mission:
+        phases, before = (env.situation(state)["phase"] for state in (now, _at_latest_decision(rollout, anyone)))
+        for env_index in np.flatnonzero((running_on | breakpoints.phase) & (phases != before)).tolist():
+            yield env_index, f"{game.mission.phases[phases[env_index]]} starts"
+
+
+def _at_latest_decision(rollout: Rollout, deciding: Array) -> Snapshot:
+    """Return each environment's latest earlier state of those marked in `deciding[state, env_index]`."""
+    return rollout.snapshot(rollout.played - 1 - deciding[-2::-1].argmax(axis=0), np.arange(rollout.num_envs))

@@ -8,10 +8,11 @@ from typing import Any
 from msgspec import structs
 
 from ..errors import InputError
-from ..protocols import TimeStep
+from ..protocols import TimeStep, View
 from ..store.channel import Channel
 from ..store.commands import (
     Accept,
+    AcceptAll,
     Adjustment,
     Bookmark,
     Command,
@@ -22,6 +23,7 @@ from ..store.commands import (
     Pause,
     Relabel,
     Run,
+    RunOn,
     SaveCheckpoint,
     SetBreakpoints,
     SetSpeed,
@@ -32,7 +34,7 @@ from ..store.commands import (
     why_not_steerable,
 )
 from ..store.reader import RunReader
-from ..store.records import Position, Status
+from ..store.records import Breakpoints, Position, Status
 from ..store.writer import RunWriter
 from .rationale_writer import RationaleWriter
 
@@ -93,7 +95,10 @@ class Controller:
 
     def break_off(self, reason: str) -> None:
         """Pause at a breakpoint."""
-        self.publish(paused=True, state="paused", stopped_by=reason)
+        self.publish(paused=True, state="paused", stopped_by=reason, breakpoints=self._breakpoints(running_on=False))
+
+    def _breakpoints(self, running_on: bool) -> Breakpoints:
+        return structs.replace(self.status.breakpoints, running_on=running_on)
 
     def busy(self, message: str, progress: float | None) -> None:
         """Say what the engine is waiting for, and stay open to commands meanwhile."""
@@ -116,11 +121,14 @@ class Controller:
             self._poll()
         return self.status.paused or self.status.speed is not None
 
-    def await_decisions(self, position: Position, time_step: TimeStep) -> list[OperatorDecision]:
+    def await_decisions(self, position: Position, view: View) -> list[OperatorDecision]:
         """Hold a step until the operator has decided it for each acting agent, or steps on, or its time is up.
 
-        `time_step` is that of the watched environment's agents.
+        `view` is that of the watched environment's agents.
         """
+        time_step = view.time_step
+        if self.rationale_writer:
+            self.rationale_writer.waiting = position, view
         self._open_step, self._time_step, self._decisions = position, time_step, {}
         shown = self._deciding_since = time.monotonic()
         while True:
@@ -134,10 +142,12 @@ class Controller:
                 break
             if self.status.paused:
                 shown = time.monotonic()
-            elif speed is None or time.monotonic() >= shown + 1 / speed:
+            elif speed is None or self.status.breakpoints.running_on or time.monotonic() >= shown + 1 / speed:
                 break
             time.sleep(POLL_SECONDS)
         self._open_step = None
+        if self.rationale_writer:
+            self.rationale_writer.waiting = None
         self.publish(stopped_by=None, answered=())
         return list(self._decisions.values())
 
@@ -175,15 +185,18 @@ class Controller:
         match command:
             case Step() if self.status.paused:
                 self._steps_allowed += 1
-            case Pause() | Step() | Run():
+            case Pause() | Step() | Run() | RunOn():
                 self._steps_allowed = 0
-                self.publish(paused=not isinstance(command, Run))
+                breakpoints = self._breakpoints(running_on=isinstance(command, RunOn))
+                self.publish(paused=isinstance(command, Pause | Step), breakpoints=breakpoints)
                 if self.status.state in ("paused", "running"):
                     self.begin()
             case SetSpeed(speed):
                 self.publish(speed=speed, touring=False)
             case Accept() | TakeAgent() | Override():
                 return self._decide(command)
+            case AcceptAll(position):
+                return self._accept_all(position)
             case HoldWeight() | SaveCheckpoint() | SetBreakpoints() | Bookmark() | Relabel():
                 return self._adjust(command)
             case Explain(_, agent) if not 0 <= agent < len(self._reader.header.game.agents):
@@ -217,12 +230,22 @@ class Controller:
                 return "This run has no teacher to disagree with."
             case SetBreakpoints(wanted) if wanted.unfamiliar and self._reader.read_header().threshold is None:
                 return "This run has no OOD detector. Start one with --monitor."
+            case SetBreakpoints(wanted) if wanted.phase and header.game.mission is None:
+                return "This game has no phases."
             case SetBreakpoints(wanted):
-                self.publish(breakpoints=wanted)
+                self.publish(breakpoints=structs.replace(wanted, running_on=self.status.breakpoints.running_on))
             case Bookmark(position, note):
                 self._writer.bookmark(position, note)
             case Relabel(labels):
                 self._writer.labels(labels)
+        return None
+
+    def _accept_all(self, position: Position) -> str | None:
+        acting = [] if self._time_step is None else self._time_step.acting.nonzero()[0].tolist()
+        # If none is left, the step has gone by, and `_decide` says so.
+        for agent in [agent for agent in acting if agent not in self._decisions] or [0]:
+            if refusal := self._decide(Accept(position, agent)):
+                return refusal
         return None
 
     def _decide(self, decision: OperatorDecision) -> str | None:

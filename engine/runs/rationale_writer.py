@@ -7,6 +7,7 @@ from ...models.llm.protocol import ModelError
 from ..agents.agent import Agent
 from ..agents.history import view_at
 from ..errors import InputError
+from ..protocols import View
 from ..store.reader import RunReader
 from ..store.records import Position, Reason
 from ..store.writer import RunWriter
@@ -20,6 +21,8 @@ class RationaleWriter:
         # Each is a step and an agent.
         self._wanted: tuple[Position, int] | None = None
         self._writing: tuple[Position, int] | None = None
+        # The step that waits, with its agents' view. For any other step, the episode must be played again.
+        self.waiting: tuple[Position, View] | None = None
 
     def request(self, position: Position, agent: int) -> None:
         self._wanted = position, agent
@@ -50,4 +53,9 @@ class RationaleWriter:
             return
         if not (frame.rationale and frame.rationale.done):
             self._writing = position, agent
-            self._teacher.explain(advised, view_at(self._reader, position, agent))
+            self._teacher.explain(advised, self._view(position, agent))
+
+    def _view(self, position: Position, agent: int) -> View:
+        if self.waiting and self.waiting[0] == position:
+            return self.waiting[1].only(slice(agent, agent + 1)).copy()
+        return view_at(self._reader, position, agent)

@@ -146,7 +146,7 @@ class Recorder(Callback):
             if self._reason:
                 controller.break_off(self._reason)
             controller.publish(**position._asdict(), message="")
-        return controller.await_decisions(position, rollout.view.only(rollout.rows_of(watched)).time_step)
+        return controller.await_decisions(position, rollout.view.only(rollout.rows_of(watched)))
 
     def _write_shown(self, rollout: Rollout) -> None:
         """Write the watched environment up to the step that waits, and what came of earlier waits in the others."""

@@ -8,7 +8,9 @@ import sqlite3
 from msgspec import structs
 
 from ..games.events import EVENT_COLUMNS
-from .records import WITHHELD, RunHeader
+from ..games.status import Activity, Belief
+from ..protocols import Game
+from .records import WITHHELD, RunHeader, Sighting
 
 # A run that is `lost` has not ended: its engine was killed, and it can go on blind.
 ENDED = ("finished", "stopped", "failed")
@@ -37,6 +39,12 @@ def withhold(db: sqlite3.Connection) -> None:
         return sqlite3.SQLITE_IGNORE if hidden else sqlite3.SQLITE_OK
 
     db.set_authorizer(authorise)
+
+
+def withheld_sightings(game: Game, sightings: tuple[Sighting, ...]) -> tuple[Sighting, ...]:
+    """Leave out the hosts that no agent defends. Blue does not even know which of those slots are filled."""
+    unseen = Sighting(Activity.NONE, Belief.NO, isolated=False, patch=0.0, absent=True)
+    return tuple(seen if defended else unseen for seen, defended in zip(sightings, game.hosts_of(), strict=True))
 
 
 def withheld_header(header: RunHeader) -> RunHeader:

@@ -23,6 +23,10 @@ class Step(_Command, frozen=True, tag="step"):
     """Pause if running; otherwise play one step as it would have gone anyway."""
 
 
+class RunOn(_Command, frozen=True, tag="run_on"):
+    """Run flat out until a host is flagged, a phase or an episode starts, or a breakpoint is met. Then wait."""
+
+
 class SetSpeed(_Command, frozen=True, tag="speed"):
     speed: Annotated[float, Meta(gt=0)] | None
 
@@ -32,6 +36,12 @@ class Accept(_Command, frozen=True, tag="accept"):
 
     position: Position
     agent: int = 0
+
+
+class AcceptAll(_Command, frozen=True, tag="accept_all"):
+    """Play the teacher's advice for every acting agent that has no answer yet."""
+
+    position: Position
 
 
 class TakeAgent(_Command, frozen=True, tag="take_agent"):
@@ -93,12 +103,12 @@ class Stop(_Command, frozen=True, tag="stop"):
 
 OperatorDecision = Accept | TakeAgent | Override
 Adjustment = HoldWeight | SaveCheckpoint | SetBreakpoints | Bookmark | Relabel
-Command = Pause | Run | Step | SetSpeed | OperatorDecision | Adjustment | Explain | UseRules | Stop
+Command = Pause | Run | RunOn | Step | SetSpeed | OperatorDecision | AcceptAll | Adjustment | Explain | UseRules | Stop
 
 # What each command would do, if a run that `watchfloor.record` makes cannot do it. The others only take notes.
 _STEERING: dict[type[Command], str] = {
-    **dict.fromkeys((Pause, Run, Step), "pause"),
-    **dict.fromkeys((Accept, TakeAgent, Override), "override"),
+    **dict.fromkeys((Pause, Run, RunOn, Step), "pause"),
+    **dict.fromkeys((Accept, AcceptAll, TakeAgent, Override), "override"),
     **dict.fromkeys((Explain, HoldWeight, UseRules), "teacher"),
     SetSpeed: "change of speed",
     SetBreakpoints: "breakpoints",

@@ -3,18 +3,27 @@
 import math
 import sqlite3
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from ..games.events import RedMove
 from ..games.status import HOST_COLUMNS, PATCH_UNIT, Access, Activity, Belief
-from ..protocols import Game
+from ..protocols import NOTHING, Game
 from .by_action import unpack_mask, unpack_probabilities
 from .format import DIGITS
-from .records import Decision, Outcome, Sighting, Truth
+from .records import Decision, Firewall, Outcome, Sighting, Truth
 
+# The columns of an outcome that each agent has to itself.
+MOVE_COLUMNS = ("action", "chosen_by", "steered", "familiarity", "acting")
+
+_Text = str | None
+_SHARED = tuple[int, int, str, bool, float, _Text, _Text, bool, _Text, _Text, _Text]
+_RED_MOVES = msgspec.json.Decoder(dict[str, RedMove])
+_NAMES = msgspec.json.Decoder(tuple[str, ...])
 _Count = Annotated[int, msgspec.Meta(ge=0, le=255)]
 _VALUES = np.full(256, 255, np.uint8)
 _VALUES[list(DIGITS.encode())] = range(len(DIGITS))
@@ -62,8 +71,14 @@ def evidence(game: Game, texts: Sequence[str | None]) -> NDArray[np.uint8] | Non
             return None
         for host, fields in msgspec.json.decode(text, type=dict[str, dict[str, _Count]]).items():
             for field, count in fields.items():
-                counts[state, game.host_names.index(host), game.evidence_fields.index(field)] = count
+                counts[state, game.host_numbers[host], game.evidence_fields.index(field)] = count
     return counts
+
+
+def evidence_lines(game: Game, text: str | None, agent: int) -> dict[str, list[str]]:
+    """Put into words the records that a state has of one agent's hosts."""
+    counts = evidence(game, [text])
+    return {} if counts is None else game.evidence_lines(counts[0] * game.hosts_of(agent)[:, None])
 
 
 def decision(game: Game, row: sqlite3.Row) -> Decision:
@@ -87,10 +102,51 @@ def decision(game: Game, row: sqlite3.Row) -> Decision:
 
 
 def outcome(game: Game, row: sqlite3.Row) -> Outcome:
-    fields = {name: row[name] for name in Outcome._fields}
-    fields |= {name: bool(row[name]) for name in ("steered", "red_success", "acting")}
-    fields |= {"action": action(game, row["action"]), "chosen_by": chooser(row["chosen_by"])}
-    return msgspec.convert(tuple((fields | {"reward": finite(row["reward"] or 0.0)}).values()), Outcome)
+    """Return what one agent did in a step, from a row that has both its move and the step's events."""
+    return with_move(game, events(row), *(row[name] for name in MOVE_COLUMNS))
+
+
+def events(row: sqlite3.Row) -> Outcome:
+    """Return all of a step's outcome that its agents share. `with_move` adds the rest."""
+    red = row["red_move"], row["red_target"], bool(row["red_success"]), row["red_exploit"]
+    fields = row["step"], NOTHING, "", False, finite(row["reward"] or 0.0), *red, row["trace"], row["green_target"]
+    several = _red_moves(row["red_moves"] or "{}"), _NAMES.decode(row["phished"] or "[]")
+    return Outcome(*msgspec.convert(fields, _SHARED), None, False, *several)
+
+
+def with_move(
+    game: Game, shared: Outcome, played: object, chosen_by: object, steered: object, familiarity: Any, acting: object
+) -> Outcome:
+    """Add one agent's move, which is given as its `MOVE_COLUMNS`, to a step's `events`."""
+    return shared._replace(
+        action=action(game, played),
+        chosen_by=chooser(chosen_by),
+        steered=bool(steered),
+        familiarity=None if familiarity is None else finite(familiarity),
+        acting=bool(acting),
+    )
+
+
+@lru_cache(maxsize=1024)
+def _red_moves(text: str) -> tuple[RedMove, ...]:
+    return tuple(_RED_MOVES.decode(text).values())
+
+
+def phase(game: Game, number: object) -> int:
+    if game.mission is None or number is None:
+        return 0
+    if not isinstance(number, int) or not 0 <= number < len(game.mission.phases):
+        raise ValueError("it holds a phase that the game does not have")
+    return number
+
+
+@lru_cache(maxsize=1024)
+def firewall(game: Game, text: str | None) -> Firewall:
+    by_zone = msgspec.json.decode(text or "{}", type=dict[str, list[str]])
+    blocks = frozenset((zone, source) for zone, sources in by_zone.items() for source in sources)
+    if not game.topology.subnets.keys() >= {subnet for block in blocks for subnet in block}:
+        raise ValueError("its firewall names a subnet that the game does not have")
+    return blocks
 
 
 def action(game: Game, number: object) -> int:

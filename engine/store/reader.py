@@ -27,6 +27,7 @@ from .records import (
     Attachments,
     Frame,
     History,
+    Job,
     LLMCall,
     Outcome,
     Position,
@@ -36,6 +37,7 @@ from .records import (
     Script,
     Scripted,
     Status,
+    Turn,
 )
 
 HISTORY = 64
@@ -193,13 +195,15 @@ class RunReader:
             sql = "SELECT * FROM rationales WHERE episode = ? AND step = ? AND agent = ?"
             reason = db.execute(sql, place).fetchone()
             sightings, truths = decoding.hosts(game, row)
-            evidence = decoding.evidence(game, [row["evidence"]])
+            if self._withholding:
+                sightings = blind.withheld_sightings(game, sightings)
+            team = tuple(self._turn(db, position, each) for each in rows)
             return Frame(
                 position=position,
                 sightings=sightings,
                 truths=() if self._withholding else truths,
-                decision=None if row["proposed"] is None else decoding.decision(game, row),
-                outcome=None if row["action"] is None else decoding.outcome(game, row),
+                decision=team[agent].decision,
+                outcome=team[agent].outcome,
                 history=history[::-1],
                 raw_return=db.execute(f"SELECT total(reward) {before}", place).fetchone()[0],
                 rationale=Rationale(int(reason["step"]), str(reason["text"]), bool(reason["done"])) if reason else None,
@@ -207,11 +211,25 @@ class RunReader:
                 over=all(each["proposed"] is None and each["acting"] != 0 for each in rows),
                 reward=decoding.finite(row["reward"] or 0.0),
                 busy=row["acting"] == 0,
-                evidence={} if evidence is None else game.evidence_lines(evidence[0]),
-                evidence_logged=evidence is not None,
+                evidence=decoding.evidence_lines(game, row["evidence"], agent),
+                evidence_logged=row["evidence"] is not None,
                 withheld=self._withholding,
                 reading=next(self._readings(db, position, agent, "="), None),
+                team=team,
+                phase=decoding.phase(game, row["phase"]),
+                firewall=decoding.firewall(game, row["firewall"]),
             )
+
+    def _turn(self, db: sqlite3.Connection, position: Position, row: sqlite3.Row) -> Turn:
+        game, job = self.header.game, None
+        sql = """SELECT * FROM frames WHERE episode = ? AND step < ? AND agent = ? AND acting
+                 AND action NOT NULL ORDER BY step DESC LIMIT 1"""
+        if row["acting"] == 0 and (began := db.execute(sql, (*position, row["agent"])).fetchone()):
+            outcome = decoding.outcome(game, began)
+            steps_left = max(1, outcome.step + game.actions[outcome.action].duration - position.step)
+            job = Job(outcome.action, steps_left, decoding.decision(game, began), outcome)
+        decision = None if row["proposed"] is None else decoding.decision(game, row)
+        return Turn(decision, job, None if row["action"] is None else decoding.outcome(game, row))
 
     def readings(self, position: Position, agent: int = 0, count: int = 8) -> list[Reading]:
         """Return the model's latest readings before a step in its episode, newest first, and each host's only once."""

@@ -42,20 +42,19 @@ class Departures(NamedTuple):
     advice: int | None  # that for the last of the steps, if it is known
 
 
-def seen_up_to(run: RunReader, position: Position) -> dict[int, Seen]:
-    """Return what blue had seen at each of an episode's latest steps, and at the next one if that is logged."""
+def seen_up_to(run: RunReader, position: Position, agent: int = 0) -> dict[int, Seen]:
+    """Return what an agent had seen at each of an episode's latest steps, and at the next one if that is logged."""
     sql = "SELECT step, activity, evidence FROM frames WHERE episode = ? AND step BETWEEN ? AND ? AND agent = 0"
     with run.open() as db:
         rows = db.execute(sql, (position.episode, position.step - HISTORY, position.step + 1))
-        return {int(step): _seen(run.header.game, activity, evidence) for step, activity, evidence in rows}
+        return {int(step): _seen(run.header.game, agent, activity, evidence) for step, activity, evidence in rows}
 
 
-@lru_cache(maxsize=1024)
-def _seen(game: Game, activity: str | None, evidence: str | None) -> Seen:
-    by_host = decoding.digits(game, [activity])[0].tolist()
+@lru_cache(maxsize=4096)
+def _seen(game: Game, agent: int, activity: str | None, evidence: str | None) -> Seen:
+    by_host = (decoding.digits(game, [activity])[0] * game.hosts_of(agent)).tolist()
     alerts = [(Activity(level), host) for host, level in enumerate(by_host) if level]
-    counts = decoding.evidence(game, [evidence])
-    lines = {} if counts is None else game.evidence_lines(counts[0])
+    lines = decoding.evidence_lines(game, evidence, agent)
     return Seen(tuple(sorted(alerts, key=lambda alert: -alert[0])), lines)
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..config.spec import RunSpec
 from ..games import Scenario
+from ..games.events import RedMove
 from ..games.status import Access, Activity, Belief
 from ..protocols import Game
 
@@ -134,9 +135,13 @@ class Breakpoints(Struct, frozen=True):
     unsure: Annotated[float, Meta(ge=0, le=1)] = 0.0  # no action is this likely
     unfamiliar: bool = False
     hosts: tuple[Annotated[int, Meta(ge=0)], ...] = ()  # blue has just seen an intruder on one of these
+    intruder: bool = False  # or on any host
+    phase: bool = False  # a new phase of the mission starts
+    # Until the run next waits, it goes flat out, and also waits for an intruder, a new phase or a new episode.
+    running_on: bool = False
 
     def __bool__(self) -> bool:
-        return bool(self.disagreement or self.unsure or self.unfamiliar or self.hosts)
+        return self != Breakpoints()
 
 
 def misread(answers: Mapping[str, int]) -> str:
@@ -236,6 +241,29 @@ class Outcome(NamedTuple):
     green_target: str | None
     familiarity: float | None  # the OOD detector's probability of what blue then saw
     acting: bool = True  # if not, the agent was still busy with `action`
+    red_moves: tuple[RedMove, ...] = ()  # in a game with several attackers, which has no `red_move`
+    phished: tuple[str, ...] = ()
+
+
+class Job(NamedTuple):
+    """An action that an agent chose at an earlier step, and is still busy with."""
+
+    action: int
+    steps_left: int  # This counts the step at hand.
+    decision: Decision  # what was on offer when the agent chose it
+    outcome: Outcome  # of that step
+
+
+class Turn(NamedTuple):
+    """One agent's part in a step. It has a decision or a job, unless it is out of the game."""
+
+    decision: Decision | None
+    job: Job | None
+    outcome: Outcome | None
+
+
+# Pairs of a subnet, and another whose connections it blocks.
+Firewall = frozenset[tuple[str, str]]
 
 
 class Rationale(NamedTuple):
@@ -310,3 +338,12 @@ class Frame(NamedTuple):
     evidence_logged: bool = True  # it was not before format 4
     reading: Reading | None = None  # behind this step's advice, if the prompt asks for one
     withheld: bool = False  # a blind run is under way: there are no `truths`, no moves of red's, and rewards read 0
+    team: tuple[Turn, ...] = ()  # by agent
+    phase: int = 0  # of the game's mission, if it has one
+    firewall: Firewall = frozenset()
+
+    @property
+    def latest_decision(self) -> Decision | None:
+        """The agent's decision at this step or, while it is busy, the one that began its job."""
+        job = self.team[self.agent].job if self.team else None
+        return job.decision if job else self.decision

@@ -1,36 +1,23 @@
-"""What a post-mortem asks of a run file: its worst episodes, one episode whole, and the next step of note."""
+"""What a post-mortem asks of a run file: its worst episodes, one episode whole, and what the operator did."""
 
-import json
-from collections import Counter, defaultdict
-from itertools import chain
+from collections import Counter
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from ..games.status import Activity, Belief
-from ..protocols import Game
+from ..games.status import Belief
 from . import decoding
 from .reader import RunReader
-from .records import Outcome, Position, Scripted
+from .records import Firewall, Outcome, Position, Scripted
 
 MOST_LISTED = 1000
 # A search may have to read the whole of a long run, so it is made off the console's own thread.
 SEARCH_SECONDS = 120
 
-_NEXT_ACTIVITY = """(SELECT substr(activity, 1 + (SELECT key FROM json_each(:hosts) WHERE value = frames.red_target), 1)
-                     FROM frames AS next WHERE next.episode = frames.episode AND next.step = frames.step + 1)"""
 # The host columns that an episode is drawn from, each with its greatest value.
 _GREATEST = {"activity": 2, "belief": max(Belief), "isolated": 1, "access": 2, "down": 1, "absent": 1}
-NOTABLE = {
-    "breach that blue missed": f"red_move = 'exploit' AND red_success AND {_NEXT_ACTIVITY} != '{Activity.EXPLOIT:d}'",
-    "disagreement": "proposed != advised",
-    "override": "chosen_by = 'operator'",
-    "impact": "red_move = 'impact' AND red_success",
-    "unfamiliar step": "familiarity <= :threshold",
-    "bookmark": "(episode, step) IN (SELECT episode, step FROM bookmarks)",
-}
 
 
 class Listed(NamedTuple):
@@ -57,15 +44,8 @@ class Episode(NamedTuple):
     absent: NDArray[np.uint8]
     costs: Counter[tuple[str, str]]  # by host and cause
     step_costs: list[dict[str, dict[str, float]]]  # the same for each step
-
-
-class Loss(NamedTuple):
-    """A step that started a cost: red broke into the host in it, or else blue's own move was what cost."""
-
-    step: int
-    host: str
-    breach: bool
-    cost: float
+    phases: list[int]  # that in which each step was played
+    firewalls: list[Firewall]
 
 
 def episodes_by_return(run: RunReader, worst_first: bool) -> list[Listed]:
@@ -82,78 +62,39 @@ def episodes_by_return(run: RunReader, worst_first: bool) -> list[Listed]:
 def episode(run: RunReader, number: int) -> Episode:
     """Read one episode, as far as it has been played."""
     run.require_revealed("The post-mortem")
-    game, agents = run.header.game, len(run.header.game.agents)
-    columns = ", ".join((*Outcome._fields, *_GREATEST, "costs"))
+    game = run.header.game
+    shared = [column for column in Outcome._fields if column not in decoding.MOVE_COLUMNS]
+    columns = ", ".join((*shared, *_GREATEST, "costs", "phase", "firewall"))
     with run.open() as db:
-        rows = db.execute(f"SELECT {columns} FROM frames WHERE episode = ? ORDER BY step, agent", [number]).fetchall()
+        sql = f"SELECT {columns} FROM frames WHERE episode = ? AND agent = 0 ORDER BY step"
+        rows = db.execute(sql, [number]).fetchall()
         # The last frame is the episode's end, or the step that is waiting.
-        before, after = rows[:-agents], rows[agents::agents]
+        before, after = rows[:-1], rows[1:]
         states = {column: decoding.digits(game, [row[column] for row in after]) for column in _GREATEST}
         if any((states[column] > greatest).any() for column, greatest in _GREATEST.items()):
             raise ValueError("it holds a state that the game cannot reach")
-        outcomes = [
-            [decoding.outcome(game, row) for row in before[agent::agents] if row["action"] is not None]
-            for agent in range(agents)
-        ]
-        texts, costs, decoded = [row["costs"] for row in before[::agents]], Counter[tuple[str, str]](), {}
+        events = {row["step"]: decoding.events(row) for row in before}
+        outcomes: list[list[Outcome]] = [[] for _ in game.agents]
+        sql = f"""SELECT agent, step, {", ".join(decoding.MOVE_COLUMNS)} FROM frames
+                  WHERE episode = ? AND action NOT NULL ORDER BY step"""
+        for agent, step, *move in db.execute(sql, [number]):
+            if step in events:
+                outcomes[agent].append(decoding.with_move(game, events[step], *move))
+        texts, costs, decoded = [row["costs"] for row in before], Counter[tuple[str, str]](), {}
         for text, count in Counter(texts).items():
             decoded[text] = msgspec.json.decode(text, type=dict[str, dict[str, float]])
             for host, causes in decoded[text].items():
                 costs.update({(host, cause): count * decoding.finite(cost) for cause, cost in causes.items()})
-        rewards = [outcome.reward for outcome in max(outcomes, key=len)]
-        return Episode(number, outcomes, rewards, **states, costs=costs, step_costs=[decoded[text] for text in texts])
-
-
-def greatest_loss(game: Game, episode: Episode) -> Loss | None:
-    """Find where an episode was lost, by charging each cost to the step that started it. The earliest wins a tie.
-
-    A breach is charged with all that the host costs until red is out of it: its value, its outage, and the Restore.
-    Blue acts first in a step, so the breach's own step holds the last decision before it. An isolation or a block is
-    charged to the step that began it, and any other move of blue's to itself. No decision loses the foothold.
-    """
-    names = game.host_names
-    charges = defaultdict[tuple[int, str, bool], float](float)
-    breached_at: dict[str, int] = {}
-    standing_since: dict[tuple[str, str], int] = {}
-    held = np.zeros(game.hosts, bool)
-    restored = defaultdict[int, list[int]](list)
-    for outcome in chain.from_iterable(episode.outcomes):
-        if outcome.acting and (action := game.actions[outcome.action]).kind == "Restore":
-            restored[outcome.step].append(action.host)
-    for step, (access, costs) in enumerate(zip(episode.access, episode.step_costs, strict=True), 1):
-        ended_breaches = {names[host]: breached_at.get(names[host]) for host in restored[step] if held[host]}
-        held[restored[step]] = False  # red may be back within the same step
-        for number in np.flatnonzero((access > 0) & ~held):
-            if number != game.topology.foothold:
-                breached_at[names[number]] = step
-        held = access > 0
-        standing_since = {
-            (host, cause): standing_since.get((host, cause), step) for host in costs for cause in costs[host]
-        }
-        for (host, cause), since in standing_since.items():
-            cost = costs[host][cause]
-            if cause in ("privileged", "outage"):
-                if host in breached_at:
-                    charges[breached_at[host], host, True] += cost
-            elif cause == "restore" and (breach_step := ended_breaches.get(host)):
-                charges[breach_step, host, True] += cost
-            else:
-                charges[since if cause in ("isolation", "block") else step, host, False] += cost
-    losses = (Loss(step, host, breach, round(cost, 1)) for (step, host, breach), cost in sorted(charges.items()))
-    return max(losses, key=lambda loss: loss.cost, default=None)
-
-
-def next_notable(run: RunReader, kind: str, position: Position, forward: bool) -> Position | None:
-    """Find the next or the previous step that is of one of the `NOTABLE` kinds, for any agent."""
-    if "red_" in NOTABLE[kind]:
-        run.require_revealed("That search")
-    sign, order = (">", "ASC") if forward else ("<", "DESC")
-    sql = f"""SELECT episode, step FROM frames WHERE (episode, step) {sign} (:episode, :step) AND {NOTABLE[kind]}
-              ORDER BY 1 {order}, 2 {order} LIMIT 1"""
-    facts = {"hosts": json.dumps(run.header.game.host_names), "threshold": run.header.threshold}
-    with run.open(SEARCH_SECONDS) as db:
-        row = db.execute(sql, position._asdict() | facts).fetchone()
-        return row and Position(*map(int, row))
+        return Episode(
+            number,
+            outcomes,
+            [outcome.reward for outcome in max(outcomes, key=len)],
+            **states,
+            costs=costs,
+            step_costs=[decoded[text] for text in texts],
+            phases=[decoding.phase(game, row["phase"]) for row in before],
+            firewalls=[decoding.firewall(game, row["firewall"]) for row in after],
+        )
 
 
 def bookmarks(run: RunReader) -> dict[Position, str]:

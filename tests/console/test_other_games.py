@@ -15,7 +15,7 @@ from support import detached_run, finished_run, query
 from watchfloor.console.app import Console
 from watchfloor.console.screens.run import screen as run_screen
 from watchfloor.console.widgets.action_codes import grid_codes, move_letters
-from watchfloor.engine.store import review
+from watchfloor.engine.store import losses, review
 from watchfloor.engine.store.catalogue import run_files
 from watchfloor.engine.store.reader import RunReader
 
@@ -60,7 +60,7 @@ async def test_every_page_draws_it(size):
 
 async def test_the_post_mortem_goes_to_the_agent_that_could_defend_the_lost_host():
     run = played("sleep", episodes=1)
-    loss = review.greatest_loss(run.header.game, review.episode(run, 1))
+    loss = losses.greatest_loss(run.header.game, review.episode(run, 1))
     defender = run.header.game.agents[toy_game.OWNER[toy_game.HOSTS.index(loss.host)]]
     app = Console(run, replay=True)
     async with app.run_test(size=(160, 48)) as pilot:
@@ -138,7 +138,7 @@ async def test_the_planner_is_refused_by_name_and_is_not_started_early(monkeypat
         await drive(app, pilot, ("right right home", "step 1/12"))
         assert psutil.Process().children() == before
         await drive(app, pilot, ("w", "The planner is only for CAGE 2"))
-        await drive(app, pilot, ("h enter", "The host inspector is only for CAGE 2"))
+        await drive(app, pilot, ("h enter", "The truth, which blue cannot see"))
         await drive(app, pilot, ("escape c", "The planner is only for CAGE 2"))
 
 

@@ -18,7 +18,7 @@ from watchfloor.engine.config.spec import Opening
 from watchfloor.engine.runs import launch
 from watchfloor.engine.runs.preflight import check
 from watchfloor.engine.runs.process import Engine
-from watchfloor.engine.store import review
+from watchfloor.engine.store import losses, review, search
 from watchfloor.engine.store.catalogue import find_run, run_files
 from watchfloor.engine.store.reader import RunReader
 from watchfloor.engine.store.records import Position, Status
@@ -105,7 +105,7 @@ def breaches(run, host):
 
 
 def loss_of(run):
-    return review.greatest_loss(run.header.game, review.episode(run, 1))
+    return losses.greatest_loss(run.header.game, review.episode(run, 1))
 
 
 async def test_w_lands_on_the_decision_before_the_costliest_breach_and_not_where_the_cost_peaks():
@@ -187,14 +187,14 @@ def test_a_branchs_action_is_taught_to_a_later_agent_that_never_plays_into_that_
 
 def test_a_missed_breach_is_one_that_blues_next_observation_does_not_show():
     run = finished_run(changes={"agent": "sleep", "episodes": 60})
-    frame = run.frame(found := review.next_notable(run, "breach that blue missed", Position(0, 0), forward=True))
+    frame = run.frame(found := search.next_notable(run, "breach that blue missed", Position(0, 0), forward=True))
     after, host = (
         run.frame(Position(found.episode, found.step + 1)),
         run.header.scenario.number[frame.outcome.red_target],
     )
     assert after.truths[host].access > 0
     assert after.sightings[host].activity < 2
-    assert review.next_notable(run, "override", found, forward=False) is None
+    assert search.next_notable(run, "override", found, forward=False) is None
 
 
 async def test_a_run_waits_at_a_breakpoint_under_two_consoles_and_the_training_view_changes_it():

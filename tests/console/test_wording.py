@@ -14,7 +14,7 @@ from watchfloor.console.widgets.curve import series_plot
 from watchfloor.console.widgets.plot import Curve
 from watchfloor.engine.analysis.messages import Inspect
 from watchfloor.engine.analysis.worker import Analyst
-from watchfloor.engine.store import review
+from watchfloor.engine.store import losses, review
 from watchfloor.engine.store.records import Position
 
 
@@ -39,7 +39,7 @@ def test_a_play_run_is_described_in_plain_words():
     game, episode = run.header.game, review.episode(run, 1)
     restore = next(move for move in episode.outcomes[0] if game.actions[move.action].kind == "Restore")
     host = game.host_names[game.actions[restore.action].host]
-    last_breach = review.Loss(len(episode.rewards), host, True, 1.0)
+    last_breach = losses.Loss(len(episode.rewards), host, True, 1.0)
     assert "did not restore it after that" in where_it_was_lost(game, episode, last_breach)
 
     def top_line(teacher):

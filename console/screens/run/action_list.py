@@ -11,6 +11,8 @@ def action_choices(title: str, verb: str, header: RunHeader, frame: Frame) -> Ch
     """List the actions that the frame's agent may take, with those that it and its teacher favour first."""
     names, decision = header.game.action_names, frame.decision
     hint = "Type to search, as in: res ent1" if header.scenario else "Type to search"
+    if header.game.mission:
+        hint += ", as in: res user2, or: block con"
     if decision is None:
         return Choices(title, verb, names, order=[], hint=hint)
 

@@ -40,6 +40,10 @@ class Controls:
     def run_or_pause(self) -> None:
         self._send(commands.Run() if self._remote.paused else commands.Pause())
 
+    def run_on(self) -> None:
+        self.forget_answer()
+        self._send(commands.RunOn())
+
     def change_speed(self, direction: int) -> None:
         if (speed := next_speed(self._remote.speed, direction)) is None:
             self._ask_if_blind(lambda: self._set_speed(None))
@@ -110,18 +114,31 @@ class Controls:
         if (frame := self._live_frame()) is None:
             return
         if self._remote.flat_out:
-            self._send(commands.Pause())
-            self._page.say("Paused, since steps were going by too fast. Press the key again to answer this one.")
+            self._pause_to_answer()
         elif reason := self._playhead.why_no_choice():
             self._page.say(reason)
         else:
             self._send_answer(command(frame.position, frame.agent))
 
+    def accept_all(self) -> None:
+        """Play the teacher's advice for every agent that has a choice and no answer yet."""
+        if (frame := self._live_frame()) is None:
+            return
+        if self._remote.flat_out:
+            self._pause_to_answer()
+        else:
+            self.forget_answer()
+            self._send(commands.AcceptAll(frame.position))
+
+    def _pause_to_answer(self) -> None:
+        self._send(commands.Pause())
+        self._page.say("Paused, since steps were going by too fast. Press the key again to answer this one.")
+
     def override(self, position: Position, action: int) -> None:
         if frame := self._live_frame():
             self._send_answer(commands.Override(position, action, frame.agent))
 
-    def _send_answer(self, answer: commands.Accept | commands.TakeAgent | commands.Override) -> None:
+    def _send_answer(self, answer: commands.OperatorDecision) -> None:
         if self._remote.paused and self._playhead.has_several_agents:
             self._answered_at = answer.position
         self._send(answer)
@@ -223,7 +240,10 @@ def switches(now: Breakpoints, game: Game) -> list[Switch]:
         on = now.unsure == level
         flipped = structs.replace(now, unsure=0.0 if on else level)
         listed.append(Switch(f"the agent is unsure: no action reaches {level:.0%}", on, flipped))
-    for host, name in enumerate(game.host_names):
+    if game.mission:
+        listed.append(Switch("a new phase starts", now.phase, structs.replace(now, phase=not now.phase)))
+    listed.append(Switch("any host is flagged", now.intruder, structs.replace(now, intruder=not now.intruder)))
+    for host in game.hosts_of().nonzero()[0].tolist():
         flipped = structs.replace(now, hosts=tuple(sorted(set(now.hosts) ^ {host})))
-        listed.append(Switch(f"{name} is flagged", host in now.hosts, flipped))
+        listed.append(Switch(f"{game.host_names[host]} is flagged", host in now.hosts, flipped))
     return listed

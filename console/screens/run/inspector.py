@@ -130,9 +130,13 @@ class Inspector:
     async def offer_hosts(self) -> None:
         """List the hosts, with those that look worst to blue first."""
         if frame := await self._resting_frame():
-            names, seen = self._playhead.game.host_names, frame.sightings
+            game, seen = self._playhead.game, frame.sightings
+            names = game.host_names
             present = (host for host in range(len(names)) if not seen[host].absent)
-            order = sorted(present, key=lambda host: (-seen[host].belief, -seen[host].activity))
+            own, defended = game.hosts_of(frame.agent), game.hosts_of()
+            order = sorted(
+                present, key=lambda host: (-seen[host].belief, -seen[host].activity, ~own[host], ~defended[host])
+            )
             notes = [host.activity.name.lower() if host.activity else "" for host in seen]
             choices = Choices("Host", "shows it", names, draw=with_notes(names, notes), order=order)
             await self._page.choose(choices, self.show_host)

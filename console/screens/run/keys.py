@@ -4,8 +4,8 @@ from textual.binding import BindingType
 
 from ....engine.store.curve import FINAL
 from ...text import AGENT, FAINT, GOOD, PLAIN, TEACHER, WARNING
-from ...widgets import agent, timeline
-from ...widgets.signs import HANDOVER, MAP_SIGNS, ON_SCREEN, TEACHER_LEVEL, explained
+from ...widgets import agent, red_moves, timeline
+from ...widgets.signs import HANDOVER, ON_SCREEN, TEACHER_LEVEL, explained
 from ..help import Legend
 from ..page import COMMON_KEYS, group, key
 
@@ -14,14 +14,16 @@ AGENT_KEYS = [
     key("tab", "agent(1)", helps="show the next agent; shift+tab shows the previous one"),
     key("shift+tab", "agent(-1)"),
 ]
-AGENT_HINT = "tab", "next agent", "switch"
+AGENT_HINT = "tab", "next agent", "agent"
 
 BINDINGS: list[BindingType] = [
     *group(
         "Steer",
         key("space", "run_or_pause", helps="run or pause; in a replay, play or pause"),
         key("n", "step", helps="play one step, as it would have gone anyway"),
+        key("N", "run_on", helps="run on to the next flagged host or phase"),
         key("a", "accept", helps="accept the teacher's advice"),
+        key("A", "accept_all", helps="accept it for every agent that has no answer yet"),
         key("g", "take_agent", helps="take the agent's own pick"),
         key("o", "override", helps="override: choose any action from a searchable list"),
         *AGENT_KEYS,
@@ -84,8 +86,8 @@ BINDINGS: list[BindingType] = [
 ]
 
 
+# The map's own glyphs go before these.
 GLYPHS: Legend = {
-    "Network": explained(*MAP_SIGNS),
     "Agent and teacher": [
         *explained(agent.PLAYED, agent.PICK, agent.ADVICE, agent.BOTH),
         ("on its own", FAINT, "the agent's own probabilities"),
@@ -96,7 +98,7 @@ GLYPHS: Legend = {
         ("✓ ✗", GOOD, "a tree's node succeeded, or failed"),
     ],
     "Timeline": [
-        *explained(timeline.CURRENT, timeline.WORKED, timeline.FAILED, timeline.STARRED, timeline.UNFAMILIAR),
+        *explained(timeline.CURRENT, red_moves.WORKED, red_moves.FAILED, timeline.STARRED, timeline.UNFAMILIAR),
         ("+1", WARNING, "one more alert, which the map shows"),
     ],
     "Curve": [
@@ -129,13 +131,26 @@ PAUSED_HINTS = (
     _HELP,
     ("q", "detach"),
 )
+TEAM_HINTS = (
+    ("a", "accept teacher", "accept"),
+    ("A", "accept for all", "all"),
+    ("o", "override"),
+    ("n", "step"),
+    ("N", "run on"),
+    ("g", "agent's pick", "pick"),
+    ("space", "run"),
+    ("v", "truth"),
+    ("←→", "scrub"),
+    _HELP,
+    ("q", "detach"),
+)
 PACED_HINTS = (
     ("space", "pause"),
     ("f", "flat out"),
     ("+-", "speed"),
     ("a", "accept teacher", "accept"),
     ("o", "override"),
-    ("g", "agent's pick", "agent"),
+    ("g", "agent's pick", "pick"),
     ("←→", "scrub"),
     ("z", "zoom"),
     _HELP,
@@ -172,3 +187,10 @@ _SEEK = (
 )
 SCRUB_HINTS = (("l", "back to live", "live"), *_SEEK, _HELP, ("q", "detach"))
 REPLAY_HINTS = (*_SEEK, ("/", "find"), ("v", "truth"), ("z", "zoom"), (":", "more"), _HELP, ("q", "quit"))
+TEAM_REPLAY_HINTS = (
+    *_SEEK[:2],
+    ("N", "next flag", "flag"),
+    ("v", "truth"),
+    ("e", "episodes"),
+    *(hint for hint in REPLAY_HINTS[2:] if hint[0] not in ("v", "e")),
+)

@@ -9,14 +9,16 @@ from ...widgets.panel import SHORTCUTS, Panel
 
 
 class Layout:
-    """Holds two rows of panels. Each has a share of its row, and one whose share is 0 has nothing to show.
+    """Holds rows of panels. Each has a share of its row, and one whose share is 0 has nothing to show.
 
     The operator can hide or show any panel, whatever its share, or zoom one to the whole screen.
     """
 
-    def __init__(self, upper: Sequence[Panel], lower: Sequence[Panel]) -> None:
-        self._rows = {Horizontal(*upper, id="panels"): upper, Horizontal(*lower, id="history"): lower}
-        self._panels = [*upper, *lower]
+    def __init__(self, **rows: Sequence[Panel]) -> None:
+        """Each row is named by its id in the style sheet."""
+        self._rows = {Horizontal(*panels, id=name): panels for name, panels in rows.items()}
+        self._panels = [panel for panels in rows.values() for panel in panels]
+        self._first_height: int | None = None
         for panel, shortcut in zip(self._panels, SHORTCUTS, strict=False):
             panel.shortcut = shortcut
         self._shares: Mapping[Panel, int] = dict.fromkeys(self._panels, 1)
@@ -26,9 +28,10 @@ class Layout:
     def compose(self) -> ComposeResult:
         yield from self._rows
 
-    def share_out(self, shares: Mapping[Panel, int]) -> None:
-        if shares != self._shares:
-            self._shares = shares
+    def share_out(self, shares: Mapping[Panel, int], first_height: int | None = None) -> None:
+        """The first row has `first_height`, if that is given, for as long as another row is in sight."""
+        if (shares, first_height) != (self._shares, self._first_height):
+            self._shares, self._first_height = shares, first_height
             self._arrange()
 
     def is_shown(self, panel: Panel) -> bool:
@@ -58,3 +61,6 @@ class Layout:
                 panel.display = self.is_shown(panel)
                 panel.styles.width = f"{self._shares[panel] or max(self._shares.values())}fr"
             row.display = any(map(self.is_shown, panels))
+        if self._first_height:
+            first, *others = self._rows
+            first.styles.height = self._first_height if any(row.display for row in others) else "1fr"

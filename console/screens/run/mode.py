@@ -27,6 +27,8 @@ def badge(playhead: Playhead, remote: Remote, navigator: Navigator) -> tuple[str
         return f"RECORDING {status.steps_per_second:,.0f}/s" if status.steps_per_second else "RECORDING", GOOD
     if remote.paused:
         return "BREAKPOINT" if status.stopped_by else "PAUSED", WARNING
+    if status.breakpoints.running_on:
+        return "RUNNING ON", GOOD
     if status.touring and remote.speed == status.speed:
         return "RUNNING" if status.speed else "FAST FORWARD", GOOD
     if remote.speed is not None:
@@ -42,6 +44,8 @@ def breakpoint_note(playhead: Playhead, remote: Remote) -> tuple[str, ...]:
     if status.stopped_by and remote.paused and playhead.following:
         reason = status.stopped_by.partition(" in episode ")[0]  # The top line has the episode already.
         return f"waiting, because {reason}", reason
+    if not status.breakpoints:
+        return ()
     conditions = [switch.condition for switch in switches(status.breakpoints, playhead.game) if switch.on]
     return (f"waits when {' or '.join(conditions)}", plural(len(conditions), "breakpoint")) if conditions else ()
 
@@ -65,11 +69,11 @@ def hints(playhead: Playhead, remote: Remote, zoomed: bool) -> Hints:
 
 def _mode_hints(playhead: Playhead, remote: Remote) -> Hints:
     if not playhead.status.live:
-        return keys.REPLAY_HINTS
+        return keys.TEAM_REPLAY_HINTS if playhead.has_several_agents else keys.REPLAY_HINTS
     if not playhead.following:
         return keys.SCRUB_HINTS
     if playhead.reader.header.spec.external:
         return keys.RECORDING_HINTS
     if remote.paused:
-        return keys.PAUSED_HINTS
+        return keys.TEAM_HINTS if playhead.has_several_agents else keys.PAUSED_HINTS
     return keys.FLAT_OUT_HINTS if remote.flat_out else keys.PACED_HINTS

@@ -7,7 +7,7 @@ from functools import partial
 from textual.timer import Timer
 
 from ....engine.errors import InputError
-from ....engine.store import commands, review
+from ....engine.store import commands, review, search
 from ....engine.store.records import Position
 from ...playhead import BEFORE_FIRST, Playhead
 from ...remote import SPEEDS, Send, next_speed
@@ -30,7 +30,7 @@ class Navigator:
         self.direction = 0  # It is 1 while the recording plays, -1 while it rewinds, and otherwise 0.
         self.speed = 2.0  # in steps a second
         self._timer: Timer | None = None
-        self._sought = next(iter(review.NOTABLE))
+        self._sought = next(iter(search.NOTABLE))
 
     def play(self, direction: int) -> None:
         """Play the recording forwards (1) or backwards (-1), or stand still (0). Then draw the screen."""
@@ -106,7 +106,7 @@ class Navigator:
             self.go_to(Position(int(match[1] or current_episode), int(match[2] or 1)))
 
     async def offer_search(self) -> None:
-        kinds = list(review.NOTABLE)
+        kinds = search.notable_kinds(self._playhead.game)
 
         def chosen(index: int) -> None:
             self._sought = kinds[index]
@@ -120,10 +120,16 @@ class Navigator:
             self._page.say("Searching…")
             self._page.run_worker(self._search(self._sought, frame.position, forward))
 
+    def run_on(self) -> None:
+        """Go to the next step at which a live run that was told to run on would have waited."""
+        if frame := self._playhead.frame:
+            self._page.run_worker(self._search(search.NEWS, frame.position, forward=True))
+
     async def _search(self, kind: str, start: Position, forward: bool) -> None:
-        found = await read_in_background(partial(review.next_notable, self._playhead.reader, kind, start, forward))
+        found = await read_in_background(partial(search.next_notable, self._playhead.reader, kind, start, forward))
         if found:
-            self._page.say(f"{kind.capitalize()}.")
+            words, self._playhead.agent = search.note_on(self._playhead.reader, kind, found, self._playhead.agent)
+            self._page.say(f"{words}.")
             self.go_to(found)
         else:
             self._page.say(f"There is no {kind} {'after' if forward else 'before'} this.")

@@ -6,15 +6,16 @@ from textual.app import ComposeResult
 
 from ....engine.analysis.messages import Finding, Outlook, Refusal, WhatIf
 from ....engine.config.players import kind_of
+from ....engine.errors import InputError
 from ....engine.store import overview
 from ...analysis_client import AnalysisClient
 from ...playhead import Playhead
 from ...widgets.agent import AgentPanel, is_plain
 from ...widgets.curve import CurvePanel
 from ...widgets.narration import Narration
-from ...widgets.network import NetworkMap
 from ...widgets.teacher import TeacherPanel
 from ...widgets.timeline import Timeline
+from ...widgets.zones import KEYED_ROWS, ZoneMap, map_for
 from ..page import Page
 from .layout import Layout
 
@@ -30,13 +31,18 @@ class Panels:
         self._playhead = playhead
         self._analysis = analysis
         game = playhead.game
-        self._network = NetworkMap(game)
+        self._network = map_for(game)
         self._agent = AgentPanel(game)
         self._teacher = TeacherPanel(playhead)
         self._curve = CurvePanel("curve")
         self._timeline = Timeline(game)
         self._narration = Narration(playhead)
-        self.layout = Layout((self._network, self._agent, self._teacher), (self._curve, self._timeline))
+        deciders, history = (self._agent, self._teacher), (self._curve, self._timeline)
+        if isinstance(self._network, ZoneMap):
+            self.layout = Layout(zones=[self._network], panels=deciders, history=history)
+        else:
+            self.layout = Layout(panels=(self._network, *deciders), history=history)
+        self._terminal_rows = 0
         self._learning: overview.Learning | None = None
         self._judged: tuple[int, bool] = 0, True  # an episode, and whether the agent's policy was plain in it
         self._shows_truth = False
@@ -49,6 +55,10 @@ class Panels:
     def compose(self) -> ComposeResult:
         yield self._narration
         yield from self.layout.compose()
+
+    def fit_to(self, terminal_rows: int) -> None:
+        self._terminal_rows = terminal_rows
+        self._share_out()
 
     def draw(self) -> None:
         self._share_out()
@@ -63,22 +73,26 @@ class Panels:
     def _share_out(self) -> None:
         """Give the room to the panels that have most to show. So that they keep still, this goes by the episode."""
         header, frame = self._playhead.reader.header, self._playhead.frame
-        if frame and frame.decision and frame.position.episode != self._judged[0]:
-            self._judged = frame.position.episode, is_plain(frame.decision) and kind_of(header.spec.agent) != "tree"
+        if frame and (decision := frame.latest_decision) and frame.position.episode != self._judged[0]:
+            self._judged = frame.position.episode, is_plain(decision) and kind_of(header.spec.agent) != "tree"
         teacher = header.spec.teacher
         writes = teacher in ("llm", "lookup") or kind_of(teacher) == "tree"
         agent_share, teacher_share = (30, 30) if writes else (33, 27)
         if self._judged[1]:
             agent_share, teacher_share = 24, 36
         has_curve = self._learning is not None and self._learning.episodes.last > 0 and not header.withheld
+        has_history, map_rows = True, None
+        if isinstance(self._network, ZoneMap):  # It takes the whole width, so a small terminal has one row less.
+            has_history, map_rows = self._terminal_rows >= KEYED_ROWS, self._network.rows_wanted(self._terminal_rows)
         self.layout.share_out(
             {
                 self._network: 40,
                 self._agent: agent_share,
                 self._teacher: teacher_share if teacher != "none" or header.game.evidence_fields else 0,
-                self._curve: 40 if has_curve else 0,
-                self._timeline: 60,
-            }
+                self._curve: 40 if has_curve and has_history else 0,
+                self._timeline: 60 if has_history else 0,
+            },
+            map_rows,
         )
 
     def toggle_zoom(self) -> None:
@@ -107,6 +121,8 @@ class Panels:
         self._draw_map()
 
     def toggle_chances(self) -> None:
+        if "planner" not in (game := self._playhead.game).teachers:
+            raise InputError(f"The planner is only for CAGE 2, not for {game.describe()}.")
         self._shows_chances = not self._shows_chances
         self._draw_map()
 
@@ -115,6 +131,8 @@ class Panels:
         frame, outlook = self._playhead.frame, self._outlook
         if frame and frame.withheld:  # A blind run that had ended may have been resumed.
             self._shows_truth = False
+        if isinstance(self._network, ZoneMap):
+            self._network.answered = self._playhead.status.answered if self._playhead.at_the_controls else ()
         if not self._shows_chances:
             self._network.update(frame, self._shows_truth)
         elif frame and outlook and outlook.position == frame.position:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Collection
 from typing import ClassVar
 
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
@@ -16,6 +17,8 @@ from ...playhead import Playhead
 from ...remote import Remote
 from ...widgets.bars import status_line
 from ...widgets.network import NetworkMap
+from ...widgets.signs import explained
+from ...widgets.zones import ZoneMap, map_signs
 from ..dialogs import Question
 from ..help import Legend
 from ..page import Page
@@ -65,13 +68,14 @@ class RunScreen(Page):
         self._shows_outcomes_at_end = reader.header.parent is not None and not replay
 
     def compose(self) -> ComposeResult:
+        self._panels.fit_to(self.app.size.height)
         self.draw()
         yield self.top
         yield from self._panels.compose()
         yield self.foot
 
     def glyphs(self) -> Legend:
-        return keys.GLYPHS
+        return {"Network": explained(*map_signs(self.playhead.game))} | keys.GLYPHS
 
     def on_mount(self) -> None:
         self._poll_timer = self.set_timer(EAGER_POLL_SECONDS, self._poll)
@@ -79,6 +83,9 @@ class RunScreen(Page):
             self._warm_up_timer = self.set_interval(WARM_UP_SECONDS, self._warm_up)
         if self._first_notice:
             self.call_after_refresh(self.say, self._first_notice)
+
+    def on_resize(self, event: events.Resize) -> None:
+        self._panels.fit_to(event.size.height)
 
     def on_screen_resume(self) -> None:
         self._report_trouble()
@@ -108,16 +115,18 @@ class RunScreen(Page):
         """Show whatever the engine has done since the last poll, and arrange the next poll."""
         playhead, remote = self.playhead, self.remote
         pace_before = remote.paused, remote.speed
-        breakpoint_before = playhead.status.stopped_by
+        breakpoint_before = playhead.status.stopped_by, playhead.status.position
         changed = playhead.refresh()
         for refusal in remote.refusals(playhead.status):
             self._controls.forget_answer()
             self.say(refusal)
         changed |= self._controls.move_on_after_answer()
+        if (reason := playhead.status.stopped_by) and (reason, playhead.status.position) != breakpoint_before:
+            if playhead.following:
+                playhead.select_subject(reason)
+            self.say(f"Waiting, because {reason}.")
         if changed or pace_before != (remote.paused, remote.speed):
             self.draw()
-        if (reason := playhead.status.stopped_by) and reason != breakpoint_before:
-            self.say(f"Waiting, because {reason}.")
         self._report_trouble()
         self._panels.keep_up()
         if playhead.status.live:
@@ -128,7 +137,8 @@ class RunScreen(Page):
     def _poll_interval(self) -> float:
         if self.remote.eager:
             return EAGER_POLL_SECONDS
-        if self.remote.flat_out and self.playhead.frame and not self.playhead.awaits_rationale:
+        waits_soon = self.playhead.awaits_rationale or self.playhead.status.breakpoints.running_on
+        if self.remote.flat_out and self.playhead.frame and not waits_soon:
             return FLAT_OUT_POLL_SECONDS
         return POLL_SECONDS
 
@@ -256,22 +266,26 @@ class RunScreen(Page):
     # Keys that change what is drawn
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "agent" or self.playhead.has_several_agents
+        return action not in ("agent", "accept_all") or self.playhead.has_several_agents
 
     def action_agent(self, direction: int) -> None:
         self._controls.forget_answer()
         self.playhead.select_agent(self.playhead.agent + direction)
         self.draw()
 
+    def on_zone_map_chosen(self, event: ZoneMap.Chosen) -> None:
+        self.action_agent(event.agent - self.playhead.agent)
+
     def action_view(self) -> None:
         self._panels.toggle_truth()
 
     def action_pan(self, across: int, down: int) -> None:
-        if not self.query_one(NetworkMap).pan(across, down):
+        if not any(network.pan(across, down) for network in self.query(NetworkMap)):
             self.say("The whole network is in sight.")
 
     def action_follow_alerts(self) -> None:
-        self.query_one(NetworkMap).follow()
+        for network in self.query(NetworkMap):
+            network.follow()
 
     def action_panel(self, number: int) -> None:
         if number == keys.CURVE_PANEL:
@@ -305,6 +319,12 @@ class RunScreen(Page):
         else:
             self._navigator.step(1)
 
+    def action_run_on(self) -> None:
+        if self.playhead.at_the_controls:
+            self._controls.run_on()
+        else:
+            self._navigator.run_on()
+
     def action_speed(self, direction: int) -> None:
         if self.playhead.at_the_controls:
             self._controls.change_speed(direction)
@@ -321,6 +341,9 @@ class RunScreen(Page):
 
     def action_accept(self) -> None:
         self._controls.answer(commands.Accept)
+
+    def action_accept_all(self) -> None:
+        self._controls.accept_all()
 
     def action_take_agent(self) -> None:
         self._controls.answer(commands.TakeAgent)

@@ -5,7 +5,7 @@ from collections import Counter
 from ...errors import InputError
 from ...protocols import Array
 from ...red_view import Attacker
-from ..status import Access, Activity, Belief
+from ..status import Access, describe_access, describe_sight
 from . import evidence
 from .game import Cage2
 from .scenario import Listener
@@ -16,14 +16,6 @@ Rows = list[tuple[str, ...]]
 
 # The title of the one table that holds more than blue can know.
 TRUTH = "The truth, which blue cannot see"
-_ACCESS = {Access.NONE: "no", Access.USER: "user", Access.PRIVILEGED: "root"}
-_ACTIVITY = {Activity.NONE: "no alert", Activity.SCAN: "a scan", Activity.EXPLOIT: "an exploit"}
-_BELIEF = {
-    Belief.NO: "believes it clean",
-    Belief.UNKNOWN: "is unsure whether red is on it",
-    Belief.USER: "believes red has user access",
-    Belief.PRIVILEGED: "believes red has root access",
-}
 
 
 def inspect_host(
@@ -46,13 +38,13 @@ def inspect_host(
     return {
         name: [
             ("system", f"{host.os}{tier}, worth {host.value:g} a step, at {seen.address}"),
-            ("blue sees", _describe_sight(sight[number])),
+            ("blue sees", describe_sight(*sight[number, :3].tolist())),
             ("planner", f"red is here with a chance of {probability:.0%}, going by what blue has seen"),
         ],
         "Raw evidence from the step before": _evidence_rows(seen) or [("none",)],
         "Services": [_service_row(service) for service in host.services] or [("none",)],
         "Decoys": [decoy_rows[decoy] for decoy in decoys] or [("none",)],
-        TRUTH: [(f"red has {_ACCESS[true_access]} access",)],
+        TRUTH: [(describe_access(true_access),)],
     }
 
 
@@ -69,12 +61,6 @@ def _replay(game: Cage2, red: str | Attacker, seed: int, moves: Array, host: int
         if not simulator.state.hosts["decoy_count"][0, host]:
             decoys.clear()
     return simulator, decoys
-
-
-def _describe_sight(sight: Array) -> str:
-    activity, belief, isolated, _ = sight.tolist()
-    text = f"{_ACTIVITY[Activity(activity)]} in the last step, and {_BELIEF[Belief(belief)]}"
-    return f"{text}; it is isolated" if isolated else text
 
 
 def _service_row(service: Listener) -> tuple[str, ...]:
