@@ -112,7 +112,7 @@ def test_advice_depends_on_the_history_alone_even_on_a_large_network():
 def test_questions_are_seeded_and_graded_by_the_hosts_involved():
     first, again, other = (draw_questions(GAME, 20, seed) for seed in (1, 1, 2))
     assert [question.difficulty for question in first] == ["easy"] * 4 + ["medium"] * 8 + ["hard"] * 8
-    for (difficulty, view), same in zip(first, again, strict=True):
+    for (difficulty, view, *_), same in zip(first, again, strict=True):
         assert (view.observations == same.view.observations).all()
         involved = np.count_nonzero(view.activity | view.belief)
         assert involved in {"easy": range(1, 3), "medium": range(3, 8), "hard": range(8, 14)}[difficulty]
