@@ -12,6 +12,7 @@ from watchfloor.engine.agents.loading import make_agent
 from watchfloor.engine.experiments.evaluation import play_cell
 from watchfloor.engine.games.cage4 import ATTACKERS, SCORED_STEPS, Cage4
 from watchfloor.engine.games.cage4.host_logs import STANDING
+from watchfloor.engine.store.records import LLMCall
 from watchfloor.models.settings import LLMSettings
 from watchfloor.prompts.advice import LogPrompt
 from watchfloor.prompts.reports import HostLog
@@ -36,7 +37,7 @@ class FixedAnswers(LookupAgent):
             self._keys[situation] = 1
 
 
-def all_answers(agent: LLMAgent) -> dict[HostLog, object]:
+def all_answers(agent: LLMAgent) -> dict[HostLog, LLMCall]:
     """Ask every question that the game can raise, which also leaves each in the cache. Return the calls."""
     reports = list(map(agent.briefing.situations.report, range(agent.briefing.situations.count)))
     questions = list(map(agent.briefing.prompt.question, reports))
@@ -94,7 +95,7 @@ if __name__ == "__main__":
     PARTS = {part.__name__: part for part in (answers, scores, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=PARTS)
-    parser.add_argument("--episodes", type=int, default=400)
+    parser.add_argument("--episodes", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--threads", type=int, default=0)
     arguments = parser.parse_args()

@@ -335,7 +335,9 @@ class HostLogs(Protocol):
     A row's places are the hosts that its agent may defend. In a game with one agent, they are simply all the hosts.
     """
 
-    situations: Sequence[Situation]
+    @property
+    def situations(self) -> Sequence[Situation]:
+        """Every situation that a host can be in."""
 
     def hosts(self, view: View) -> Array:
         """Return the host in each place."""
