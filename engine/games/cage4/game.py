@@ -177,7 +177,7 @@ class Cage4(Game):
             ) from None
 
     def starts_episode(self, time_step: TimeStep) -> Array | None:
-        return None if time_step.evidence is None else time_step.evidence[..., Field.LISTED].any(axis=1)
+        return None if time_step.evidence is None else np.asarray(time_step.evidence[..., Field.LISTED].any(axis=1))
 
     def describe_records(self, counts: Sequence[int]) -> list[str]:
         return describe_records(counts)
