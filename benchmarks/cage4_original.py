@@ -97,7 +97,7 @@ def main() -> None:
     parser.add_argument("cage4", type=Path, help=CHECKOUT_HELP)
     parser.add_argument("--agent", default="cage4-champion", help="any that load_agent takes")
     parser.add_argument("--trust", action="append", default=[], help="code or a server that the agent's file names")
-    parser.add_argument("--episodes", type=int, default=100, help="in the original; each takes about 15 CPU seconds")
+    parser.add_argument("--episodes", type=int, default=100, help="in the original; each takes 10 to 20 CPU seconds")
     parser.add_argument("--ours", type=int, default=1000, help="episodes in our simulator")
     parser.add_argument("--seed", type=int, default=0, help="that of the first episode")
     parser.add_argument("--jobs", type=int, default=2)
