@@ -25,13 +25,16 @@ CASES = {
     "PPO, 64 environments, large batches": (PPO, 64, {}, {"n_steps": 128, "batch_size": 2048, "n_epochs": 4}, 163_840),
     "MaskablePPO, 8 environments": (MaskablePPO, 8, FORENSIC, {}, 16_384),
     "DQN, 1 environment": (DQN, 1, {}, {"buffer_size": 10_000}, 10_000),
+    "PPO on CAGE 4, 4 environments": (PPO, 4, {}, {"n_steps": 2048, "batch_size": 512}, 8_192),
 }
 
 
 def train(case: str, recorded: bool) -> tuple[float, float]:
     """Return the seconds that one training takes, on the clock and on the processor."""
     algorithm, num_envs, keywords, settings, steps = CASES[case]
-    envs = make_vec_env("watchfloor/Cage2-v0", num_envs, env_kwargs=keywords)
+    envs = make_vec_env(
+        "watchfloor/Cage4-v0" if "CAGE 4" in case else "watchfloor/Cage2-v0", num_envs, env_kwargs=keywords
+    )
     clock, processor = time.perf_counter(), time.process_time()
     if recorded:
         envs = watchfloor.record(envs)

@@ -77,7 +77,7 @@ def tables_of(game: Game, settings: GameSettings, game_actions: Array, notes: Se
         whole = game.make_env(len(notes), settings.red, settings.steps)
     else:
         whole = game.make_env_against(_NotedAttacker(notes, settings.steps), len(notes), settings.steps)
-    actions = np.full((settings.steps, len(notes), len(game.agents)), game.idle_action)
+    actions: Array = np.full((settings.steps, len(notes), len(game.agents)), game.idle_action)
     for env_index, noted in enumerate(notes):
         actions[: lengths[env_index], env_index] = noted.episode.actions
     actions = actions.reshape(settings.steps, -1)
