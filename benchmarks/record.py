@@ -20,12 +20,12 @@ from watchfloor.sb3 import RecordCallback
 FORENSIC = {"evidence": True, "actions": "useful"}
 # The algorithm, its environments, their keywords, its settings and its steps. All else is its default.
 CASES = {
-    "PPO, 1 environment": (PPO, 1, {}, {}, 8_192),
+    "PPO, 1 environment": (PPO, 1, {}, {}, 20_480),
     "PPO, 16 environments": (PPO, 16, {}, {}, 32_768),
     "PPO, 64 environments, large batches": (PPO, 64, {}, {"n_steps": 128, "batch_size": 2048, "n_epochs": 4}, 163_840),
     "MaskablePPO, 8 environments": (MaskablePPO, 8, FORENSIC, {}, 16_384),
     "DQN, 1 environment": (DQN, 1, {}, {"buffer_size": 10_000}, 10_000),
-    "PPO on CAGE 4, 4 environments": (PPO, 4, {}, {"n_steps": 2048, "batch_size": 512}, 8_192),
+    "PPO on CAGE 4, 4 environments": (PPO, 4, {}, {"n_steps": 2048, "batch_size": 512}, 24_576),
 }
 
 
