@@ -178,7 +178,7 @@ class Adapter:
         """Start to note each episode's seed and actions. A subclass feeds `_journal` for as long as there is one."""
         if self._journal is not None:
             raise InputError("This environment is being recorded already. Close that recording first.")
-        self._journal = Journal(self._played.num_envs, len(self.game.agents), resets_at_once)
+        self._journal = Journal(self.game, self._played.num_envs, resets_at_once)
         own = self.game.own_actions
         by_agent = np.tile(self.game_actions, (len(self.game.agents), 1)) if own is None else own
         return self._played._replace(game_actions=tuple(map(tuple, by_agent.tolist())))

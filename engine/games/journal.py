@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..protocols import NOTHING, Array
+from ..protocols import NOTHING, Array, Game
 
 
 class Episode(NamedTuple):
@@ -20,9 +20,10 @@ class Episode(NamedTuple):
 class Journal:
     """Follows a batch of environments, whose episodes need not start together. A step costs two appends."""
 
-    def __init__(self, num_envs: int, agents: int, resets_at_once: bool) -> None:
+    def __init__(self, game: Game, num_envs: int, resets_at_once: bool) -> None:
         """With `resets_at_once`, the next episode has begun by the time that anyone hears of the last one's end."""
-        self._shape, self._resets_at_once = (num_envs, agents), resets_at_once
+        self._shape, self._resets_at_once = (num_envs, len(game.agents)), resets_at_once
+        self._own_actions = game.own_actions
         self._actions: list[Any] = []
         self._rewards: list[Any] = []
         self._red_moves: list[Array] = []
@@ -43,7 +44,7 @@ class Journal:
         self._first[begun] -= spent
 
     def step(self, actions: Any, rewards: Any, red_moves: Array | None = None) -> None:
-        """Note each row's action and each environment's reward. Nobody may change these arrays afterwards."""
+        """Note each row's action, by its original's index, and each team's reward. These arrays must not change."""
         self._actions.append(actions)
         self._rewards.append(rewards)
         if red_moves is not None:
@@ -58,6 +59,8 @@ class Journal:
     def _under_way(self, env_indices: Sequence[int]) -> list[Episode | None]:
         steps, (num_envs, agents) = len(self._actions), self._shape
         actions = np.array(self._actions, np.int64).reshape(steps, num_envs, agents)
+        if self._own_actions is not None:
+            actions = self._own_actions[np.arange(agents), actions]
         rewards = np.array(self._rewards, np.float64).reshape(steps, num_envs)
         red = np.array(self._red_moves) if self._red_moves else None
         episodes: list[Episode | None] = []

@@ -20,6 +20,7 @@ from .simulation import Simulation
 
 SEEDS = 1 << 63
 THE_ONE = np.ones(1, np.bool_)
+_NONE = np.zeros(0, np.bool_)
 # By the name in a game's settings.
 SIMULATIONS: dict[str, type[Simulation]] = {"cage2": Cage2Simulation, "cage4": Cage4Simulation}
 
@@ -69,6 +70,7 @@ class SimulatedEnvs(Adapter):
         agents = len(played.agents)
         self._shape = (num_envs, agents) if agents > 1 else (num_envs,)
         self._agents = np.tile(np.arange(agents), num_envs)
+        self._may_restart = True
         self._narrows = len(self.game_actions) < len(played.actions)
         if played.own_actions is not None:
             names = [tuple(played.action_names[action] for action in own) for own in played.own_actions]
@@ -98,19 +100,21 @@ class SimulatedEnvs(Adapter):
         actions = self._to_game(choices) if self._translates else choices
         rewards, ended = simulation.step(actions) if messages is None else simulation.step_with(actions, messages)
         if not (self._follows or self._journal):
+            self._may_restart = True
             return simulation.observations(), rewards, ended
-        actions, own = np.array(actions).ravel(), self.game.own_actions
-        if own is not None:
-            actions = own[self._agents, actions]
-        starting = simulation.starting()
-        restarts = starting.any()
+        # Only an episode that has ended starts anew, so most steps need not look.
+        starting = simulation.starting() if self._may_restart else _NONE
+        self._may_restart = bool(np.count_nonzero(ended))
+        restarts = np.count_nonzero(starting)
+        actions = np.array(actions)
         if self._journal:
             self._journal.step(actions, rewards.copy(), simulation.red_moves())
             if restarts:
                 self._journal.start(simulation.seeds()[starting], np.flatnonzero(starting))
         if self._follows:
             time_step = simulation.time_step(self._extractor.reads_evidence)
-            self._stepped(actions, time_step)
+            own, rows = self.game.own_actions, actions.ravel()
+            self._stepped(rows if own is None else own[self._agents, rows], time_step)
             if restarts:
                 self._started(time_step, starting)
         return self._shown(), rewards, ended

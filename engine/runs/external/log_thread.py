@@ -25,10 +25,10 @@ from ..launch import NewRun
 from ..process import PATIENCE_SECONDS, versions_of
 from .replay import Noted, tables_of
 
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.1
 # A batch costs much the same however few episodes it has. So writes are spaced out to take this share of the time,
 # within these limits.
-WRITING_SHARE = 0.025
+WRITING_SHARE = 0.015
 LEAST_PAUSE, MOST_PAUSE = 0.5, 5.0
 # The user's loop waits while so many steps are still to be written.
 MOST_WAITING_STEPS = 1 << 21

@@ -71,7 +71,7 @@ class Recorded:
 
     def _batch_stepped(self, rewards: Array, ended: Array) -> None:
         self.recording.stepped(np.array(rewards))
-        if ended.any():
+        if np.count_nonzero(ended):
             self._ended(np.flatnonzero(ended).tolist())
 
     def close(self, **keywords: Any) -> None:
