@@ -1,7 +1,8 @@
 """Records the original's dictionary observations with every draw that matters, and replays them through our kernel.
 
 Each event of each agent must be the same in both. Only what a router, or an ssh exploit's target, notices of the
-traffic is drawn apart, so that is compared by its route and its rate. Blue plays at random.
+traffic is drawn apart, so that is compared by its route and its rate. Blue plays at random. Then the same policy plays
+our simulator with its own draws, and the counts in an episode are set side by side.
 """
 
 import argparse
@@ -14,16 +15,19 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+import gymnasium
 import numpy as np
 from cage4_peer import CHECKOUT_HELP, make_original
 
 from watchfloor.engine.games.cage4 import SCORED_STEPS, Cage4
 from watchfloor.engine.games.cage4.cyborg import SUBNET_NAMES, our_name
+from watchfloor.engine.games.cage4.terms import FIREWALL_VERBS, ORDERS
 
 # The replay is the one that the tests make.
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from cage4_replay import compare_evidence
 
+OUR_EPISODES = 200
 MOVES = {
     "DiscoverRemoteSystems": "sweep",
     "AggressiveServiceDiscovery": "loud_scan",
@@ -164,6 +168,36 @@ def record(checkout: Path, seed: int, steps: int) -> dict[str, Any]:
     return json.loads(json.dumps(trace))
 
 
+def their_counts(trace: dict[str, Any]) -> Any:
+    """Return the sum of each field over a recorded episode."""
+    game, notes = Cage4(), [{} for _ in Cage4.agents]
+    steps = (map(game.count_evidence, step["dictionaries"], notes) for step in (trace, *trace["steps"]))
+    return sum(counts.sum(axis=0, dtype=int) for step in steps for counts in step)
+
+
+def our_counts(episodes: int, steps: int) -> Any:
+    """Return the same for each of so many episodes of the policy that `record` plays."""
+    envs, rng = gymnasium.make_vec("watchfloor/Cage4-v0", episodes), np.random.default_rng(0)
+    allowed = envs.reset(seed=0)[1]["action_mask"].copy()
+    allowed[1::2] &= ~np.isin(ORDERS["verb"], FIREWALL_VERBS)
+    choices, counts = np.argsort(~allowed, axis=2, kind="stable"), allowed.sum(axis=2, keepdims=True)
+    total = envs.evidence_counts().sum(axis=1, dtype=np.uint8).astype(int)
+    for _ in range(steps):
+        envs.step(np.take_along_axis(choices, rng.integers(counts), axis=2)[..., 0])
+        total += envs.evidence_counts().sum(axis=1, dtype=np.uint8)
+    return total.sum(axis=1)
+
+
+def print_rates(traces: list[dict[str, Any]]) -> None:
+    theirs, ours = np.array(list(map(their_counts, traces))), our_counts(OUR_EPISODES, len(traces[0]["steps"]))
+    errors = ours.std(axis=0, ddof=1) * np.sqrt(1 / len(theirs) + 1 / len(ours))
+    print("In an episode: the original, ours, and their gap in standard errors")
+    for field, one, other, error in zip(
+        Cage4.evidence_fields, theirs.mean(axis=0), ours.mean(axis=0), errors, strict=True
+    ):
+        print(f"  {field}: {one:.1f}, {other:.1f}, {(one - other) / max(error, 1e-9):+.1f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cage4", type=Path, help=CHECKOUT_HELP)
@@ -181,6 +215,7 @@ def main() -> None:
     print(f"{options.episodes * options.steps:,} steps agree. They held:")
     for name, count in sorted(total.items()):
         print(f"  {name}: {count:,}")
+    print_rates(traces)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ def set_up(setup):
     for host, services in setup["hosts"].items():
         world["systems"]["installed"][int(host)] = bits(Service[name.upper()] for name in services)
     force(world["script"], [], [("start", setup["start"]), ("known_subnet", setup["hq"])])
-    simulator.reset([0])
+    simulator.reset([setup["start"] + 256 * len(setup["hosts"])])  # the draws that are not forced differ by episode
     slots = [16 * subnet + slot for subnet in GREEN_ORDER.tolist() for slot in range(6, 16)]
     return simulator, [host for host in slots if str(host) in setup["hosts"]]
 

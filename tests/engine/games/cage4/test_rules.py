@@ -231,6 +231,20 @@ def test_an_ssh_exploit_raises_an_alert_on_the_attackers_own_host():
     assert_rate(alerts, 0.95)
 
 
+def test_the_router_and_the_target_each_notice_an_ssh_exploits_traffic_at_their_own_odds():
+    stage, noticed = Stage(400), []
+    stage.install(VICTIM, SSH)
+    stage.implant(FOOTHOLD)
+    for _ in range(10):
+        stage.attack(VICTIM)
+        records = stage.scenes["records"]
+        kept = np.arange(records.shape[1]) < stage.scenes["record_count"][:, None]
+        on_target = (records["event"] == Event.SSH_TRAFFIC) & (records["host"] == VICTIM)
+        noticed.append([(kept & which).sum(axis=1) for which in (records["event"] == Event.ROUTED_SSH, on_target)])
+    for place in range(2):
+        assert_rate(np.array(noticed)[:, place], 0.95)
+
+
 def test_a_probe_succeeds_and_does_nothing():
     stage = Stage()
     stage.install(VICTIM, SSH | APACHE)
