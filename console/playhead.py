@@ -1,5 +1,6 @@
 """Where in a run the console is looking. The live view is a replay with the playhead on the newest frame."""
 
+from ..engine.games.status import Activity
 from ..engine.protocols import NOTHING, Game
 from ..engine.store import recall
 from ..engine.store.reader import RunReader
@@ -54,6 +55,29 @@ class Playhead:
         if self.following and status.state == "running" and status.speed is None:
             return False  # Steps go by too fast for a rationale.
         return not (frame.rationale and frame.rationale.done)
+
+    @property
+    def last_choice(self) -> int:
+        """The step before this one at which the agent last had a choice, or 0."""
+        history = self.frame.history if self.frame else ()
+        return next((outcome.step for outcome in reversed(history) if outcome.acting), 0)
+
+    @property
+    def news(self) -> recall.Seen:
+        """All that the agent has seen since it last chose, with the gravest first."""
+        alerts: dict[tuple[Activity, int], None] = {}
+        evidence: dict[str, list[str]] = {}
+        if (frame := self.frame) is None:
+            return recall.Seen((), {})
+        for step in range(self.last_choice + 1, frame.position.step + 1):
+            if seen := self.seen.get(step):
+                alerts |= dict.fromkeys(seen.alerts)
+                for host, records in seen.evidence.items():
+                    evidence.setdefault(host, []).extend(records)
+        if self.has_several_agents:  # A busy agent's records pile up, and false alarms must not crowd out the rest.
+            hosts = sorted(evidence, key=lambda host: -frame.sightings[self.game.host_numbers[host]].belief)
+            evidence = {host: evidence[host] for host in hosts}
+        return recall.Seen(tuple(sorted(alerts, key=lambda alert: -alert[0])), evidence)
 
     def why_no_choice(self) -> str | None:
         """Return a notice if the agent is busy or out of the game at this step, and otherwise None."""

@@ -130,7 +130,7 @@ class Narration(Lines):
 
     def _about_the_step(self, frame: Frame) -> Iterator[Line]:
         playhead = self._playhead
-        game, seen = playhead.game, playhead.seen.get(frame.position.step)
+        game, seen = playhead.game, playhead.news
         subject = game.agents[frame.agent] if playhead.has_several_agents else "Blue"
         long_opening, short_opening = _in_charge(playhead, frame, for_this_step=True)
         whole, short = game.host_names, short_names(game.host_names)
@@ -193,14 +193,14 @@ def _in_charge(playhead: Playhead, frame: Frame, for_this_step: bool) -> list[Li
     return [[(text, style + STRONG)] for text in words]
 
 
-def _sighting(seen: Seen | None, game: Game, names: tuple[str, ...], most: int) -> Line:
+def _sighting(seen: Seen, game: Game, names: tuple[str, ...], most: int) -> Line:
     """Name the gravest alerts, up to so many of them."""
-    if seen and seen.alerts:
+    if seen.alerts:
         line: Line = []
         for activity, host in seen.alerts[:most]:
             line += [(" and " if line else "", PLAIN), (f"{_ALERTS[activity]} {names[host]}", ALERT_STYLES[activity])]
         return line
-    if seen and seen.evidence:
+    if seen.evidence:
         return [(f"new records on {names[game.host_names.index(next(iter(seen.evidence)))]}", WARNING)]
     return [("nothing new", PLAIN)]
 

@@ -93,6 +93,7 @@ class TeacherPanel(Panel):
     def _sections(self, frame: Frame, width: int, height: int) -> list[Section]:
         """Return all that belongs to the step on screen. The departures get the room that the rest leaves."""
         header, decision = self._playhead.reader.header, frame.decision
+        evidence = self._playhead.news.evidence
         alone = header.spec.techniques and (frame.over or (decision and not decision.teacher_weight))
         departures = self._comparison.up_to(frame) if alone else None
         advice = self._advice(frame, departures, width, height)
@@ -102,7 +103,7 @@ class TeacherPanel(Panel):
         elif not header.game.evidence_fields:
             sections = []
         elif frame.evidence_logged:
-            sections = [_evidence(frame.evidence, width)]
+            sections = [_evidence(evidence, width)]
         else:
             sections = [paragraph("This run did not log its records.", width, FAINT)]
         sections += advice
@@ -113,7 +114,7 @@ class TeacherPanel(Panel):
             elif not reading:
                 rationale = _rationale(frame, self._playhead.status.live, self._playhead.awaits_rationale, width)
                 sections.append(_cut(rationale, max(1, height - sum(map(len, sections)))))
-        elsewhere = {host: lines for host, lines in frame.evidence.items() if reading and host != reading.host}
+        elsewhere = {host: lines for host, lines in evidence.items() if reading and host != reading.host}
         if elsewhere and height >= ROOMY_LINES:
             sections.append(_evidence(elsewhere, width))
         if departures:
@@ -146,7 +147,7 @@ class TeacherPanel(Panel):
             return [Earlier(_label(reading), [*_log_of(reading), reading.text]) for reading in readings]
         if rationales := recall.earlier_rationales(playhead.reader, frame.position, frame.agent, MOST_EARLIER):
             return [Earlier(f"step {step}", [text if done else f"{text}…"]) for step, text, done in rationales]
-        steps = sorted((step for step in playhead.seen if step < frame.position.step), reverse=True)
+        steps = sorted((step for step in playhead.seen if step <= playhead.last_choice), reverse=True)
         return [
             Earlier(f"step {step}, {host}", records)
             for step in steps

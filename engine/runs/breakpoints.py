@@ -49,7 +49,7 @@ def _news(breakpoints: Breakpoints, rollout: Rollout) -> Iterator[tuple[int, str
             yield rollout.watched, "a new episode starts"
         return
     acting, now = rollout.by_env(rollout.acting()), rollout.snapshot(rollout.played)
-    anyone = acting.any(axis=2)
+    anyone = np.asarray(acting.any(axis=2))
     if (belief := env.hosts(now).get("belief")) is not None:
         wanted = np.zeros(belief.shape, np.bool_)
         wanted[:, list(breakpoints.hosts)] = True

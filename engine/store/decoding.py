@@ -111,7 +111,7 @@ def events(row: sqlite3.Row) -> Outcome:
     red = row["red_move"], row["red_target"], bool(row["red_success"]), row["red_exploit"]
     fields = row["step"], NOTHING, "", False, finite(row["reward"] or 0.0), *red, row["trace"], row["green_target"]
     several = _red_moves(row["red_moves"] or "{}"), _NAMES.decode(row["phished"] or "[]")
-    return Outcome(*msgspec.convert(fields, _SHARED), None, False, *several)
+    return Outcome._make((*msgspec.convert(fields, _SHARED), None, False, *several))
 
 
 def with_move(

@@ -75,7 +75,7 @@ class RunScreen(Page):
         yield self.foot
 
     def glyphs(self) -> Legend:
-        return {"Network": explained(*map_signs(self.playhead.game))} | keys.GLYPHS
+        return {"Network": explained(*map_signs(self.playhead.game)), **keys.GLYPHS}
 
     def on_mount(self) -> None:
         self._poll_timer = self.set_timer(EAGER_POLL_SECONDS, self._poll)
