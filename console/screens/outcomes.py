@@ -57,7 +57,7 @@ unless the teacher led that step. Then the teacher plays on."""
         self._branch, self._trusted = branch, trusted
         self._origin = origin
         self._agent = agent
-        self._whose = f", with the moves of {game.agents[agent]}" if len(game.agents) > 1 else ""
+        self._whose = f", for {game.agents[agent]}" if len(game.agents) > 1 else ""
         self._both_ended = branch.status().episodes_done > 0 and parent.status().episodes_done >= origin.episode
         self._moves = Moves(game)
         self._moves.agent = agent

@@ -176,12 +176,14 @@ class ZoneMap(Panel):
         if middle and self._shows_red(tall):
             middle = "red, in the last step".ljust(len(middle))
         left = ("" if tall else "  zone").ljust(self._margin) + " ".join(kinds) + GAP
-        lines: list[Line] = [[(f"{left}{middle}{' ' if middle else ''}{'' if tall else '  job'}", FAINT)]]
+        lines: list[Line] = [
+            [(f"{left}{middle}{' ' if middle else ''}{'  job' if columns.job and not tall else ''}", FAINT)]
+        ]
         if tall:
             titles = [f" {kind[0].rstrip('0123456789').lower()}s".ljust(cell * len(kind)) for kind in self._kinds]
             above = "agent".ljust(self._margin) + " ".join(titles)
             firewall = first_that_fits(len(middle), "firewall, by source").ljust(len(middle) + 1) if middle else ""
-            lines.insert(0, [(f"{above.ljust(len(left))}{firewall}  job", STRONG)])
+            lines.insert(0, [(f"{above.ljust(len(left))}{firewall}{'  job' if columns.job else ''}", STRONG)])
         return lines
 
     def _job_zones(self, frame: Frame) -> set[str]:

@@ -162,7 +162,7 @@ async def test_a_branch_changes_the_move_of_the_agent_on_screen():
     run = played("sleep", episodes=1)
     app = Console(run, replay=True)
     async with app.run_test(size=(160, 48)) as pilot:
-        shown = await drive(app, pilot, (f"tab b {typed('res desk')} enter", "Branch at 1:1, with the moves of south"))
+        shown = await drive(app, pilot, (f"tab b {typed('res desk')} enter", "Branch at 1:1, for south"))
     assert re.search("Restore Desk +operator", shown)
     branch = RunReader(next(file for file in run_files() if file != run.path))
     assert [moves(branch, 1, agent)[0] for agent in (0, 1)] == ["Sleep", "Restore Desk"]
