@@ -111,7 +111,7 @@ def _require_teachable(agent: TrainedAgent, state: Array, action: int) -> None:
     actions = agent.saved.header.spec.policy.actions
     if action not in space.actions:
         raise InputError(f"This agent has no output for {name}, since it was trained with policy.actions = {actions}.")
-    if space.actions[space.columns(np.array([action]), state)[0]] != action:
+    if action not in _outputs(agent, state):
         raise InputError(f"This agent never plays {name} in this state, since its mask rules it out as of no use.")
     if _picks(agent, state)[0] == action:
         raise InputError(
@@ -150,13 +150,21 @@ def _picks(agent: TrainedAgent, inputs: Array) -> Array:
 
 def _preferences(agent: TrainedAgent, state: Array) -> dict[int, float]:
     """Return the probability, or DQN's value, of each action that the agent could play in a state."""
-    model, space = agent.model, agent.model.action_space
+    model, outputs = agent.model, _outputs(agent, state)
     if isinstance(model, QNetwork):
-        figures = model.action_values(model.q.tensor(state)).numpy(force=True)[0]
+        figures = model.action_values(model.q.tensor(state)).numpy(force=True)[0, list(outputs.values())]
     else:
-        figures = model.assess(state)[0][0, space.actions]
-    masked = np.flatnonzero(state[0, : space.mask_size])
-    return dict(zip(np.delete(space.actions, masked).tolist(), np.delete(figures, masked).tolist(), strict=True))
+        figures = model.assess(state)[0][0, list(outputs)]
+    return dict(zip(outputs, figures.tolist(), strict=True))
+
+
+def _outputs(agent: TrainedAgent, state: Array) -> dict[int, int]:
+    """Return the network's output for each action that the agent could play in a state."""
+    space = agent.model.action_space
+    columns = space.columns(space.actions, state.repeat(len(space.actions), axis=0))
+    # The first output is the first action's own, and also stands in for every action that is masked.
+    is_open = (columns > 0) | (space.actions == space.actions[0])
+    return dict(zip(space.actions[is_open].tolist(), columns[is_open].tolist(), strict=True))
 
 
 def _compared(names: Sequence[str], taught: int, before: dict[int, float], after: dict[int, float]) -> list[Preference]:

@@ -100,3 +100,13 @@ def test_what_cannot_be_taught_is_refused_with_its_cause():
         assert words in cli("teach", run.name, *options).stderr
     scripted = finished_run(changes={"agent": "rules", "episodes": 1})
     assert "rules, is not a trained network" in cli("teach", scripted.name, "--step", "1:1").stderr
+
+
+def test_a_per_host_agent_is_taught_an_action_of_one_agent_of_its_team():
+    run = finished_run("cage4-champion", {"teacher": "none", "game.steps": 6, "episodes": 4, "ppo.minibatches": 1})
+    options = "--step", "1:1", "--for", "blue_agent_2", "--action", "Decoy RZB-Server0", "--episodes", 4
+    report = json.loads(cli("teach", run.name, *options, "--json").stdout)
+    taught, *others = report["policy"]
+    assert (report["learned"], taught["action"]) == (True, "Decoy RZB-Server0")
+    assert taught["before"] < 0.5 < taught["after"]
+    assert all("RZB" in other["action"] or other["action"] == "Sleep" for other in others)
