@@ -1,10 +1,13 @@
 """Trains an attacker against each shipped defender in Cage2Red-v0, and scores it as `game.red` beside the controls.
 
-`speed` times a batched NumPy attacker against the built-in ones.
+`speed` times batched NumPy attackers against the built-in ones, in CAGE 2 and CAGE 4. `cage4` scores the manual's
+attacker for CAGE 4 beside `finite_state` and a random one.
 """
 
 import argparse
+import re
 import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -17,6 +20,7 @@ from watchfloor.engine.experiments.evaluation import play_cell
 
 DEFENDERS = ("champion", "forensic")
 STEPS, EPISODES = 100, 1000
+CAGE4_STEPS, CAGE4_EPISODES = 498, 100
 NUM_ENVS, WIDTH, UPDATES, EPOCHS, MINIBATCHES = 128, 128, 150, 2, 8
 LEARNING_RATE, GAMMA, LAMBDA, CLIP, ENTROPY = 2e-3, 0.98, 0.9, 0.2, 0.01
 policy = None  # the network that `trained` plays
@@ -43,6 +47,24 @@ class Scripted:
         session = view["session"]
         to_do = [always, ~view["swept"][:, self.subnets], ~view["scanned"], ~session, session & ~view["root"], always]
         return ((np.hstack(to_do) & view.action_mask) * self.rank).argmax(axis=1)
+
+
+class Scripted4:
+    """The same for CAGE 4, where it degrades a host on which it has root once it has nothing else to do."""
+
+    def __init__(self, game):
+        ranks = {"Sleep": 1, "Degrade": 2, "LoudScan": 3, "Sweep": 4, "Exploit": 5, "Escalate": 6}
+        self.rank = np.array([ranks.get(action.kind, 0) for action in game.red_actions], np.uint8)
+        self.subnets = [action.host for action in game.red_actions if action.kind == "Sweep"]
+
+    def act(self, view):
+        ranks = view.action_mask * self.rank
+        ranks[:, 1:10] *= ~view["swept"][:, self.subnets]
+        loud, _, _, exploit, escalate, _, _ = np.split(ranks[:, 10:], 7, axis=1)
+        loud *= ~view["scanned"]
+        exploit *= ~view["session"]
+        escalate *= ~view["root"]
+        return ranks.argmax(axis=1)
 
 
 class Policy(nn.Module):
@@ -124,36 +146,56 @@ def scores(seeds: list[int], updates: int) -> None:
             )
 
 
-def steps_a_second(name: str, red: str, num_envs: int = 4096) -> float:
-    envs = gymnasium.make_vec(name, num_envs, red=red, max_steps=STEPS)
-    actions = np.random.default_rng(0).integers(envs.single_action_space.n, size=(STEPS + 1, num_envs))
+def scores_in_cage4(seed: int) -> None:
+    """Print the mean return of `rules`, and that of a blue team that sleeps, with their 95% margins."""
+    manual = (Path(__file__).parents[1] / "docs" / "your-attacker.md").read_text()
+    exec(re.findall(r"```python\n(# saboteur.py.*?)```", manual, re.DOTALL)[0], globals())
+    blues = [watchfloor.load_agent(blue, game="cage4") for blue in ("rules", "sleep")]
+    print("| Red | rules | sleep |")
+    for red in ("finite_state", "__main__:random_legal", "__main__:Saboteur"):
+        cells = [play_cell(blue, red, CAGE4_STEPS, CAGE4_EPISODES, seed) for blue in blues]
+        texts = [f"{cell.mean:,.0f} ± {cell.margin:,.0f}" for cell in cells]
+        print(f"| {red.removeprefix('__main__:')} |", " | ".join(texts), "|", flush=True)
+
+
+def steps_a_second(name: str, red: str, num_envs: int, steps: int) -> float:
+    envs = gymnasium.make_vec(name, num_envs, red=red, max_steps=steps)
+    space = envs.single_action_space
+    limits = space.n if isinstance(space, gymnasium.spaces.Discrete) else space.nvec
+    actions = np.random.default_rng(0).integers(limits, size=(steps + 1, num_envs, *space.shape))
     envs.reset(seed=0)
 
     def episode() -> int:
         for row in actions:
             envs.step(row)
-        return STEPS * num_envs
+        return steps * num_envs
 
     return rate(episode, rounds=3)
 
 
 def speed() -> None:
     use_cores(1)
-    for name in ("watchfloor/Cage2-v0", "watchfloor/Cage2Thesis-v0"):
-        built_in = steps_a_second(name, "b_line")
-        print(f"{name} b_line: {built_in:,.0f} steps/s")
-        for red in ("Scripted", "random_legal"):
-            ours = steps_a_second(name, f"__main__:{red}")
-            print(f"{name} {red}: {ours:,.0f} steps/s, {ours / built_in:.2f} of B-line's")
+    for name, own, scripted, *size in (
+        ("watchfloor/Cage2-v0", "b_line", "Scripted", 4096, STEPS),
+        ("watchfloor/Cage2Thesis-v0", "b_line", "Scripted", 4096, STEPS),
+        ("watchfloor/Cage4-v0", "finite_state", "Scripted4", 256, CAGE4_STEPS),
+    ):
+        built_in = steps_a_second(name, own, *size)
+        print(f"{name} {own}: {built_in:,.0f} steps/s")
+        for red in (scripted, "random_legal"):
+            ours = steps_a_second(name, f"__main__:{red}", *size)
+            print(f"{name} {red}: {ours:,.0f} steps/s, {ours / built_in:.2f} of {own}'s")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", choices=("scores", "speed"))
+    parser.add_argument("work", choices=("scores", "speed", "cage4"))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--updates", type=int, default=UPDATES)
     options = parser.parse_args()
     if options.work == "speed":
         speed()
+    elif options.work == "cage4":
+        scores_in_cage4(options.seeds[0])
     else:
         scores(options.seeds, options.updates)

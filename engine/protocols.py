@@ -379,6 +379,8 @@ class Game(ABC):
     # with no such moves plays only its own attackers.
     red_actions: Sequence[Action] = ()
     red_features: tuple[str, ...] = ()
+    # If red is several agents, the log has their moves under these names.
+    red_agents: tuple[str, ...] = ("red",)
     # Why blue can lose reward, and how many parts of a point `Env.costs` counts in.
     causes: tuple[str, ...]
     cost_unit = 10

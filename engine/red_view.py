@@ -16,31 +16,35 @@ RED_SLEEPS = 0
 
 @dataclass(frozen=True)
 class RedView:
-    """What red knows in each of a batch of environments. It is made only from red's own moves and their outcomes.
+    """What red knows. A row is one red agent that must now choose, in one of a batch of environments.
 
-    Its arrays are copies, which the attacker may keep or change.
+    A row is made only from that agent's own sessions, its own moves and their outcomes. The arrays are copies, which
+    the attacker may keep or change.
     """
 
     features: tuple[str, ...]  # the game's `red_features`
-    hosts: NDArray[np.bool_]  # `[envs, features, hosts]`
-    action_mask: NDArray[np.bool_]  # `[envs, actions]`, true for the game's `red_actions` that red knows enough to try
+    hosts: NDArray[np.bool_]  # `[rows, features, hosts]`
+    action_mask: NDArray[np.bool_]  # `[rows, actions]`, true for the game's `red_actions` that red can try now
     step: NDArray[np.int64]  # how many steps of the episode have been played
     last_action: NDArray[np.int64]
     succeeded: NDArray[np.bool_]  # whether red was told that its last action succeeded
-    random: NDArray[np.float64]  # a number from 0 up to 1, which is fixed by the episode's seed and the step
+    random: NDArray[np.float64]  # a number from 0 up to 1, which is fixed by the episode's seed, step and agent
+    env: NDArray[np.int64]  # which environment the row is in
+    agent: NDArray[np.int64]  # which of the game's `red_agents` it is
+    batch_shape: tuple[int, int]  # how many environments and red agents there are, whether or not they have a row
 
     def __len__(self) -> int:
         return len(self.step)
 
     def __getitem__(self, feature: str) -> NDArray[np.bool_]:
-        """Return one feature of every host, as `[envs, hosts]`."""
+        """Return one feature of every host, as `[rows, hosts]`."""
         if feature not in self.features:
             raise InputError(f"Red's view has no feature {feature!r}. {suggest(str(feature), self.features)}")
         return self.hosts[:, self.features.index(feature)]
 
     @cached_property
     def observations(self) -> NDArray[np.float32]:
-        """The hosts' features as one row of floats for each environment, which is what a learner is shown."""
+        """The hosts' features as floats in `[rows, features * hosts]`, which is what a learner is shown."""
         return self.hosts.reshape(len(self), -1).astype(np.float32)
 
     def or_sleep(self, actions: ArrayLike) -> NDArray[np.int64]:
@@ -52,7 +56,7 @@ class RedView:
         return np.asarray(self.action_mask[np.arange(len(self)), actions])
 
     def as_actions(self, actions: ArrayLike) -> NDArray[np.int64]:
-        """Return one of red's actions for each environment, or refuse anything else."""
+        """Return one of red's actions for each row, or refuse anything else."""
         given, count = np.asarray(actions), self.action_mask.shape[1]
         if given.shape != (len(self),) or given.dtype.kind not in "iu":
             raise InputError(f"Red takes {len(self)} whole-number action(s), not {given.dtype} of shape {given.shape}.")
@@ -63,17 +67,19 @@ class RedView:
 
 
 class Attacker(Protocol):
-    """Chooses red's moves from outside a game. A game that has `red_actions` asks it once in each step."""
+    """Chooses red's moves from outside a game. A game that has `red_actions` asks it at most once in a step."""
 
     def reset(self, seeds: NDArray[Any]) -> None:
         """Get ready for a batch of episodes that start from these seeds."""
 
     def choose(self, view: RedView) -> NDArray[np.int64]:
-        """Return an action for each environment. The view's mask allows each of them."""
+        """Return an action for each row. The view's mask allows each of them."""
 
 
 class LoggedAttacker:
     """Repeats red's moves of one logged episode, so that it can be played again without the code that chose them.
+
+    Each step has a move for each red agent, in order. That of an agent which is not asked is passed over.
 
     If another attacker is to play on `afterwards`, it is shown these steps too, since it may be keeping notes.
     """
@@ -88,11 +94,14 @@ class LoggedAttacker:
             self._afterwards.reset(seeds)
 
     def choose(self, view: RedView) -> NDArray[np.int64]:
-        step = int(view.step[0])
+        rows = np.flatnonzero(view.env == 0)
+        steps = view.step[rows]
+        places = steps * view.batch_shape[1] + view.agent[rows]
         actions = self._afterwards.choose(view) if self._afterwards else np.full(len(view), RED_SLEEPS)
-        if self._afterwards and (self._batches > 1 or step >= len(self._moves)):
+        if self._afterwards and (self._batches > 1 or (places >= len(self._moves)).all()):
             return actions
-        if step >= len(self._moves) or self._moves[step] not in np.flatnonzero(view.action_mask[0]):
-            raise InputError(f"This episode cannot be played again: red's move at step {step + 1} does not fit it.")
-        actions[0] = self._moves[step]
+        for row, step, place in zip(rows, steps, places, strict=True):
+            if place >= len(self._moves) or self._moves[place] not in np.flatnonzero(view.action_mask[row]):
+                raise InputError(f"This episode cannot be played again: red's move at step {step + 1} does not fit it.")
+            actions[row] = self._moves[place]
         return actions

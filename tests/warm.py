@@ -5,6 +5,9 @@ import sys
 
 from support import SMALLER, SMALLEST
 
+from watchfloor.engine.games.cage4 import Cage4
+from watchfloor.engine.red_view import LoggedAttacker
+
 COMMAND = sys.executable, "-m", "watchfloor"
 
 
@@ -16,3 +19,5 @@ def evaluating(*arguments):
 with evaluating("planner"), evaluating("rules", "--game", "cage4"):
     for options in (["--meaning", "--model", SMALLER], ["--model", SMALLEST]):
         subprocess.run([*COMMAND, "teacher", "pull", *options], check=True)
+# This compiles the part of CAGE 4's kernel that serves an attacker from outside.
+Cage4().make_env_against(LoggedAttacker(()), 1, 1)

@@ -78,7 +78,7 @@ class Opening(Struct, frozen=True):
 
     seed: Seed
     moves: tuple[tuple[Annotated[int, Meta(ge=0)], Literal["agent", "teacher", "operator"], bool], ...]
-    # Red's move at each of those steps, if the user's code chose it. Such code need not choose the same again.
+    # Each red agent's move at each of those steps, if the user's code chose it. It need not choose the same again.
     red_moves: tuple[Annotated[int, Meta(ge=0)], ...] = ()
 
 

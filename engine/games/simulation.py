@@ -58,7 +58,10 @@ class Simulation(ABC):
         return None
 
     def red_moves(self) -> Array | None:
-        """Return the latest step's `red_actions`, if the user's code chose them. No later step changes this array."""
+        """Return the latest step's `red_actions`, if the user's code chose them. No later step changes this array.
+
+        If there are several `red_agents`, they have the second axis. The entry of one that was not asked is ignored.
+        """
         return None
 
     @abstractmethod

@@ -53,7 +53,7 @@ class UserAttacker:
             row = int(allowed.argmin())
             raise InputError(
                 f"The attacker {self._name} chose {self._game.red_action_names[actions[row]]} at step "
-                f"{view.step[row] + 1}, in row {row}, and red does not know enough to try that. Keep to "
+                f"{view.step[row] + 1}, in row {row}, and red cannot try that now. Keep to "
                 "view.action_mask, or return view.or_sleep(actions) to lose the turn."
             )
         return actions

@@ -173,7 +173,14 @@ def share(number: Any) -> float | None:
     return None if number is None else float(number)
 
 
-def red_moves(game: Game, events: Sequence[Sequence[object]]) -> tuple[int, ...]:
-    """Return each of red's moves as an index into `red_actions`, given the log's `red_move` and `red_target`."""
-    names = [" ".join(filter(None, (str(move).title(), str(target or "")))) for move, target in events]
+def red_moves(game: Game, events: Sequence[sqlite3.Row]) -> tuple[int, ...]:
+    """Return, for each step and each red agent, its move as an index into `red_actions`. One with no job sleeps."""
+    moves = []
+    for row in events:
+        if len(game.red_agents) == 1:
+            moves.append((str(row["red_move"]), str(row["red_target"] or "")))
+            continue
+        jobs = msgspec.json.decode(str(row["red_moves"]), type=dict[str, RedMove])
+        moves += [(job.move, job.target) if job else ("sleep", "") for job in map(jobs.get, game.red_agents)]
+    names = [f"{move.title().replace('_', '')} {target}".strip() for move, target in moves]
     return tuple(map(game.red_action_names.index, names))

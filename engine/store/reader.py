@@ -270,7 +270,7 @@ class RunReader:
         if not is_code(self.header.spec.game.red):
             return ()
         with self.open() as db:
-            sql = "SELECT red_move, red_target FROM events WHERE episode = ? AND step <= ? ORDER BY step"
+            sql = "SELECT red_move, red_target, red_moves FROM events WHERE episode = ? AND step <= ? ORDER BY step"
             return decoding.red_moves(self.header.game, db.execute(sql, position).fetchall())
 
     def episode_seed(self, episode: int) -> int:

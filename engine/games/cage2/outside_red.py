@@ -39,6 +39,9 @@ class OutsideRed:
             last_action=np.where(step == 0, RED_SLEEPS, self._actions),
             succeeded=state.episodes["success"].copy(),
             random=self._streams["drawn"].copy(),
+            env=self._all.copy(),
+            agent=np.zeros(len(step), np.int64),
+            batch_shape=(len(step), 1),
         )
 
     def choose(self, state: SimState) -> None:

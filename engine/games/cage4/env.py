@@ -3,13 +3,17 @@
 import numpy as np
 
 from ...protocols import Array, Env, Snapshot, TimeStep
+from ...red_view import Attacker, RedView
+from ...user_code import is_code
 from ..own_terms import game_masks
 from ..status import Access
+from ..user_attacker import UserAttacker
 from . import log_columns
 from .game import Cage4
 from .kernel.summary import sum_up
+from .outside_red import OutsideRed
 from .simulator import Simulator, itemise
-from .terms import BLUE_AGENTS, DECOYS, OBSERVATION_SIZE, SLOTS, Service
+from .terms import ATTACKERS, BLUE_AGENTS, DECOYS, OBSERVATION_SIZE, SLOTS, Service
 
 
 class Cage4Env(Env):
@@ -18,15 +22,20 @@ class Cage4Env(Env):
     A busy agent submits Sleep whatever its row's action is, so it never pays for a Restore that is ignored.
     """
 
-    def __init__(self, game: Cage4, num_envs: int, red: str, steps: int) -> None:
+    def __init__(self, game: Cage4, num_envs: int, red: str | Attacker, steps: int) -> None:
+        """`red` is a built-in attacker's name, the user's `module:attribute`, or any other outside attacker."""
+        if isinstance(red, str) and is_code(red):
+            red = UserAttacker(red, game)
         self._game, self._steps = game, steps
-        self.simulator = Simulator(num_envs, red, steps)
+        self.simulator = Simulator(num_envs, red if isinstance(red, str) else ATTACKERS[0], steps)
         self._agents = np.tile(np.arange(BLUE_AGENTS), num_envs)
         self._never = np.zeros(len(self._agents), np.bool_)
         # Compile the kernel, or load it from the cache, now rather than at the first step.
         self.reset(np.zeros(num_envs))
         self.step(np.zeros(len(self._agents), np.int64))
         self.costs(self.snapshot())
+        if not isinstance(red, str):  # it is not asked about that first episode
+            self.simulator.outside = OutsideRed(red, self.simulator.worlds)
 
     def reset(self, seeds: Array) -> TimeStep:
         observations = self.simulator.reset(seeds)
@@ -86,6 +95,10 @@ class Cage4Env(Env):
 
     def jobs(self, snapshot: Snapshot) -> dict[str, Array]:
         return log_columns.jobs(snapshot[0])
+
+    def red_view(self) -> RedView:
+        assert self.simulator.outside
+        return self.simulator.outside.view(self.simulator.worlds)
 
     def describe_host(self, host: int) -> dict[str, str]:
         """Each service is given with its reliability, which is the chance that work on it succeeds."""

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ...errors import InputError
 from ...protocols import NOTHING, Action, Array, Env, Game, Mission, Parts, Past, Teacher, TimeStep, Topology
+from ...red_view import Attacker
 from . import cyborg
 from .evidence import AgentEvidence, count
 from .host_logs import ACTION_DESCRIPTIONS, Cage4Logs
@@ -24,7 +25,9 @@ from .terms import (
     DEFENDER,
     FIREWALL_VERBS,
     HOST_VERBS,
+    HOSTS,
     MAX_STEPS,
+    MOVE_STEPS,
     NET,
     OBSERVATION_SIZE,
     OBSERVATION_SIZES,
@@ -33,6 +36,8 @@ from .terms import (
     PARTNERS,
     PHASES,
     POLICY,
+    RED_AGENTS,
+    RED_FEATURES,
     REVEALS,
     SCORED_STEPS,
     SERVER_SLOTS,
@@ -42,6 +47,7 @@ from .terms import (
     ZONE,
     Cause,
     Field,
+    Move,
     Subnet,
     Verb,
 )
@@ -73,6 +79,14 @@ class Cage4Action(Action):
         return Action.name(self, host_names)
 
 
+@dataclass(frozen=True, slots=True)
+class Sweep(Action):
+    """Red's sweep of a subnet. Its `host` is the subnet's server 0."""
+
+    def name(self, host_names: Sequence[str]) -> str:
+        return f"{self.kind} {Subnet(self.host // SLOTS).name}"
+
+
 class Cage4(Game):
     """CAGE Challenge 4. Each episode fills some of the host slots, and each agent may play only its own actions.
 
@@ -97,6 +111,8 @@ class Cage4(Game):
         traffic=(PARTNERS[..., None] >> np.arange(SUBNETS) & 1 > 0) & _APART,
     )
     attackers = ATTACKERS
+    red_agents = tuple(f"red_agent_{agent}" for agent in range(RED_AGENTS))
+    red_features = RED_FEATURES
     causes = tuple(cause.name.lower() for cause in Cause)
     cost_unit = 1
     damage = ("work", "impact")
@@ -114,6 +130,11 @@ class Cage4(Game):
         from .env import Cage4Env
 
         return Cage4Env(self, num_envs, red, steps)
+
+    def make_env_against(self, attacker: Attacker, num_envs: int, steps: int) -> Env:
+        from .env import Cage4Env
+
+        return Cage4Env(self, num_envs, attacker, steps)
 
     def make_view(self, time_step: TimeStep, keeps_past: bool = True) -> TeamView:
         return TeamView.at_start(self, time_step, Past([], [], []) if keeps_past else None)
@@ -139,6 +160,14 @@ class Cage4(Game):
     @cached_property
     def actions(self) -> tuple[Cage4Action, ...]:  # type: ignore[override]
         return tuple(Cage4Action.of(*order) for order in self.orders.tolist())
+
+    @cached_property
+    def red_actions(self) -> tuple[Action, ...]:  # type: ignore[override]
+        """They are in the order that `terms.FIRST_RED_ACTION` gives."""
+        sweeps = (Sweep("Sweep", SLOTS * subnet) for subnet in range(SUBNETS))
+        kinds = ((move.name.title().replace("_", ""), int(MOVE_STEPS[move])) for move in Move if move != Move.SWEEP)
+        aimed = (Action(kind, host, steps) for kind, steps in kinds for host in range(HOSTS))
+        return (Action("Sleep"), *sweeps, *aimed)
 
     @cached_property
     def own_actions(self) -> NDArray[np.int64]:  # type: ignore[override]

@@ -11,7 +11,6 @@ from .game import Cage4
 from .state import Table
 from .terms import RED_AGENTS, SLOTS, Exploit, Move, Outcome, Status, Subnet, phase_starts
 
-_RED_NAMES = tuple(f"red_agent_{agent}" for agent in range(RED_AGENTS))
 _RED_FIELDS = "move", "target", "outcome", "steps_left", "exploit"
 _STATUSES = [None if status == Status.UNKNOWN else status.name.lower() for status in Status]
 
@@ -59,7 +58,7 @@ def _phished(slots: bytes) -> str | None:
 
 def _red_moves(fields: bytes) -> str:
     moves = (_red_move(*job) for job in np.frombuffer(fields, np.int16).reshape(RED_AGENTS, -1).tolist())
-    return _json({name: move for name, move in zip(_RED_NAMES, moves, strict=True) if move})
+    return _json({name: move for name, move in zip(Cage4.red_agents, moves, strict=True) if move})
 
 
 @lru_cache(maxsize=8192)

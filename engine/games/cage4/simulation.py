@@ -67,6 +67,9 @@ class Cage4Simulation(Simulation):
     def action_masks(self) -> NDArray[np.bool_]:
         return self._masks
 
+    def red_moves(self) -> Array | None:
+        return self.simulator.outside.latest_actions() if self.simulator.outside else None
+
     def time_step(self, with_evidence: bool) -> TimeStep:
         sum_up(self.simulator.worlds)
         rows = len(self._agents)

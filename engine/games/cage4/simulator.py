@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ...errors import InputError, suggest
 from .kernel import batch, observe, summary
+from .outside_red import OutsideRed
 from .state import WORLD, Table
 from .terms import (
     ATTACKERS,
@@ -33,7 +34,8 @@ class Simulator:
     def __init__(self, num_envs: int, red: str, max_steps: int) -> None:
         """The three phases share `max_steps` equally."""
         if red not in ATTACKERS:
-            raise InputError(f"red: CAGE 4 has no attacker '{red}'. {suggest(red, ATTACKERS)}")
+            hint = suggest(red, ATTACKERS)
+            raise InputError(f"red: CAGE 4 has no attacker '{red}'. {hint} Name your own as module:attribute.")
         if isinstance(max_steps, bool) or not isinstance(max_steps, int | np.integer) or not 0 < max_steps <= MAX_STEPS:
             raise InputError(f"An episode of CAGE 4 has from 1 to {MAX_STEPS:,} steps, not {max_steps!r}.")
         if not isinstance(num_envs, int | np.integer) or num_envs < 1:
@@ -43,6 +45,7 @@ class Simulator:
         self.worlds["max_steps"] = max_steps
         self.worlds["phase_starts"] = phase_starts(max_steps)
         self.worlds["red_plays"] = red != "sleep"
+        self.outside: OutsideRed | None = None  # once this is set, it chooses in place of the finite-state attacker
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         """Copy the state after unpickling. Dask and Ray give read-only views, and the kernel writes to it."""
@@ -67,6 +70,8 @@ class Simulator:
             raise InputError(f"Give {len(chosen)} seeds, one for each environment, not {seeds.size}.")
         observations = np.empty((self.num_envs, BLUE_AGENTS * OBSERVATION_SIZE), np.int8)
         batch.reset(self.worlds, chosen, seeds, observations)
+        if self.outside and len(chosen) == self.num_envs:
+            self.outside.attacker.reset(seeds)
         return observations.reshape(self.num_envs, BLUE_AGENTS, OBSERVATION_SIZE)
 
     def step(
@@ -81,12 +86,14 @@ class Simulator:
         if choices.shape != shape or choices.dtype.kind not in "iu":
             raise InputError(f"Give whole-number actions of shape {shape}, not {choices.dtype} of {choices.shape}.")
         sent = _NO_MESSAGES if messages is None else _checked_messages(np.asarray(messages), shape)
+        if self.outside:
+            _require_known(choices)  # before the attacker is asked, since it may be keeping notes
+            self.outside.choose(self.worlds)
         observations = np.empty((self.num_envs, BLUE_AGENTS * OBSERVATION_SIZE), np.int8)
         rewards, ended = np.empty(self.num_envs), np.empty(self.num_envs, np.bool_)
         result = batch.step(self.worlds, np.ascontiguousarray(choices, np.int64), sent, observations, rewards, ended)
         if result == batch.BAD_ACTION:
-            wrong = choices[(choices < 0) | (choices >= ORDERS.shape[1])][0]
-            raise InputError(f"There is no action {wrong}: this game's actions run from 0 to {ORDERS.shape[1] - 1}.")
+            _require_known(choices)
         if result == batch.OVERFLOWED:
             raise OverflowError("A red agent has more sessions or ids than the simulator has room for.")
         return observations.reshape(*shape, OBSERVATION_SIZE), rewards, ended
@@ -103,6 +110,11 @@ class Simulator:
         evidence = np.zeros((self.num_envs, BLUE_AGENTS, HOSTS, len(Field)), np.uint8)
         observe.write_evidence(self.worlds, evidence)
         return evidence
+
+
+def _require_known(choices: NDArray[Any]) -> None:
+    if len(wrong := choices[(choices < 0) | (choices >= ORDERS.shape[1])]):
+        raise InputError(f"There is no action {wrong[0]}: this game's actions run from 0 to {ORDERS.shape[1] - 1}.")
 
 
 def _checked_messages(messages: NDArray[Any], shape: tuple[int, int]) -> NDArray[np.uint8]:

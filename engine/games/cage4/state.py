@@ -29,6 +29,7 @@ Table: TypeAlias = NDArray[Any]
 OWN_HOSTS = MOST_ZONES * SLOTS
 KNOWABLE = OWN_HOSTS + SUBNETS
 # A host holds at most one phished session and one of its owner's shells, and a server 0 one from each other agent.
+# The finite-state attacker's labels see to that, and so does the action mask of an attacker from outside.
 MOST_SESSIONS = 120
 # In a step, each green user leaves at most one record and one cost, and each red agent at most nine records.
 MOST_USERS = (SUBNETS - 1) * USER_SLOTS
@@ -138,6 +139,7 @@ WORLD = _record(
     ("max_steps", "u2"),
     ("phase_starts", "u2", (2,)),
     ("red_plays", "?"),
+    ("red_is_outside", "?"),  # red's jobs are started before the step, and an agent that was given none sleeps
     ("forced", "?"),  # the script is in use
     ("impossible", "?"),  # the script asked for an outcome that the rules do not allow
     ("overflowed", "?"),

@@ -221,6 +221,15 @@ class Move(IntEnum):
 
 ATTACKERS = ("finite_state", "sleep")
 MOVE_STEPS = np.array([1, 1, 3, 2, 4, 2, 2, 2], np.uint8)
+# An attacker from outside has Sleep, a sweep of each subnet, and then each other move on each host. By move, this is
+# its first action, to which the target is added.
+FIRST_RED_ACTION = np.array([1, *range(1 + SUBNETS, 1 + SUBNETS + (len(Move) - 1) * HOSTS, HOSTS)])
+# What such an attacker is shown of each host. The ports are in the order of the exploits that they suggest.
+RED_FEATURES = (
+    "known", "own", "swept", "scanned", "session", "root", "last_target",
+    "port_25", "port_3390", "port_443", "port_80",
+    "label_d", "label_s", "label_u", "label_r", "label_f",
+)  # fmt: skip
 
 
 class Outcome(IntEnum):

@@ -55,16 +55,17 @@ class _AsPlayed:
 class _NotedAttacker:
     """Repeats the moves of the user's attacker. That code is busy in the user's own thread, so it is never called."""
 
-    def __init__(self, notes: Sequence[Noted], steps: int) -> None:
-        self._moves = np.full((steps, len(notes)), RED_SLEEPS)
+    def __init__(self, notes: Sequence[Noted], steps: int, agents: int) -> None:
+        self._moves = np.full((steps, len(notes), agents), RED_SLEEPS)
         for env_index, noted in enumerate(notes):
-            self._moves[: len(noted.episode.actions), env_index] = noted.episode.red_moves
+            moves = np.asarray(noted.episode.red_moves).reshape(-1, agents)
+            self._moves[: len(moves), env_index] = moves
 
     def reset(self, seeds: Array) -> None:
         pass
 
     def choose(self, view: RedView) -> Array:
-        return view.or_sleep(self._moves[view.step[0]])
+        return view.or_sleep(self._moves[view.step, view.env, view.agent])
 
 
 def tables_of(game: Game, settings: GameSettings, game_actions: Array, notes: Sequence[Noted]) -> dict[str, Columns]:
@@ -76,7 +77,8 @@ def tables_of(game: Game, settings: GameSettings, game_actions: Array, notes: Se
     if notes[0].episode.red_moves is None:
         whole = game.make_env(len(notes), settings.red, settings.steps)
     else:
-        whole = game.make_env_against(_NotedAttacker(notes, settings.steps), len(notes), settings.steps)
+        attacker = _NotedAttacker(notes, settings.steps, len(game.red_agents))
+        whole = game.make_env_against(attacker, len(notes), settings.steps)
     actions: Array = np.full((settings.steps, len(notes), len(game.agents)), game.idle_action)
     for env_index, noted in enumerate(notes):
         actions[: lengths[env_index], env_index] = noted.episode.actions

@@ -200,7 +200,7 @@ def test_in_gymnasium_a_seed_gives_one_episode_in_any_batch_and_after_any_other(
 @pytest.mark.parametrize(
     ("red", "complaint"),
     [
-        ("cheat", "chose Impact Op_Server0 at step 1, in row 0, and red does not know enough to try that"),
+        ("cheat", "chose Impact Op_Server0 at step 1, in row 0, and red cannot try that now"),
         ("beyond", "There is no action 44: red's actions run from 0 to 43"),
         ("one", "Red takes 2 whole-number action(s), not int64 of shape (). It may also give weights of shape (2, 44)"),
         ("nan", "negative or not finite"),

@@ -63,7 +63,7 @@ def _red_prepares(world: Record, agent: int) -> None:
     job.outcome = Outcome.NOT_DUE.value
     job.exploit = NOTHING
     if not job.steps_left:
-        if not red.session_count:
+        if not red.session_count or world.red_is_outside:
             return
         red_chooses(world, agent)
     job.steps_left -= 1

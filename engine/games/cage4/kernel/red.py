@@ -55,7 +55,7 @@ def red_acts(world: Record, agent: int) -> bool:
     session = red.sessions[source]
     if not session.implant or has(world.scene.blocked[job.target // SLOTS], session.host // SLOTS):
         return False
-    place = _place_in_seen(agent, job.target)
+    place = place_in_seen(agent, job.target)
     if job.move == Move.EXPLOIT:
         return _exploit(world, agent, session.host, red.seen[source, place])
     detection = LOUD_DETECTION if job.move == Move.LOUD_SCAN else QUIET_DETECTION
@@ -64,7 +64,7 @@ def red_acts(world: Record, agent: int) -> bool:
 
 
 @rule
-def _place_in_seen(agent: int, host: int) -> int:
+def place_in_seen(agent: int, host: int) -> int:
     subnet = host // SLOTS
     return int(SLOTS * ZONE[subnet] + host % SLOTS if RED_OWNER[subnet] == agent else OWN_HOSTS + subnet)
 
