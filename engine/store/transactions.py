@@ -53,7 +53,8 @@ class Connection:
 
         A query inside the block does not see those writes. Any use of the connection afterwards does.
         """
-        self._gathered = statements = []
+        statements: list[Statement] = []
+        self._gathered = statements
         try:
             yield
         finally:

@@ -94,8 +94,8 @@ class Overlap:
     def _result_of(self, update: _Update) -> UpdateReport | None:
         with self._outliving_the_process():
             if self._process and update.sent:
-                report: UpdateReport | None
-                state, report = self._process.receive()
+                answer: tuple[dict[str, NDArray[Any]], UpdateReport | None] = self._process.receive()
+                state, report = answer
                 load_state(self._learner, state)
                 return report
         return self._learner.update(update.experience, update.guidance)
