@@ -1,5 +1,8 @@
-"""`cage4-champion` from scratch, as a whole process on two cores with its log on: when it passes the best learned entry,
-its score, its steps a second and its memory. With --cage4, also its speed against the original's stepping alone."""
+"""Trains `cage4-champion` from scratch, as a whole process on two cores with its log on.
+
+It reports when the agent passes the best learned entry, its score, its steps a second and its memory. With --cage4, it
+sets that speed against the original's stepping alone.
+"""
 
 import argparse
 import os

@@ -18,7 +18,7 @@ import watchfloor
 from watchfloor.engine.agents.history import batch_views
 from watchfloor.engine.analysis.messages import Successor, WhatIf
 from watchfloor.engine.analysis.worker import Analyst
-from watchfloor.engine.config.players import PRETRAINED
+from watchfloor.engine.config.players import CAGE2_PRETRAINED
 from watchfloor.engine.experiments.evaluation import play, play_cell
 from watchfloor.engine.experiments.questions import Careless
 from watchfloor.engine.games.cage2.planner.belief import Filter
@@ -127,10 +127,10 @@ def main() -> None:
         parser.error(f"there is no part {unknown.pop()}")
     if "what-if" in parts:
         with tempfile.TemporaryDirectory() as folder:
-            for agent in options.agent or (*PRETRAINED, "tree", "rules"):
+            for agent in options.agent or (*CAGE2_PRETRAINED, "tree", "rules"):
                 what_if(agent, options.states, options.seed, Path(folder))
     if "on-top" in parts:
-        for agent in options.agent or PRETRAINED:
+        for agent in options.agent or CAGE2_PRETRAINED:
             beside(f"planner@{agent}", agent, "official", 30, options.episodes or EPISODES, options.seed)
     for rules, steps in (("official", 30), ("thesis", 32)):
         if "returns" in parts:

@@ -9,7 +9,8 @@ from ..user_code import is_code
 LEARNERS = ("ppo", "dqn")
 TREES = ("tree", "tree-guarded", "tree-no-switch")
 # The trained agents that ship with Watchfloor. Each is made by the preset of the same name.
-PRETRAINED = ("champion", "forensic")
+CAGE2_PRETRAINED = ("champion", "forensic")
+PRETRAINED = (*CAGE2_PRETRAINED, "cage4-champion")
 # These are built in, and can both play and advise.
 ADVISERS = (*PRETRAINED, "llm", "lookup", "planner", "rules", *TREES, "operator")
 AGENTS = ("sleep", "random", *ADVISERS)

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection
 
 from ....engine.analysis.messages import Successor
-from ....engine.config.players import PRETRAINED, base_of, kind_of
+from ....engine.config.players import CAGE2_PRETRAINED, base_of, kind_of
 from ....engine.errors import InputError
 from ....engine.store.reader import RunReader
 from ...text import player_name
@@ -12,7 +12,7 @@ from ..dialogs import Entry
 from ..page import Page
 
 # These shipped agents play only the official game on its own network.
-SHIPPED = (*PRETRAINED, "tree")
+SHIPPED = (*CAGE2_PRETRAINED, "tree")
 
 
 class SuccessorChoice:
