@@ -47,6 +47,8 @@ class ActorCritic:
         self.actor = network(action_space.size + 1 if settings.shared else action_space.size)
         self.critic = None if settings.shared else network(2 if settings.team_critic else 1)
         self.recurrent = self.actor.recurrent
+        for each in filter(None, (self.actor, self.critic)):
+            each.bounds_steps |= action_space.strict  # a game that masks its actions has sparse inputs and outputs
         self.networks = {"actor": self.actor}
         if self.critic:
             self.networks["critic"] = self.critic

@@ -45,6 +45,7 @@ class QNetwork:
         else:
             self.q = MLP((features, *settings.hidden, outputs), generator, device)
         self.recurrent = self.q.recurrent
+        self.q.bounds_steps |= action_space.strict  # a game that masks its actions has sparse inputs and outputs
         self.networks: dict[str, Network] = {"q": self.q}
         self.action_space = action_space
         self.epsilon = 0.0

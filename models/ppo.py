@@ -225,6 +225,7 @@ class PPO:
         counted = experience.decisions | experience.busy
         acting = experience.decisions[counted]
         step_inputs = at_steps(experience.observations, counted)
+        values: Floats
         if model.recurrent:
             values = model.values(experience.observations).reshape(experience.observations.shape[:2])
             inputs = tensor(experience.observations[:-1])

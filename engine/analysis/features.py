@@ -37,7 +37,9 @@ class PerHostFeatures(PlainFeatures):
         both >>= self._actions
         advice = np.vstack([inputs, background])[:, self._advice_starts :]
         features = np.hstack([both, advice], dtype=np.float64)
-        names = tuple(self._describe(game, part, flags) for part, flags in zip(self._filled, both[0], strict=True))
+        names = tuple(
+            self._describe(game, part, flags) for part, flags in zip(self._filled.tolist(), both[0], strict=True)
+        )
         super().__init__(names, features[0], features[1:])
         self.values = np.append(np.ones(len(names)), advice[0])
 

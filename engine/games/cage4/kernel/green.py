@@ -82,8 +82,8 @@ def _draw_activities(world: Record, subnet: int) -> tuple[int, int]:
         return working, accessing
     for first in range(SERVER_SLOTS, SLOTS, GROUP):
         choice = random_below(world, len(CHOICES))
-        working |= np.int64(CHOICES[choice, 0]) << first
-        accessing |= np.int64(CHOICES[choice, 1]) << first
+        working |= int(np.int64(CHOICES[choice, 0])) << first
+        accessing |= int(np.int64(CHOICES[choice, 1])) << first
     return working, accessing
 
 
@@ -94,7 +94,7 @@ def green_acts(world: Record) -> None:
     _draw_mishaps(world)
     scene.phished[:] = 0
     for subnet in GREEN_ORDER:
-        users, alarms = np.int64(world.users[subnet]), np.int64(world.false_alarms[subnet])
+        users, alarms = int(np.int64(world.users[subnet])), int(np.int64(world.false_alarms[subnet]))
         work_matters = users & (scene.degraded[subnet] | alarms | world.lures[subnet])
         access_matters = users if world.cut_off[subnet] & PARTNERS[scene.phase, subnet] else users & alarms
         if not work_matters | access_matters:

@@ -57,7 +57,7 @@ def _draw_services(world: Record, subnet: int) -> int:
     services = SSH | OT if subnet in (OPA, OPB) else SSH
     for _ in range(random_below(world, SIZE[EXTRAS] + 1)):
         missing = EXTRAS & ~services
-        services |= 1 << np.int64(MEMBER[missing, random_below(world, SIZE[missing])])
+        services |= 1 << int(np.int64(MEMBER[missing, random_below(world, SIZE[missing])]))
     return services
 
 
