@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ...protocols import Array, Env, Snapshot, TimeStep
+from ...errors import InputError
+from ...protocols import NOTHING, Array, Env, Snapshot, TimeStep
 from ...red_view import Attacker, RedView
 from ...user_code import is_code
 from ..own_terms import game_masks
@@ -50,6 +51,10 @@ class Cage4Env(Env):
         if self._over:
             return self._latest._replace(reward=np.zeros(len(self._agents)))
         indices = self._game.own_indices[self._agents, actions]
+        if indices.min() == NOTHING:
+            row = int(indices.argmin())
+            agent, action = self._game.agents[self._agents[row]], self._game.action_names[actions[row]]
+            raise InputError(f"{agent} may not play {action}. If it is learning, lower its learning rate.")
         observations, rewards, ended = self.simulator.step(indices.reshape(-1, BLUE_AGENTS))
         self._over = bool(ended[0])
         return self._time_step(observations, rewards)
