@@ -1,0 +1,62 @@
+"""The terms in which a game describes itself."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Marks "no host", "no action" and the like in an array of indices.
+NOTHING = -1
+
+Array = NDArray[Any]
+# An environment's true state, as arrays whose first axis counts the environments. Only its own `Env` reads it.
+Snapshot = tuple[Array, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """One thing that an agent can do. The agent is busy with it for `duration` steps."""
+
+    kind: str
+    host: int = NOTHING
+    duration: int = 1
+
+    @property
+    def family(self) -> str:
+        """The name under which the console counts it with its like, as it does with all the decoys."""
+        return self.kind
+
+    def name(self, host_names: Sequence[str]) -> str:
+        return self.kind if self.host == NOTHING else f"{self.kind} {host_names[self.host]}"
+
+
+class Topology(NamedTuple):
+    """What the map draws. A host is an index into `Game.host_names`."""
+
+    subnets: Mapping[str, Sequence[int]]
+    links: Sequence[tuple[int, int]] = ()  # red can find its way from the first host to the second
+    gated: frozenset[str] = frozenset()  # subnets that red must first gain access to
+    foothold: int = NOTHING
+    critical: int = NOTHING
+
+
+class Mission(NamedTuple):
+    """The phases of a game whose subnets have firewalls. Both arrays are `[phases, subnets, subnets]`."""
+
+    phases: tuple[str, ...]
+    policy: NDArray[np.bool_]  # the first subnet is advised to block the connections from the second
+    traffic: NDArray[np.bool_]  # users work across the two subnets, so a block in either direction costs `access`
+
+
+class Parts(NamedTuple):
+    """Each agent's world as a list of like parts, such as its hosts, for a policy that treats them all alike.
+
+    A part has a few actions, and is shown as up to 63 flags. Its first flags say which of its actions may be played.
+    The first action of the first part is the idle one.
+    """
+
+    actions: NDArray[np.int64]  # `[agents, parts, actions of a part]`, with NOTHING where there is none
+    flag_names: tuple[str, ...]
+    first_from_evidence: int  # the flags from this one on come from the raw evidence
