@@ -41,8 +41,8 @@ def evaluate(
 ) -> None:
     """Score AGENT as its challenge does, beside the published scores.
 
-    AGENT is champion, forensic, tree, planner, llm, rules, random, sleep, a run, an agent or tree file, or
-    module:attribute. planner@AGENT is the planner on top of any of the others. CAGE 2 has nine cells, each an
+    AGENT is champion, forensic, cage4-champion, tree, planner, llm, rules, random, sleep, a run, an agent or tree
+    file, or module:attribute. planner@AGENT is the planner on top of any of the others. CAGE 2 has nine cells, each an
     attacker and a length. With --game cage4 there is one, of 498 steps.
     """
     from ...engine.experiments.evaluation import is_official, published_scores
