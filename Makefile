@@ -19,8 +19,10 @@ test: warm
 check-wheel: warm
 	$(BIN)/pytest -m wheel
 
-# Fetches the tests' models and compiles the kernel, side by side. Once they are cached it takes seconds.
+# Fetches the tests' models and compiles the kernels, side by side. Once they are cached it takes seconds.
+# The tests start hundreds of processes, so the bytecode is written too, even where PYTHONDONTWRITEBYTECODE is set.
 warm: setup
+	@$(BIN)/python -m compileall -q console engine models prompts watchfloor
 	@$(BIN)/python tests/warm.py
 
 lint: setup

@@ -16,7 +16,7 @@ def evaluating(*arguments):
     return subprocess.Popen(command, stdout=subprocess.DEVNULL)
 
 
-with evaluating("planner"), evaluating("rules", "--game", "cage4"):
+with evaluating("planner"), evaluating("cage4-champion"):
     for options in (["--meaning", "--model", SMALLER], ["--model", SMALLEST]):
         subprocess.run([*COMMAND, "teacher", "pull", *options], check=True)
 # This compiles the part of CAGE 4's kernel that serves an attacker from outside.

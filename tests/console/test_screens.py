@@ -179,8 +179,8 @@ async def test_the_operator_accepts_takes_overrides_scrubs_and_stops():
     assert steps[2][2] == "Patch Enterprise2"
 
 
-async def test_a_missing_model_is_explained_and_the_rules_teacher_offered(tmp_path):
-    app = Console(detached_run(changes={"teacher": "llm", "llm.model": str(tmp_path / "gone.gguf"), "agent": "random"}))
+async def test_a_missing_model_is_explained_and_the_rules_teacher_offered():
+    app = Console(detached_run(changes={"teacher": "llm", "llm.model": "/nowhere/gone.gguf", "agent": "random"}))
     async with app.run_test(size=(160, 48)) as pilot:
         assert "gone.gguf" in await see(app, "use the rules teacher")
         await drive(app, pilot, ("escape", "no_model"), ("enter", "use the rules teacher"))
