@@ -1,6 +1,8 @@
 """Errors that reach the user as a message, not a traceback."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 OUT_OF_MEMORY = (
@@ -16,6 +18,25 @@ class InputError(ValueError):
 
 class RunFailed(RuntimeError):
     """A run that a program was waiting for has failed. Its file holds all that was played."""
+
+
+@contextmanager
+def speaking_python() -> Iterator[None]:
+    """Reword an error that was written for the command line, so that it advises keywords in place of options."""
+
+    def as_keyword(options: re.Match[str]) -> str:
+        names = options[0].split()[1::2]
+        return f"trust={names if len(names) > 1 else names[0]!r}"
+
+    try:
+        yield
+    except InputError as error:
+        message = str(error).removeprefix("The command line: ").replace("on the command line, add", "add")
+        message = message.replace(", or --teacher where a command has no --trust.", "")
+        error.args = (re.sub(r"--trust \S+( --trust \S+)*", as_keyword, message),)
+        if "--" in str(error):
+            error.add_note("In Python an option is a keyword: --game NAME is game='NAME', and --set is settings.")
+        raise
 
 
 def is_out_of_memory(error: BaseException) -> bool:

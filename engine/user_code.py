@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import inspect
 import re
 import sys
 import sysconfig
@@ -17,11 +18,26 @@ from typing import Any
 from .errors import InputError
 
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
+# A line in one of these packages never tells the user what to mend.
+_NEVER_BLAMED = {"watchfloor", "torch", "numpy", *sys.stdlib_module_names}
 
 
 def is_code(name: str) -> bool:
     """Return whether a name has the form `module:attribute`."""
     return bool(re.fullmatch(r"\w[\w.]*:\w+", name))
+
+
+def name_of(code: object) -> str:
+    """Return the `module:attribute` of a class or a function. Anything else is refused."""
+    if not (inspect.isclass(code) or inspect.isfunction(code)):
+        raise InputError(
+            f"An instance of {type(code).__name__} cannot be used here. If it is your own code, pass the class itself, "
+            "or put the object at the top level of a module and name it as 'module:attribute'."
+        )
+    module, name = code.__module__, code.__qualname__
+    if getattr(sys.modules.get(module), name, None) is not code:
+        raise InputError(f"{name} cannot be found by its name. Define it at the top level of a module.")
+    return f"{module}:{name}"
 
 
 def import_attribute(name: str) -> Any:
@@ -59,7 +75,7 @@ def _place_of(error: BaseException) -> str:
     frames = [
         (frame.f_code.co_filename, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("watchfloor", *sys.stdlib_module_names)
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _NEVER_BLAMED
     ]
     own = [(file, line) for file, line in frames if _is_own(Path(file))][-1:]
     return "".join(f"{file}, line {line}: " for file, line in own or frames[:1])

@@ -75,6 +75,7 @@ class ModuleNetwork(Network):
         if not self._parameters:
             raise UnfitModule("the network has no parameters to train")
         self._try_out()
+        self._require_separate_rows()
         self.weights = torch.cat([parameter.detach().flatten() for parameter in self._parameters])
         self.gradient = torch.zeros_like(self.weights)
         for parameter, block in zip(self._parameters, self.blocks(self.weights), strict=True):
@@ -95,11 +96,31 @@ class ModuleNetwork(Network):
             raise UnfitModule("the network's outputs are not finite")
         if not outputs.requires_grad:
             raise UnfitModule("no gradient leads from the network's outputs to its parameters")
+        if _are_probabilities(outputs) or _are_probabilities(outputs[:, :-1]):  # the last may be a value
+            raise UnfitModule(
+                "the network's outputs are probabilities already, and they must be logits or values. Take off its "
+                "softmax, since Watchfloor applies the action mask and then its own"
+            )
         if not _agree(self(inputs), outputs):
             raise UnfitModule(
                 "the network gives other outputs when it is asked again. It may not draw random numbers, and it may "
                 "remember only through a parameter `state` of its forward"
             )
+
+    def _require_separate_rows(self) -> None:
+        """Change each row of the inputs in turn, and check that the other rows' outputs stay as they were."""
+        inputs = self._trial_inputs()
+        shape = (*inputs.shape[:-1], -1)
+        before = self(inputs).reshape(shape)
+        for row in range(TRIAL_ROWS):
+            changed = inputs.clone()
+            changed[..., row, :] = 1 - changed[..., row, :]
+            others = torch.arange(TRIAL_ROWS) != row
+            if not _agree(self(changed).reshape(shape)[..., others, :], before[..., others, :]):
+                raise UnfitModule(
+                    "the network's outputs for one row depend on other rows, which belong to other episodes or agents. "
+                    "To remember earlier steps, give its forward a parameter `state`"
+                )
 
     def require_restorable(self, other: "ModuleNetwork") -> None:
         """Check that what a checkpoint holds is enough to turn a module from another seed into this one."""
@@ -202,6 +223,11 @@ class RecurrentNetwork(ModuleNetwork):
         with torch.no_grad():
             outputs, state = self._step_through(inputs, state)
         return outputs[-1], state
+
+
+def _are_probabilities(outputs: Tensor) -> bool:
+    totals = outputs.sum(dim=-1)
+    return outputs.shape[-1] > 1 and bool((outputs >= 0).all()) and _agree(totals, torch.ones_like(totals))
 
 
 def _agree(first: Tensor, second: Tensor) -> bool:

@@ -1,9 +1,11 @@
 """The Python API gives what the command line gives, from a notebook or a bare script."""
 
 import json
+import os
 import subprocess
 import sys
 
+import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,7 @@ from support import QUICK, cli, edited, finished_run, query, story
 
 import watchfloor
 from watchfloor.api import run as run_module
+from watchfloor.api import starting
 from watchfloor.engine.runs.process import Engine
 from watchfloor.engine.store.reader import RunReader
 
@@ -34,6 +37,11 @@ print(run.stop().state, run.spec.agent, "torch" in sys.modules)
 
 def reward(step):
     return step.reward * (np.nan if step.num_envs == 3 else 1)
+
+
+class Lazy:
+    def act(self, view):
+        return np.zeros(len(view), int)
 
 
 @pytest.fixture
@@ -97,6 +105,24 @@ def test_a_module_that_starts_a_run_when_an_engine_imports_it_does_not_start_run
         watchfloor.train("thesis-baseline")
 
 
+@pytest.mark.parametrize("arguments", [{"game": "cage4"}, {"settings": {"game.name": "cage4"}}])
+def test_a_preset_stands_for_its_version_on_the_game_as_on_the_command_line(arguments, monkeypatch):
+    monkeypatch.setattr(starting, "start", lambda new, *_: os.close(new.lock) or RunReader(new.path).header)
+    trained, played = watchfloor.train("champion", **arguments), watchfloor.play("rules", preset="guided", **arguments)
+    assert (trained.preset, trained.spec.policy.network) == ("cage4-champion", "per-host")
+    assert (played.preset, played.spec.reward.credit) == ("cage4-guided", "own")
+
+
+@pytest.mark.parametrize("game", ["cage2", "cage4"])
+def test_an_environment_takes_an_attackers_class(game):
+    single = gymnasium.make(f"watchfloor/{game.title()}-v0", red=Lazy)
+    parallel = watchfloor.parallel_env(game, red=Lazy)
+    for env, idle in ((single, np.zeros(single.action_space.shape, int)), (parallel, {})):
+        env.reset(seed=0)
+        env.step(idle)
+        assert not env.unwrapped.simulator.outside.latest_actions().any()
+
+
 def test_with_no_runs_the_list_is_empty_but_has_its_columns():
     assert watchfloor.list_runs().query("state == 'finished'").empty
 
@@ -111,6 +137,7 @@ def test_with_no_runs_the_list_is_empty_but_has_its_columns():
         ({"settings": {"reward.function": lambda step: 0}}, "at the top level of a module"),
         ({"settings": {"reward.function": "__main__:mine"}}, "%%writefile"),
         ({"settings": {"reward.function": "absent:mine"}}, "cannot be imported"),
+        ({"teacher": Lazy()}, "instance of Lazy.*pass the class"),
         ({"name": "a/b"}, "A name is up to"),
     ],
 )
@@ -125,9 +152,8 @@ def test_a_failure_is_raised_and_a_stored_runs_code_must_be_trusted(in_process, 
     settings = QUICK | {"reward.function": "own_reward:reward", "episodes": 11}
     with pytest.raises(watchfloor.RunFailed, match="returned nan"):
         watchfloor.train("thesis-baseline", settings, name="doomed")
-    with pytest.raises(watchfloor.InputError, match="uses own_reward:reward") as refusal:
+    with pytest.raises(watchfloor.InputError, match=r"uses own_reward:reward.*: add trust='own_reward:reward'$"):
         watchfloor.open_run("doomed").resume()
-    assert "trust='NAME'" in refusal.value.__notes__[0]
     with pytest.raises(watchfloor.RunFailed, match="returned nan"):
         watchfloor.open_run("doomed").resume(trust="own_reward:reward")
 

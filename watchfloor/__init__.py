@@ -68,8 +68,9 @@ def load_agent(
     An agent's file never runs code or calls a server by itself. If the agent has your own network, or was trained to
     see the advice of your code or of a server, name each of those in `trust`.
     """
-    from .api.arguments import names, plain, speaking_python
+    from .api.arguments import names, plain
     from .engine.agents.loading import load_agent
+    from .engine.errors import speaking_python
 
     with speaking_python():
         return load_agent(plain(agent), rules, plain(scenario), names(trust), game)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import ActionWrapper, spaces
 from stable_baselines3 import DQN
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
@@ -41,9 +42,8 @@ class RecordedVecEnv(Recorded, VecEnvWrapper):
         return self.venv.seed(seed)
 
     def reset(self) -> Any:
-        observations = self.venv.reset()
-        self.recording.was_reset()
-        return observations
+        with self._resetting():
+            return self.venv.reset()
 
     def step_async(self, actions: Any) -> None:
         self.recording.will_step()
@@ -72,6 +72,7 @@ class RecordCallback(BaseCallback):
     """Gives a recorded environment the model's action probabilities, values, losses and hyperparameters.
 
     It serves DQN and the actor-critic algorithms, such as PPO, A2C and MaskablePPO. It does not change the training.
+    What it cannot log, it leaves out with a warning.
     """
 
     def __init__(self) -> None:
@@ -79,17 +80,28 @@ class RecordCallback(BaseCallback):
         self._output = _LatestOutput()
         self._recordings: list[tuple[slice, Recording]] = []
         self._hook: torch.utils.hooks.RemovableHandle | None = None
-        self._collecting = False
+        self._collecting = self._is_readable = self._gives_probabilities = False
 
     def _on_training_start(self) -> None:
         model: Any = self.model
-        if not isinstance(model, DQN | OnPolicyAlgorithm):
-            raise InputError(
-                f"RecordCallback cannot read the policy of {type(model).__name__}. Leave it out, and the episodes are "
-                "still recorded. Or give the probabilities yourself, with env.recording.log_policy."
-            )
         self._let_go()
         self._recordings = _find_recordings(self.training_env)
+        first = self._recordings[0][1]
+        self._is_readable = isinstance(model, DQN | OnPolicyAlgorithm) and (
+            isinstance(model, DQN) or hasattr(model.policy, "value_net")
+        )
+        if not self._is_readable:
+            first.warn_once(
+                f"RecordCallback cannot read the policy of {type(model).__name__}, so only the episodes are recorded. "
+                "You can give the probabilities yourself, with env.recording.log_policy."
+            )
+            return
+        self._gives_probabilities = _takes_the_games_actions(self.training_env, first)
+        if not self._gives_probabilities:
+            first.warn_once(
+                "A wrapper changes the model's actions before the game gets them, so RecordCallback leaves the "
+                "probabilities out. The episodes, values and losses are still recorded."
+            )
         network: Any = model.q_net if isinstance(model, DQN) else model.policy.value_net
         self._hook = network.register_forward_hook(self._output)
         self._updates = model._n_updates
@@ -99,7 +111,7 @@ class RecordCallback(BaseCallback):
         for envs, recording in self._recordings:
             given = {name: value for name, value in settings.items() if value not in (None, {})}
             recording.describe(type(model).__name__, given, steps_each * (envs.stop - envs.start))
-        self._recordings[0][1].before_step = self._log_policy
+        first.before_step = self._log_policy
 
     def _on_rollout_start(self) -> None:
         self._log_update()
@@ -130,16 +142,24 @@ class RecordCallback(BaseCallback):
         self._collecting = False  # until the model's step is over, since another callback may play too
         probabilities, values = self._epsilon_greedy() if isinstance(self.model, DQN) else self._actor_critic()
         for envs, recording in self._recordings:
-            recording.log_policy(probabilities[envs], None if values is None else values[envs])
+            try:
+                recording.log_policy(
+                    probabilities[envs] if self._gives_probabilities else None, None if values is None else values[envs]
+                )
+            except InputError as error:
+                recording.warn_once(f"RecordCallback leaves out what it cannot log of the model's policy: {error}")
 
     def _actor_critic(self) -> tuple[Any, Any]:
+        values = self._output.latest and self._output.latest[1].cpu().numpy()
+        if not self._gives_probabilities:
+            return None, values
         drawn: Any = self.model.policy.action_dist
         if hasattr(drawn, "distributions"):  # one for each agent, under a mask
             each = drawn.distributions
         else:
             each = drawn.distribution if isinstance(drawn.distribution, list) else [drawn.distribution]
         probabilities = each[0].probs if len(each) == 1 else torch.stack([part.probs for part in each], dim=1)
-        return probabilities.cpu().numpy(), self._output.latest and self._output.latest[1].cpu().numpy()
+        return probabilities.cpu().numpy(), values
 
     def _epsilon_greedy(self) -> tuple[Any, Any]:
         """Return DQN's distribution, and its best action's value. Before it starts to learn, it plays at random."""
@@ -161,7 +181,7 @@ class RecordCallback(BaseCallback):
     def _log_update(self) -> None:
         """Log the figures that the model left in its logger, if it has learned since the last time."""
         model: Any = self.model
-        if model._n_updates == self._updates:
+        if not self._is_readable or model._n_updates == self._updates:
             return
         self._updates, logged = model._n_updates, self.logger.name_to_value
         if isinstance(model, DQN):
@@ -177,6 +197,15 @@ class RecordCallback(BaseCallback):
             }
         for _, recording in self._recordings:
             recording.log_update(**figures)
+
+
+def _takes_the_games_actions(env: VecEnv, recording: Recording) -> bool:
+    """Return whether the model's choices reach the game as they are. A wrapper may reorder them, and keep the space."""
+    space = env.action_space
+    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return False
+    counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
+    return counts == recording.action_counts and not any(env.env_is_wrapped(ActionWrapper))
 
 
 def _find_recordings(env: VecEnv) -> list[tuple[slice, Recording]]:

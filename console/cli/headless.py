@@ -6,7 +6,6 @@ import sys
 
 import click
 
-from ...engine.config.players import base_of, kind_of
 from ...engine.config.trust import named_in
 from ...engine.errors import InputError
 from ...engine.runs import launch
@@ -16,6 +15,7 @@ from ...engine.store.curve import FINAL
 from ...engine.store.reader import RunReader
 from ...engine.store.records import Status, misread
 from ...engine.store.summary import summarise
+from ...engine.user_code import is_code
 from ...models.llm.protocol import ModelError
 from ..text import inert, inert_lines
 from .options import INTERRUPTED, print_json
@@ -59,10 +59,13 @@ def _ways_on(reader: RunReader, name: str, failed: bool) -> list[str]:
     arguments = [name]
     for needed in named_in(spec):
         arguments += ["--trust", needed]
-    ways = [f"To go on: watchfloor resume {shlex.join(arguments)}"]
-    if failed and kind_of(base_of(spec.teacher)) == "code" and reader.checkpoints():
-        ways.append(f"If you must mend the teacher's code, train anew with --set policy.start_from={shlex.quote(name)}")
-    return ways
+    resume = f"watchfloor resume {shlex.join(arguments)}"
+    if not (failed and any(map(is_code, named_in(spec)))):
+        return [f"To go on: {resume}"]
+    if not reader.status().episodes_done:
+        return ["No episode had ended. Mend the cause, and start a new run."]
+    anew = f"train anew with --set policy.start_from={shlex.quote(name)}" if reader.checkpoints() else "start a new run"
+    return [f"To go on with your code as it is: {resume}", f"If you must mend that code, {anew}"]
 
 
 def _report(reader: RunReader, as_json: bool) -> None:

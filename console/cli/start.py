@@ -94,15 +94,17 @@ def play(preset: str | None, changes: tuple[str, ...], speed: float | None, head
 
     With no preset, a trained agent plays the game that it was trained on, and your own code the official game.
     """
+    from ...engine.config.loading import preset_for
     from ...engine.runs.specs import spec_for_play
 
     how = {name: options.pop(name) for name in ("out", "as_json", "blind")}
     how["labels"] = take_labels(options)
     unattended = headless and speed is None
-    spec = spec_for_play(preset, gather_changes(changes, options), unattended, blind=how["blind"])
+    given = gather_changes(changes, options)
+    spec = spec_for_play(preset, given, unattended, blind=how["blind"])
     if speed is None and not headless:
         speed = 1.0
-    _start(spec, preset or "play", speed=speed, paused=not headless, headless=headless, **how)
+    _start(spec, preset_for(preset or "play", given), speed=speed, paused=not headless, headless=headless, **how)
 
 
 def _start(
@@ -183,7 +185,7 @@ def branch(
 ) -> None:
     """Repeat an episode of RUN up to a step, take another action, and play on in a new run."""
     from ...engine.config.loading import load_spec
-    from ...engine.runs.branch import create_branch, why_no_teacher
+    from ...engine.runs.branch import create_branch, warnings_for
     from ...engine.store.catalogue import find_run
     from ..text import inert
 
@@ -194,9 +196,10 @@ def branch(
         agent = load_spec("guided", {"agent": agent}).agent  # this checks the name, and makes a path absolute
     agent_index = chosen_agent(parent.header.game, for_agent, number)
     _prepare_output(headless, as_json)
+    warnings = warnings_for(parent, [*trusted, agent or ""])
     new = create_branch(parent, position, number, agent, trusted, out=out, agent_index=agent_index, labels=labels)
-    if reason := why_no_teacher(parent, [*trusted, agent or ""]):
-        click.echo(inert(reason), err=True)
+    for warning in warnings:
+        click.echo(inert(warning), err=True)
     _follow(new, headless, as_json)
 
 

@@ -55,9 +55,9 @@ def _refuse_any(given: list[str], reason: str) -> None:
 
 
 def _spec_for(preset: str, changes: dict[str, Any]) -> RunSpec:
-    from ...engine.config.loading import load_spec, preset_for
+    from ...engine.config.loading import load_spec
 
-    return load_spec(preset_for(preset, changes), changes)
+    return load_spec(preset, changes)
 
 
 @click.group()

@@ -84,7 +84,6 @@ def check_form(typed: dict[str, str]) -> Verdict:
         game: dict[str, object] = {"game": typed["game"]} if typed["game"] else {}
         # The spec is read in stages. If a later stage is refused, the form still lists the earlier one's settings.
         spec = load_spec(preset)
-        preset = preset_for(preset, game)
         spec = load_spec(preset, game)
         changes = game | dict(map(parse_change, settings))
         changes |= {name: parse_value(typed[name]) for name in ("teacher", "episodes", "seed") if typed[name]}

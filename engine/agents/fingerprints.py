@@ -8,7 +8,7 @@ from ..config.players import base_of, kind_of
 from ..config.spec import RunSpec
 from ..protocols import Game
 from ..store.overrides import read_overrides
-from ..store.records import NO_ATTACHMENTS, Attachments
+from ..store.records import NO_ATTACHMENTS, Attachments, RunHeader
 from ..store.saved import find_saved
 from ..store.tensor_file import read_file
 from ..user_code import own_sources
@@ -46,6 +46,12 @@ def fingerprints(name: str, spec: RunSpec, game: Game, attachments: Attachments)
             ]
             return {f"The run of {name}": _hash(text.encode() for text in (*examples, *otherwise))}
     return {name: _hash([name.encode()])}
+
+
+def edited_since(header: RunHeader, name: str, attachments: Attachments) -> list[str]:
+    """Return those of the things that `name` is made from which are no longer as a run or an agent knew them."""
+    now = fingerprints(name, header.spec, header.game, attachments)
+    return [part for part in now if header.fingerprints.get(part, now[part]) != now[part]]
 
 
 def tree_fingerprint(root: Node, attachments: Attachments = NO_ATTACHMENTS) -> str:

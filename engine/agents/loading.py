@@ -114,14 +114,12 @@ def load_trained(
 
 def _tell_of_change(code: str, saved: Saved, since: str) -> None:
     """Say so if code that an agent depends on has been edited. To refuse would lock the agent away."""
-    from .fingerprints import fingerprints
+    from .fingerprints import edited_since
 
-    header = saved.header
-    for name, now in fingerprints(code, header.spec, header.game, saved.attachments).items():
-        if header.fingerprints.get(name, now) != now:
-            logging.getLogger(__name__).warning(
-                "%s has changed since this agent %s, so the agent may play differently.", name, since
-            )
+    for name in edited_since(saved.header, code, saved.attachments):
+        logging.getLogger(__name__).warning(
+            "%s has changed since this agent %s, so the agent may play differently.", name, since
+        )
 
 
 def load_agent(

@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from ..errors import InputError
 from ..games import GameSettings
 from ..games.cage2 import TITLES, Cage2
-from ..games.features import FeatureExtractor, InputKeywords, require_switches
+from ..games.features import ACTION_SETS, FeatureExtractor, InputKeywords, require_switches
 from ..games.given_evidence import require_evidence
 from ..games.own_terms import action_counts, own_masks
 from ..protocols import Array, Game, View
@@ -159,7 +160,9 @@ class UserAgent(Agent):
             and sum(each.default is each.empty for each in parameters) == 2
         ):
             return "A second parameter is given the evidence only if it is named `evidence`."
-        return self._other_game()
+        if self._method == "advise":
+            return self._other_game()
+        return f"If it was trained with `memory` or `evidence`, say so in its env_keywords. {self._other_game()}"
 
     def assess(self, view: View) -> Assessment:
         rows = len(view)
@@ -203,8 +206,27 @@ class UserAgent(Agent):
         raise InputError(
             f"{self._name} does not fit {game.describe()}. For each of {rows} observation(s) it must give an "
             f"action from 0 to {count - 1}, or {count} finite weights that are not negative and not all "
-            f"zero. {self._other_game()}"
+            f"zero. {self._misfit(given, actions.shape)}"
         )
+
+    def _misfit(self, given: Array, wanted: tuple[int, ...]) -> str:
+        """Say what is wrong with an answer that is neither actions nor weights of the `wanted` shape."""
+        if given.dtype.kind not in "biuf":
+            return "What it gave is not numbers."
+        if given.shape == wanted:
+            if (given < 0).any():
+                return "It gave negative numbers. If those are logits, return their softmax."
+            return "It gave a row that is all zero, or is not finite."
+        if given.shape == wanted[:1]:
+            if given.dtype.kind not in "iu":
+                return f"It gave one {given.dtype} for each, and an action is an integer."
+            return f"It gave the action {given.min() if given.min() < 0 else given.max()}. {self._other_game()}"
+        gave = f"It gave the shape {list(given.shape)}, not {list(wanted)}."
+        for name in ACTION_SETS if self.game.own_actions is None and self._method != "advise" else ():
+            with suppress(InputError):  # the game has no such set
+                if given.shape == (wanted[0], len(self.game.action_set(name))):
+                    return f"{gave} If it was trained with actions='{name}', say so in its env_keywords."
+        return f"{gave} {self._other_game()}"
 
     def _other_game(self) -> str:
         if self.game.own_actions is not None:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -34,8 +35,8 @@ def network_maker(spec: RunSpec, game: Game, feature_names: tuple[str, ...], dev
     offered: dict[str, Any] = {"game": game, "feature_names": feature_names, "hidden_sizes": hidden}
 
     @contextmanager
-    def guard() -> Iterator[None]:
-        with blaming(f"The network {name} fails"):
+    def guard_for(inputs: int, outputs: int) -> Iterator[None]:
+        with blaming(f"The network {name} fails", f"It was asked for {inputs} inputs and {outputs} outputs."):
             try:
                 yield
             except UnfitModule as error:
@@ -46,6 +47,7 @@ def network_maker(spec: RunSpec, game: Game, feature_names: tuple[str, ...], dev
         return factory(inputs, outputs, **{key: value for key, value in offered.items() if key in asked})
 
     def make(inputs: int, outputs: int, generator: torch.Generator) -> Network:
+        guard = partial(guard_for, inputs, outputs)
         with guard():
             network = adapt(make_module, inputs, outputs, generator, device, guard)
         # An agent can have two networks.

@@ -22,7 +22,11 @@ PRESETS = Path(__file__).parent / "presets"
 
 
 def load_spec(name: str, changes: Mapping[str, Any] | None = None) -> RunSpec:
-    """Load a preset by name or a TOML file by path, and apply the command line's `changes`."""
+    """Load a preset by name or a TOML file by path, and apply the command line's `changes`.
+
+    If those choose a game for which the preset has a version of its own, that version is loaded.
+    """
+    name = preset_for(name, changes or {})
     path = documents.locate(name, PRESETS, (".toml",), "preset")
     source = name if path.parent == PRESETS else path
     if not (data := documents.read_toml(path)):
@@ -54,9 +58,15 @@ def require_teacher(spec: RunSpec, keys: Iterable[str], source: object) -> None:
 
 
 def change_spec(spec: RunSpec, changes: Mapping[str, Any], source: str, folder: Path) -> RunSpec:
-    """Apply `changes` by dotted key. They come from `source`, and file names in them count from `folder`."""
+    """Apply `changes` by dotted key. They come from `source`, and file names in them count from `folder`.
+
+    A reward function takes the place of the spec's `reward.credit`, unless these same changes set that too.
+    """
     for key, value in dotted(changes):
         spec = _anchor(_change(spec, key, value, source), folder)
+    given = dict(dotted(changes))
+    if given.get("reward.function") and "reward.credit" not in given:
+        spec = structs.replace(spec, reward=structs.replace(spec.reward, credit="team"))
     return spec
 
 

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from .. import documents, paths
 from ..agents.llm import require_used_by_llm
-from ..config.loading import change_spec, dotted, load_spec, require_teacher
+from ..config.loading import change_spec, dotted, load_spec, preset_for, require_teacher
 from ..config.spec import RunSpec, map_files
 from ..config.unused_settings import require_guidance, require_used, teaches
 from ..errors import InputError, suggest
@@ -61,7 +61,7 @@ def load_experiment(name: str, seeds: int | None = None, changes: Mapping[str, A
         _require_name(label, f"{path}: {section}")
         source = f"{path}: {section}.{label}"
         own = {key.lower(): value for key, value in table.items()}
-        preset = str(own.pop("preset", file.preset))
+        preset = preset_for(str(own.pop("preset", file.preset)), _of_game(file.set) | _of_game(own) | _of_game(later))
         spec = load_spec(str(paths.absolute(preset, path.parent)) if preset.lower().endswith(".toml") else preset)
         spec = change_spec(spec, file.set, f"{path}: set", path.parent)
         spec = change_spec(spec, own, source, path.parent)

@@ -183,10 +183,10 @@ class Adapter:
         by_agent = np.tile(self.game_actions, (len(self.game.agents), 1)) if own is None else own
         return self._played._replace(game_actions=tuple(map(tuple, by_agent.tolist())))
 
-    def read_journal(self, env_indices: Sequence[int] = (0,)) -> list[Episode | None]:
-        """Return the episode that has just ended in each of these environments."""
+    def read_journal(self, env_indices: Sequence[int] = (0,), under_way: bool = False) -> list[Episode | None]:
+        """Return the episode that has just ended in each of these environments, or else the one that is `under_way`."""
         assert self._journal is not None
-        return self._journal.ended(env_indices)
+        return self._journal.under_way(env_indices) if under_way else self._journal.ended(env_indices)
 
     def close_journal(self) -> None:
         self._journal = None

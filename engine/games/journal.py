@@ -35,7 +35,7 @@ class Journal:
         """Note that an episode has started from each seed, in every environment or in the given ones."""
         chosen = np.arange(len(self._first)) if env_indices is None else env_indices
         if self._resets_at_once:
-            self._previous.update(zip(chosen.tolist(), self._under_way(chosen.tolist()), strict=True))
+            self._previous.update(zip(chosen.tolist(), self.under_way(chosen.tolist()), strict=True))
         self._seeds[chosen] = seeds
         self._first[chosen] = len(self._actions)
         begun = self._first != NOTHING
@@ -54,9 +54,10 @@ class Journal:
         """Return the episodes that have just ended, with None for one that began before this journal."""
         if self._resets_at_once:
             return [self._previous.get(index) for index in env_indices]
-        return self._under_way(env_indices)
+        return self.under_way(env_indices)
 
-    def _under_way(self, env_indices: Sequence[int]) -> list[Episode | None]:
+    def under_way(self, env_indices: Sequence[int]) -> list[Episode | None]:
+        """Return the latest episodes as far as they have got, with None for one that began before this journal."""
         steps, (num_envs, agents) = len(self._actions), self._shape
         actions = np.array(self._actions, np.int64).reshape(steps, num_envs, agents)
         if self._own_actions is not None:

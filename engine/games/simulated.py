@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from ..errors import InputError
 from ..protocols import Array
+from ..user_code import name_of
 from . import GameSettings, find_game, require_own_settings
 from .adapter import Adapter
 from .cage2.simulation import Cage2Simulation
@@ -49,13 +51,14 @@ class SimulatedEnvs(Adapter):
         max_steps: int,
         game: str = "cage2",
         rules: str | None = None,
-        red: str | None = None,
+        red: str | Callable[..., Any] | None = None,
         scenario: str | os.PathLike[str] | None = None,
         green: bool | None = None,
         block: bool | None = None,
         **keywords: Any,
     ) -> None:
         require_switches(green=green, block=block)
+        red = red if isinstance(red, str | None) else name_of(red)
         own = {"rules": rules, "scenario": None if scenario is None else os.fspath(scenario), "green": green}
         require_own_settings(game, own | {"block": block})
         given = own | {"block": None if block is None else bool(block), "red": red, "steps": max_steps}

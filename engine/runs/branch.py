@@ -11,7 +11,7 @@ from ..config.trust import needs_naming, require_named, unnamed
 from ..errors import InputError
 from ..store import review
 from ..store.reader import RunReader
-from ..store.records import NO_LABELS, Decision, Labels, Parent, Position, Status
+from ..store.records import NO_ATTACHMENTS, NO_LABELS, Decision, Labels, Parent, Position, Status
 from ..store.saved import Saved
 from .launch import NewRun, create_run
 from .preflight import check
@@ -44,7 +44,7 @@ def create_branch(
         raise InputError(f"{NO_AGENT} To branch it, say who plays on: watchfloor branch --agent.")
     inherited = {name: content for name, content in parent.attachments().items() if name != base_of(agent or "")}
     named = [*named, agent or ""]
-    teacher = "none" if why_no_teacher(parent, named) else spec.teacher
+    teacher = "none" if _why_no_teacher(parent, named) else spec.teacher
     chosen = agent or (teacher if teacher != "none" and decision.teacher_leads else spec.agent)
     if kind_of(chosen) == "learner":
         saved = Saved.in_run(parent, position.episode)
@@ -107,7 +107,26 @@ def _opening_moves(parent: RunReader, position: Position, action: int, agent_ind
     return tuple(move for step in moves for move in step)
 
 
-def why_no_teacher(parent: RunReader, named: Collection[str] = ()) -> str | None:
+def warnings_for(parent: RunReader, named: Collection[str] = ()) -> list[str]:
+    """Say how a branch of this run will differ from it, other than by its action. This imports the `named` code.
+
+    An edited network is left out, since its agent tells of that whenever it is loaded.
+    """
+    from ..agents.fingerprints import edited_since
+
+    header, spec = parent.header, parent.header.spec
+    used = dict.fromkeys((spec.game.red, spec.reward.function or "", *map(base_of, (spec.agent, spec.teacher))))
+    code = [name for name in used if kind_of(name) == "code" and name in map(base_of, named)]
+    warnings = [
+        f"{part} has changed since {header.name} was played, so the branch may differ by more than its action."
+        for name in code
+        for part in edited_since(header, name, NO_ATTACHMENTS)
+    ]
+    reason = _why_no_teacher(parent, named)
+    return [reason, *warnings] if reason else warnings
+
+
+def _why_no_teacher(parent: RunReader, named: Collection[str] = ()) -> str | None:
     """Say why a branch of this run must go without the run's teacher, if it must."""
     spec = parent.header.spec
     # A teacher that is a trained agent, or that holds one, may need what its run was trusted with.

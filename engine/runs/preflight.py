@@ -71,7 +71,9 @@ def _require_team_settings(spec: RunSpec, game: Game) -> None:
     if spec.reward.credit == "own" and game.defenders is None:
         raise InputError(f"reward.credit: the hosts are not shared out among agents in {game.describe()}. Use team.")
     if spec.reward.credit == "own" and spec.reward.function:
-        raise InputError("reward.function takes the place of the reward, so set reward.credit=team beside it.")
+        raise InputError(
+            "reward.function takes the place of reward.credit=own, so the two cannot both be set. Keep one."
+        )
     if spec.agent == "ppo" and spec.ppo.team_critic and len(game.agents) == 1:
         raise InputError(f"ppo.team_critic: there is only one agent in {game.describe()}.")
     if spec.agent == "ppo" and spec.ppo.team_critic and spec.ppo.shared:

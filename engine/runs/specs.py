@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from ..agents.llm import require_used_by_llm
-from ..config.loading import dotted, load_spec, settings_in
+from ..config.loading import dotted, load_spec, preset_for, settings_in
 from ..config.players import LEARNERS, PRETRAINED, TREES, base_of, kind_of
 from ..config.spec import RunSpec, envs_that_fit
 from ..config.unused_settings import require_guidance, require_used
@@ -22,6 +22,7 @@ SECRET_SEED_BITS = 53
 
 def spec_for_training(preset: str, changes: Mapping[str, Any]) -> Checked:
     """Return a preset or a TOML file with the user's changes, each of which must have an effect."""
+    preset = preset_for(preset, changes)
     spec, written = load_spec(preset, changes), settings_in(preset)
     checked = check(spec)
     require_used([spec], changes, "The command line")
@@ -41,6 +42,7 @@ def spec_for_play(preset: str | None, changes: Mapping[str, Any], unattended: bo
     given = dict(dotted(changes))
     if str(given.get("agent")).lower() in LEARNERS:
         raise InputError(f"{given['agent']} is a way to learn, and `play` trains nothing. Use `train`.")
+    preset = preset and preset_for(preset, changes)
     spec, defaults, scenario = load_spec(preset or "guided", changes), dict[str, Any](), None
     if spec.learns:
         defaults["agent"] = str(preset).lower() if str(preset).lower() in PRETRAINED else "rules"

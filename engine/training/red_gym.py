@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ...env_specs import requested_time_limit
 from ..agents.loading import load_agent
-from ..errors import InputError
+from ..errors import InputError, speaking_python
 from ..games.gym import episode_length, seed_each
 from ..games.simulated import SEEDS, warn_of_unknown
 from ..protocols import Array, View
@@ -55,7 +55,9 @@ class _Duels:
         if not isinstance(blue, str | os.PathLike):
             raise InputError(f"blue: give the name of an agent, such as champion, not {type(blue).__name__}.")
         trusted = [trust] if isinstance(trust, str) else list(trust)
-        self._blue = load_agent(os.fspath(blue), rules, None if scenario is None else os.fspath(scenario), trusted)
+        network = None if scenario is None else os.fspath(scenario)
+        with speaking_python():
+            self._blue = load_agent(os.fspath(blue), rules, network, trusted)
         self.game = game = self._blue.game
         self._learner = _Learner()
         self._env = game.make_env_against(self._learner, num_envs, max_steps)

@@ -5,10 +5,17 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from ..config.spec import RewardSettings
-from ..errors import InputError
+from ..errors import InputError, suggest
 from ..protocols import Array, Game
 from ..user_code import blaming, import_attribute
 from .rollout import Rollout
+
+
+class _ByName(dict[str, Array]):
+    """Arrays by name. A name that is missing is answered with the closest one."""
+
+    def __missing__(self, name: str) -> Array:
+        raise KeyError(f"There is no {name!r}. {suggest(name, self)}")
 
 
 class Step:
@@ -30,7 +37,7 @@ class Step:
     def costs(self) -> dict[str, Array]:
         """What the step cost by cause, in points of raw reward, each as `[environments, hosts]`."""
         costs = self._rollout.env.costs(self._rollout.snapshot(self.number)) / self.game.cost_unit
-        return {cause: costs[..., place] for place, cause in enumerate(self.game.causes)}
+        return _ByName({cause: costs[..., place] for place, cause in enumerate(self.game.causes)})
 
     @cached_property
     def reward(self) -> Array:
@@ -51,7 +58,7 @@ class Step:
     def _hosts_after(self, steps: int) -> dict[str, Array]:
         # Signed numbers, so that a difference or a negation does not wrap around.
         columns = self._rollout.env.hosts(self._rollout.snapshot(steps))
-        return {name: column.astype(np.int64) for name, column in columns.items()}
+        return _ByName({name: column.astype(np.int64) for name, column in columns.items()})
 
     @cached_property
     def actions(self) -> Array:

@@ -1,10 +1,9 @@
-"""Turns Python's values into settings, and words the command line's errors for a program."""
+"""Turns Python's values into settings, and draws the progress of what they start."""
 
-import inspect
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Number
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,6 +11,7 @@ from tqdm import tqdm
 
 from ..engine.config.loading import combine_changes
 from ..engine.errors import InputError
+from ..engine.user_code import name_of
 
 # A name or a file. A `Run` stands for its file.
 Name = str | os.PathLike[str]
@@ -50,12 +50,7 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, list | tuple | range):
         return [plain(part) for part in value]
-    if inspect.isclass(value) or inspect.isfunction(value):
-        module, name = value.__module__, value.__qualname__
-        if getattr(sys.modules.get(module), name, None) is not value:
-            raise InputError(f"{name} cannot be found by its name. Define it at the top level of a module.")
-        return f"{module}:{name}"
-    return value
+    return value if isinstance(value, str | Number | None) else name_of(value)
 
 
 def as_list(value: Any) -> list[Any]:
@@ -63,18 +58,6 @@ def as_list(value: Any) -> list[Any]:
     if value is None:
         return []
     return [plain(part) for part in (value if _is_several(value) else [value])]
-
-
-@contextmanager
-def speaking_python() -> Iterator[None]:
-    """Tell the reader of an error that was worded for the command line what its options are called here."""
-    try:
-        yield
-    except InputError as error:
-        error.args = (str(error).removeprefix("The command line: "),)
-        if "--" in str(error):
-            error.add_note("In Python an option is a keyword: --trust NAME is trust='NAME', and --set is settings.")
-        raise
 
 
 def progress_bar(doing: str, total: int, shown: bool) -> "tqdm[NoReturn]":

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Literal, Self
 from msgspec import structs
 
 from ..engine.config.spec import RunSpec
-from ..engine.errors import InputError, RunFailed, suggest
+from ..engine.config.trust import named_in
+from ..engine.errors import InputError, RunFailed, speaking_python, suggest
 from ..engine.runs import launch
 from ..engine.store import listing
 from ..engine.store.catalogue import find_run
@@ -20,7 +21,7 @@ from ..engine.store.reader import RunReader
 from ..engine.store.records import Breakpoints, Status
 from ..engine.store.summary import Summary, summarise_run
 from ..engine.store.tables import TABLES, read_table
-from .arguments import Name, Trust, names, plain, progress_bar, speaking_python
+from .arguments import Name, Trust, names, plain, progress_bar
 from .frames import frame_of_pages, frame_of_rows
 
 if TYPE_CHECKING:
@@ -137,7 +138,8 @@ def start(new: launch.NewRun, wait: bool, progress: bool) -> Run:
         status = run._await_engine(None, progress)
     except KeyboardInterrupt as interrupt:
         run.stop()
-        interrupt.add_note(f"The run was stopped. To go on: watchfloor.open_run({run.name!r}).resume()")
+        trust = f"trust={needed!r}" if (needed := named_in(run.spec)) else ""
+        interrupt.add_note(f"The run was stopped. To go on: watchfloor.open_run({run.name!r}).resume({trust})")
         raise
     is_refusal = status.message and not status.message.startswith("Traceback")
     if is_refusal and new.new and status.position is None:  # as on the command line, it leaves no file behind

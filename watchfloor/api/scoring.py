@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
+from ..engine.errors import speaking_python
 from ..engine.experiments import evaluation
 from ..engine.experiments.evaluation_plan import plan_evaluation
-from .arguments import Name, Settings, Trust, as_list, changes_from, names, plain, progress_bar, speaking_python
+from .arguments import Name, Settings, Trust, as_list, changes_from, names, plain, progress_bar
 from .frames import frame_of_rows
 
 if TYPE_CHECKING:

@@ -5,14 +5,15 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..engine.config.loading import preset_for
 from ..engine.config.trust import named_in
-from ..engine.errors import InputError
+from ..engine.errors import InputError, speaking_python
 from ..engine.runs import launch
 from ..engine.runs.preflight import Checked
 from ..engine.runs.specs import spec_for_play, spec_for_training
 from ..engine.store.labels import make_labels
 from ..engine.store.records import Labels, Status
-from .arguments import Name, Settings, Trust, as_list, changes_from, names, speaking_python
+from .arguments import Name, Settings, Trust, as_list, changes_from, names
 from .run import Run, start
 
 
@@ -44,7 +45,9 @@ def train(
         changes = changes_from(
             settings, seed=seed, episodes=episodes, teacher=teacher, game=game, scenario=scenario, trust=names(trust)
         )
-        return start(_create(spec_for_training(preset, changes), preset, out, labels), wait, progress)
+        return start(
+            _create(spec_for_training(preset, changes), preset_for(preset, changes), out, labels), wait, progress
+        )
 
 
 def play(
@@ -74,7 +77,7 @@ def play(
         options = {"agent": agent, "seed": seed, "episodes": episodes, "teacher": teacher, "game": game}
         changes = changes_from(settings, **options, scenario=scenario, trust=names(trust))
         checked = spec_for_play(chosen, changes, unattended=True)
-        return start(_create(checked, chosen or "play", out, labels), wait, progress)
+        return start(_create(checked, preset_for(chosen or "play", changes), out, labels), wait, progress)
 
 
 def _create(checked: Checked, preset: str, out: Name | None, labels: Labels) -> launch.NewRun:

@@ -203,20 +203,21 @@ class RunScreen(Page):
         self.app.run_worker(self._start_branch(position, action, self.playhead.agent))
 
     async def _start_branch(self, position: Position, action: int, agent: int) -> None:
-        def start() -> tuple[RunReader, str | None]:
-            from ....engine.runs.branch import create_branch, why_no_teacher
+        def start() -> tuple[RunReader, str]:
+            from ....engine.runs.branch import create_branch, warnings_for
             from ....engine.runs.launch import detach
 
             stand_in = "rules" if self.reader.header.spec.external else None
+            notices = warnings_for(self.reader, self._trusted)
             run = create_branch(self.reader, position, action, stand_in, self._trusted, agent_index=agent)
             detach(run)
             if stand_in:
-                return RunReader(run.path), "A recorded run holds no agent, so rules plays on."
-            return RunReader(run.path), why_no_teacher(self.reader, self._trusted)
+                notices.append("A recorded run holds no agent, so rules plays on.")
+            return RunReader(run.path), " ".join(notices)
 
         branch, notice = await asyncio.to_thread(start)
         self.say("" if self.is_active else f"The branch {branch.name} has started.")
-        self.when_in_front(lambda: self.app.push_screen(RunScreen(branch, False, notice or "", agent, self._trusted)))
+        self.when_in_front(lambda: self.app.push_screen(RunScreen(branch, False, notice, agent, self._trusted)))
 
     def _show_outcomes_of_new_branch(self) -> None:
         parent = self.reader.header.parent

@@ -19,9 +19,8 @@ class RecordedParallelEnv(Recorded, BaseParallelWrapper):  # type: ignore[misc]
         self._start_recording(calling(env.unwrapped), options)
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        result = self.env.reset(seed=seed, options=options)
-        self.recording.was_reset(seed)
-        return result
+        with self._resetting(seed):
+            return self.env.reset(seed=seed, options=options)
 
     def step(self, actions: Any, *messages: Any, **keywords: Any) -> Any:
         self.recording.will_step()

@@ -4,6 +4,7 @@ import os
 import sys
 import time
 import traceback
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import isfinite
@@ -34,6 +35,7 @@ from .replay import Noted
 TOLERANCE = 0.02
 LONGEST_LEARNER, LONGEST_SETTING = 32, 200
 WAITING = "Waiting for your learner's first episode to end"
+NO_STEPS = "It saw no step: train on the environment that `record` returns, and not on the one that it was given."
 # The columns of the table of updates that a user can fill, in the order of `log_update`.
 FIGURES = (
     "actor_loss", "critic_loss", "entropy", "entropy_coefficient", "approx_kl", "clip_fraction", "explained_variance",
@@ -92,11 +94,16 @@ class Recording:
         # A callback may set this. It is called just before each such step, which is the time for `log_policy`.
         self.before_step: Callable[[], None] | None = None
         self.on_close: Callable[[], object] | None = None
+        self.read_unfinished: Callable[[Sequence[int]], Sequence[Episode | None]] | None = None
+        # How many actions each agent chooses among.
+        self.action_counts = [game_actions.shape[1]] * len(game.agents)
         self._agents = game.agents
         self._process, self._earlier_error = os.getpid(), getattr(sys, "last_value", None)
         self._began = time.monotonic()
         self._episodes = self._steps_taken = 0
         self._lengths: set[int] = set()
+        self._cut_at: int | None = None  # the length of the latest episode that a reset cut short
+        self._warned: set[str] = set()
         self._expected_steps: int | None = None
         self._steps: list[_Step] = []
         self._first = np.zeros(played.num_envs, np.int64)  # where in that list each episode starts
@@ -176,6 +183,8 @@ class Recording:
             return
         was_open, self.closed = not self.closed, True
         if was_open:
+            if error is None and not self._thread.error:
+                self._log_last_cut()
             self._send_update()
             self._thread.send(_end_after(error))
             if self.on_close:
@@ -184,6 +193,21 @@ class Recording:
             self._thread.join()
         if was_open and (failure := self._thread.error):
             raise InputError(f"{self.path}: the recording has failed. {failure}") from failure
+        if was_open and error is None and not self._episodes:
+            why = f"None had ended after {self._steps_taken} step(s)." if self._steps_taken else NO_STEPS
+            self.warn_once(f"{self.path} holds no episodes. {why}")
+
+    def _log_last_cut(self) -> None:
+        """Log an episode that is as long as the last one that was cut short, since a limit outside has ended it too."""
+        env_indices = np.flatnonzero(len(self._steps) - self._first == self._cut_at).tolist() if self._cut_at else []
+        if env_indices and self.read_unfinished:
+            self.ended(env_indices, self.read_unfinished(env_indices), resets_at_once=True)
+
+    def warn_once(self, message: str) -> None:
+        """Python's own filter will not do, since it forgets what it has shown whenever a library changes it."""
+        if message not in self._warned:
+            self._warned.add(message)
+            warnings.warn(message, stacklevel=3)
 
     def close_unasked(self) -> None:
         """End the run because the program is ending, or has dropped the environment."""
@@ -193,10 +217,17 @@ class Recording:
     def __reduce__(self) -> NoReturn:
         raise InputError("A recorded environment cannot be copied or pickled. Copy the one that it wraps.")
 
-    # The wrappers call the next four.
+    # The wrappers call the next five.
 
-    def was_reset(self, seed: object = None, envs: Array | slice = slice(None)) -> None:
-        """Hear that these environments have been reset. An episode that was still under way there is not logged."""
+    def unfinished(self) -> list[int]:
+        """Return the environments whose episodes have played some steps, and have not ended."""
+        return [] if self.closed else np.flatnonzero(self._first < len(self._steps)).tolist()
+
+    def was_reset(self, seed: object, envs: Array | slice, unfinished: Mapping[int, Episode | None]) -> None:
+        """Hear that these environments have been reset. An `unfinished` episode there is logged as far as it got."""
+        if cut := [index for index in np.arange(len(self._first))[envs].tolist() if index in unfinished]:
+            self._cut_at = len(self._steps) - int(self._first[cut[0]])
+            self.ended(cut, [unfinished[index] for index in cut], resets_at_once=True)
         self._first[envs] = len(self._steps)
         self._forget()
         if not self._steps_taken and _is_seed(seed):
@@ -231,10 +262,10 @@ class Recording:
         self._thread.send(notes)
         self._first[list(env_indices)] = len(self._steps) + (0 if resets_at_once else 1)
         self._forget()
-        if notes and self._expected_steps:
-            self._expect(self._expected_steps, len(notes[0].shaped_rewards))
-        # Episodes of one length end in the order in which they began, so those under way are the next to end.
         self._lengths.update(len(noted.episode.actions) for noted in notes)
+        if notes and self._expected_steps:
+            self._expect(self._expected_steps, max(self._lengths))
+        # Episodes of one length end in the order in which they began, so those under way are the next to end.
         in_order = self._shape[0] == 1 or len(self._lengths) == 1
         self.wants_policy = not in_order or -self._episodes % self._spec.log.steps_every < self._shape[0]
 
@@ -244,9 +275,9 @@ class Recording:
         length = len(noted.episode.actions)
         if len(self._steps) - first != length:
             if any(step.probabilities is not None or step.values is not None for step in self._steps[first:]):
-                raise InputError(
-                    f"The game took {length} steps where your loop took {len(self._steps) - first}, so probabilities "
-                    "and values cannot be matched to its steps. Leave them out, or drop the wrapper that adds steps."
+                self.warn_once(
+                    "The game takes other steps than your loop does, so probabilities and values cannot be matched to "
+                    "its steps, and are left out. To keep them, drop the wrapper that adds steps."
                 )
             return noted
         noted = noted._replace(shaped_rewards=rewards[first:, index])

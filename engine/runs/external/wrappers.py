@@ -6,7 +6,8 @@ between, and that environment may be in another process.
 
 import sys
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from ...errors import InputError
 from ...games.adapter import Adapter, Played
 from ...games.journal import Episode
 from ...protocols import Array
+from ...training.red_gym import RedEnv, RedVectorEnv
 from .recording import Options, Recording
 
 # Calls a method by name on each innermost environment, and returns what each returned.
@@ -25,10 +27,28 @@ Call = Callable[..., Sequence[Any]]
 
 
 def not_ours(env: object) -> InputError:
+    """Return the error for an environment that cannot be recorded. It names the innermost one, and not a wrapper."""
+    inner: Any = getattr(env, "unwrapped", env)
+    if getattr(inner, "envs", None):  # a batch of single environments
+        inner = inner.envs[0].unwrapped
+    if isinstance(inner, RedEnv | RedVectorEnv):
+        return InputError(
+            "record: the learner is red in Cage2Red-v0, and only an environment in which blue plays can be recorded. "
+            "To see what your attacker has learned, name it as --red module:attribute in `play` or `evaluate`."
+        )
     return InputError(
-        f"record: {type(env).__name__} does not wrap one of the environments in which blue plays. Make one with "
-        "gymnasium.make, gymnasium.make_vec, watchfloor.parallel_env or Stable-Baselines3's make_vec_env."
+        f"record: {type(inner).__name__} is not one of the environments in which blue plays, and does not wrap one. "
+        "Make one with gymnasium.make, gymnasium.make_vec, watchfloor.parallel_env or Stable-Baselines3's make_vec_env."
     )
+
+
+def _read_journals(call: Call, journals: int, env_indices: Sequence[int], under_way: bool) -> Sequence[Episode | None]:
+    """Return the episodes of these environments, which share one journal or have one each."""
+    if journals == 1:
+        [episodes] = call("read_journal", env_indices, under_way)
+        return list(episodes)
+    each = call("read_journal", (0,), under_way)
+    return [each[index][0] for index in env_indices]
 
 
 def calling(adapter: Adapter) -> Call:
@@ -41,7 +61,7 @@ class Recorded:
     def _start_recording(
         self, call: Call, options: Options, resets_at_once: bool = False, has_workers: bool = False
     ) -> None:
-        self._call, self._resets_at_once = call, resets_at_once
+        self._resets_at_once = resets_at_once
         parts: Sequence[Played] = call("open_journal", resets_at_once)
         try:
             if any(part != parts[0] for part in parts):
@@ -53,9 +73,11 @@ class Recorded:
         except BaseException:
             call("close_journal")
             raise
-        self._journals = len(parts)
+        self._read = partial(_read_journals, call, len(parts))
         # Workers are not asked to close their journals. After Ctrl-C they may be gone, or in the middle of a step.
-        self.recording.on_close = None if has_workers else partial(call, "close_journal")
+        if not has_workers:
+            self.recording.read_unfinished = partial(self._read, under_way=True)
+            self.recording.on_close = partial(call, "close_journal")
         weakref.finalize(self, self.recording.close_unasked)
 
     def _ended(self, env_indices: Sequence[int]) -> None:
@@ -63,11 +85,15 @@ class Recorded:
             self.recording.ended(env_indices, self._read_journals(env_indices), self._resets_at_once)
 
     def _read_journals(self, env_indices: Sequence[int]) -> Sequence[Episode | None]:
-        if self._journals == 1:
-            [episodes] = self._call("read_journal", env_indices)
-            return list(episodes)
-        each = self._call("read_journal")
-        return [each[index][0] for index in env_indices]
+        return self._read(env_indices, False)
+
+    @contextmanager
+    def _resetting(self, seed: object = None, envs: Array | slice = slice(None)) -> Iterator[None]:
+        """Stand around a reset. Its environments' episodes are read before it, and are logged only if it succeeds."""
+        unfinished = self.recording.unfinished()
+        episodes = dict(zip(unfinished, self._read(unfinished, True), strict=True)) if unfinished else {}
+        yield
+        self.recording.was_reset(seed, envs, episodes)
 
     def _batch_stepped(self, rewards: Array, ended: Array) -> None:
         self.recording.stepped(np.array(rewards))
@@ -98,9 +124,8 @@ class RecordedEnv(Recorded, gymnasium.Wrapper[Any, Any, Any, Any]):
         self._start_recording(calling(env.unwrapped), options)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        result = self.env.reset(seed=seed, options=options)
-        self.recording.was_reset(seed)
-        return result
+        with self._resetting(seed):
+            return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Any:
         self.recording.will_step()
@@ -127,9 +152,8 @@ class RecordedVectorEnv(Recorded, VectorWrapper):
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         envs = (options or {}).get("reset_mask", slice(None))  # Gymnasium takes this out of the dictionary
-        result = self.env.reset(seed=seed, options=options)
-        self.recording.was_reset(seed, envs)
-        return result
+        with self._resetting(seed, envs):
+            return self.env.reset(seed=seed, options=options)
 
     def step(self, actions: Any) -> Any:
         self.recording.will_step()

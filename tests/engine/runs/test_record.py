@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import wrappers
+from gymnasium.spaces import Box, Discrete
 from gymnasium.vector import AutoresetMode
 from pilot import drive, see
 from sb3_contrib import MaskablePPO
@@ -54,7 +55,6 @@ def test_a_single_environment_is_logged_as_it_was_played_beneath_its_wrappers(tm
     played, rewards, given = [], [], []
     with watchfloor.record(wrappers.TransformReward(inner, lambda r: 2 * r), tmp_path / "a.db", steps_every=2) as env:
         env.reset(seed=7)
-        env.step(1)  # this episode is given up
         for step in range(70):
             if step % 20 == 0:
                 env.reset()
@@ -86,6 +86,8 @@ def test_each_kind_of_batch_logs_the_returns_that_gymnasium_counts(mode, autores
     for step in range(45):
         if step == 5:  # from here on, one environment is out of step with the others
             envs.reset(options={"reset_mask": np.array([False, True, False])})
+            returns.append(totals[1])
+            last_values.append(4.25)
             totals[1] = 0
         envs.recording.log_policy(values=step + np.arange(3) / 4)
         _, rewards, _, truncated, _ = envs.step(envs.action_space.sample())
@@ -94,9 +96,9 @@ def test_each_kind_of_batch_logs_the_returns_that_gymnasium_counts(mode, autores
         last_values += (step + np.flatnonzero(truncated) / 4).tolist()
         totals[truncated] = 0
     envs.close()
-    assert len(returns) == 9
+    assert len(returns) == 10
     assert np.allclose(query(envs.recording, "SELECT raw_return, shaped_return FROM episodes"), np.c_[returns, returns])
-    assert [logged(envs.recording, "value", episode)[-1] for episode in range(1, 10)] == last_values
+    assert [logged(envs.recording, "value", episode)[-1] for episode in range(1, 11)] == last_values
 
 
 def test_episodes_of_different_lengths_each_end_where_they_did():
@@ -107,6 +109,29 @@ def test_episodes_of_different_lengths_each_end_where_they_did():
             play_episodes(env, 1)
     assert query(env.recording, "SELECT steps FROM episodes") == [(30,), (8,), (15,)]
     assert query(env.recording, "SELECT count(*) FROM steps GROUP BY episode") == [(30,), (8,), (15,)]
+
+
+@pytest.mark.parametrize("name", [ID, "watchfloor/Cage4-v0"])
+def test_episodes_that_a_time_limit_outside_ends_are_logged_at_that_length(name):
+    returns = np.zeros(3)
+    with wrappers.TimeLimit(watchfloor.record(gymnasium.make(name), steps_every=1), 10) as env:
+        env.action_space.seed(0)
+        for episode in range(3):
+            env.reset(seed=episode)
+            returns[episode] = sum(env.step(env.action_space.sample())[1] for _ in range(10))
+    run = RunReader(env.env.recording.path)
+    assert (run.status().state, query(run, "SELECT steps FROM episodes")) == ("finished", [(10,)] * 3)
+    assert np.allclose(run.curve().raw_return, returns)
+    assert returns.min() < 0
+
+
+def test_a_reset_of_stable_baselines_batch_logs_the_episodes_that_it_cuts_short():
+    with watchfloor.record(make_vec_env(ID, 2, env_kwargs={"max_steps": 5})) as envs:
+        for steps in (7, 5, 1):
+            envs.reset()
+            for _ in range(steps):
+                envs.step(np.zeros(2, int))
+    assert np.ravel(query(envs.recording, "SELECT steps FROM episodes")).tolist() == [5, 5, 2, 2, 5, 5]
 
 
 def test_an_attacker_that_never_repeats_itself_is_logged_as_it_played(tmp_path, monkeypatch):
@@ -214,6 +239,16 @@ def test_the_callback_logs_what_the_model_thought_and_changes_nothing(make, tmp_
     assert entropy > 0
 
 
+@pytest.mark.parametrize("space", [Discrete(13), Discrete(145), Box(0, 12, (1,))])
+def test_the_callback_leaves_out_probabilities_that_are_not_over_the_games_actions(space):
+    inner = wrappers.TransformAction(gymnasium.make(ID, max_steps=4), lambda action: 144 - int(action.item()), space)
+    with watchfloor.record(inner, steps_every=1) as env, pytest.warns(UserWarning, match="probabilities out") as warned:
+        PPO("MlpPolicy", env, n_steps=8, batch_size=8, n_epochs=1, device="cpu").learn(8, callback=RecordCallback())
+    run = RunReader(env.recording.path)
+    assert (len(warned), run.status().episodes_done, run.header.spec.external.gives_probabilities) == (1, 2, False)
+    assert None not in logged(run, "value", 1)
+
+
 def test_the_callback_needs_a_recording():
     with pytest.raises(ValueError, match="found no recording"):
         _dqn(lambda env: env).learn(1, callback=RecordCallback())
@@ -228,7 +263,8 @@ def test_an_error_in_the_loop_leaves_a_whole_run(error, state):
     status = RunReader(env.recording.path).status()
     assert (status.state, status.episodes_done, "oh" in status.message) == (state, 3, state == "failed")
     assert [file.name for file in env.recording.path.parent.iterdir()] == [env.recording.path.name]
-    watchfloor.record(env.env).close()  # the environment is free for another recording
+    with pytest.warns(UserWarning, match="saw no step"):
+        watchfloor.record(env.env).close()  # the environment is free for another recording
 
 
 def test_ctrl_c_in_a_script_that_never_closes_leaves_a_whole_run(tmp_path):
@@ -267,10 +303,10 @@ def test_bad_input_is_refused_and_no_run_is_overwritten(tmp_path):
         (env, {"out": taken}, "File exists"),
         (env, {"steps_every": 0}, "steps_every: give"),
         (env, {"name": "a/b"}, "A name is"),
-        (gymnasium.make("CartPole-v1"), {}, "does not wrap"),
+        (gymnasium.make("CartPole-v1"), {}, "CartPoleEnv is not one"),
         (gymnasium.make_vec("CartPole-v1", 2), {}, "does not wrap"),
         (make_vec_env("CartPole-v1"), {}, "does not wrap"),
-        (gymnasium.make("watchfloor/Cage2Red-v0", blue="sleep"), {}, "in which blue plays"),
+        (gymnasium.make("watchfloor/Cage2Red-v0", blue="sleep"), {}, "the learner is red"),
         (unlike, {}, "differ in their keywords"),
     ]:
         with pytest.raises(ValueError, match=cause):

@@ -69,6 +69,13 @@ class NoState(GRU):
     def forward(self, inputs, state):
         return super().forward(inputs, state)[0]
 
+class MixesRows(LSTM):
+    def forward(self, inputs):
+        return self.head(self.core(inputs)[0])
+
+def soft(inputs, outputs):
+    return nn.Sequential(nn.Linear(inputs, outputs), nn.Softmax(dim=-1))
+
 class Noisy(nn.Linear):
     def forward(self, inputs):
         return super().forward(inputs + torch.randn_like(inputs))
@@ -292,12 +299,15 @@ def test_changed_code_stops_a_resume_and_is_told_of_in_play(own_module, monkeypa
         ("mine:BatchFirst", "Its first axis must be time"),
         ("mine:Forgetful", "it must carry on from the state that it is given"),
         ("mine:NoState", "must return the pair (outputs, state)"),
+        ("mine:MixesRows", "depend on other rows"),
+        ("mine:soft", "probabilities already"),
         ("mine:Noisy", "may not draw random numbers"),
         ("mine:InPlace", "changes its inputs in place"),
         ("mine:Unsaved", "Keep them with register_buffer"),
         ("mine:always_the_same", "with new parameters each time"),
         ("mine:narrow", "into [2, 78], but it gave [2, 2]"),
-        ("mine:misjoined", "The network mine:misjoined fails"),
+        ("mine:misjoined", "mine:misjoined fails: RuntimeError"),
+        ("mine:misjoined", "It was asked for 54 inputs and 78 outputs"),
         ("mine:no_module", "must make a torch.nn.Module, but it made a list"),
         ("mine:made", "must be a class or a function"),
         ("lstm", "there is no network 'lstm'"),

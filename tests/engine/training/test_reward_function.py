@@ -50,7 +50,7 @@ def huge(step):
     return np.full(step.num_envs, 1e300)
 
 def broken(step):
-    return step.costs["coffee"]
+    return step.costs["restores"]
 
 class Class:
     pass
@@ -120,7 +120,7 @@ def test_a_difference_of_host_states_can_be_negative():
         ("mine:nothing", "must return an array of numbers, not NoneType"),
         ("mine:late_nan", "returned nan at step 1, for environment 7"),
         ("mine:huge", "A reward must be finite"),
-        ("mine:broken", "mine.py, line 44: KeyError: 'coffee'"),
+        ("mine:broken", "mine.py, line 44: KeyError: \"There is no 'restores'. Did you mean 'restore'?"),
         ("mine:Class", "must be a function that takes the step"),
         ("mine:missing", "mine:missing cannot be imported"),
         ("mine.py", "as module:attribute"),
@@ -130,6 +130,7 @@ def test_a_bad_function_is_refused_with_the_cause(function, complaint):
     result = cli("train", "thesis-baseline", "--headless", "--episodes", 8, "--set", f"reward.function={function}")
     assert result.exit_code
     assert complaint in " ".join(result.stderr.split())
+    assert "watchfloor resume" not in result.output  # it would refuse the mended code
 
 
 def test_a_stored_run_calls_its_function_only_when_it_is_named_and_unchanged(own_module, monkeypatch):
@@ -143,6 +144,18 @@ def test_a_stored_run_calls_its_function_only_when_it_is_named_and_unchanged(own
     assert cli("evaluate", run.name, "--episodes", 1, "--steps", 3).exit_code == 0
     assert "mine" not in sys.modules
     assert "has changed" in cli("resume", run.name, "--headless", "--trust", "mine:restores_are_free").stderr
+    assert "mine:restores_are_free has changed" in cli(*branch, "--trust", "mine:restores_are_free").stderr
     own_module(REWARDS)
     assert story(resumed(run, named=["mine:restores_are_free"])) == story(whole)
-    assert cli(*branch, "--trust", "mine:restores_are_free").exit_code == 0
+    result = cli(*branch, "--trust", "mine:restores_are_free")
+    assert (result.exit_code, "has changed" in result.stderr) == (0, False)
+
+
+def test_a_branch_warns_of_an_attacker_that_was_edited(own_module):
+    own_module(source := "def attack(view):\n    return view.action_mask\n")
+    run = finished_run(changes={"game.red": "mine:attack", "agent": "rules", "episodes": 1})
+    own_module(source + "# edited")
+    result = cli(
+        "branch", run.name, "--step", "1:2", "--action", "Remove User1", "--headless", "--trust", "mine:attack"
+    )
+    assert (result.exit_code, "mine:attack has changed" in result.stderr) == (0, True)

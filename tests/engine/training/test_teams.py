@@ -155,7 +155,7 @@ def test_dqn_trains_the_per_host_network_too(dueling):
         ("champion", {"reward.credit": "own"}, "not shared out"),
         ("guided", {"ppo.team_critic": True}, "only one agent"),
         ("cage4-champion", {"ppo.shared": True, "ppo.team_critic": True}, "a critic of its own"),
-        ("cage4-champion", {"reward.function": "mine:reward"}, "reward.credit=team"),
+        ("cage4-champion", {"reward.function": "mine:reward", "reward.credit": "own"}, "cannot both be set"),
         ("cage4-champion", {"game.steps": 1001}, "at most 1,000 steps"),
         ("cage4-guided", {"guidance": [{"kind": "features", "encoding": "float"}]}, "Use one_hot"),
     ],
@@ -163,6 +163,11 @@ def test_dqn_trains_the_per_host_network_too(dueling):
 def test_settings_that_cannot_apply_are_refused(preset, changes, cause):
     with pytest.raises(InputError, match=cause):
         game_of(load_spec(preset, changes))
+
+
+def test_a_reward_function_takes_the_place_of_a_presets_credit():
+    assert load_spec("cage4-champion", {"reward.scale": 1}).reward.credit == "own"
+    assert load_spec("cage4-champion", {"reward": {"function": "mine:reward"}}).reward.credit == "team"
 
 
 def test_a_preset_stands_for_its_own_version_on_cage_4():
