@@ -57,6 +57,15 @@ class Playhead:
         return not (frame.rationale and frame.rationale.done)
 
     @property
+    def shows_only_untrained(self) -> bool:
+        """Whether the run has trained, but has ended with the steps of no episode but its first, which is on screen."""
+        spec, status = self.reader.header.spec, self.status
+        if status.live or not (spec.learns and spec.log.steps_every > 1 and status.episodes_done > 1):
+            return False
+        on_first = self.frame is not None and self.frame.position.episode == 1
+        return on_first and self.reader.nearest(Position(2, 0), forward=True) is None
+
+    @property
     def last_choice(self) -> int:
         """The step before this one at which the agent last had a choice, or 0."""
         history = self.frame.history if self.frame else ()

@@ -71,19 +71,20 @@ def print_features(explanation: Explanation, whose: str, top: int) -> None:
     print_lines([[], [(title, STRONG)], [(f"The agent is {whose}'s, from {explanation.policy}.", PLAIN)]])
     if explanation.note:
         print_lines([[(explanation.note, PLAIN)]])
-    rows = [
-        [
-            str(influence.rank),
-            influence.feature,
-            f"{influence.value:g}",
-            f"{influence.weight:+.2e}",
-            _direction(influence),
-        ]
+    shown = [
+        influence
         for influence in explanation.features
         if influence.weight and (influence.rank <= top or influence in explanation.teacher_features)
     ]
-    if rows:
-        print_table(["Ranking", "Feature", "Value", "Weight", "Direction"], rows)
+    columns = {
+        "Ranking": [str(influence.rank) for influence in shown],
+        "Feature": [influence.feature for influence in shown],
+        "Value": ["" if influence.value is None else f"{influence.value:g}" for influence in shown],
+        "Weight": [f"{influence.weight:+.2e}" for influence in shown],
+        "Direction": [_direction(influence) for influence in shown],
+    }
+    if filled := {heading: cells for heading, cells in columns.items() if any(cells)}:
+        print_table(list(filled), zip(*filled.values(), strict=True))
     if explanation.recommendation:
         place = f"the agent's choice number {explanation.recommendation_rank}"
         print_lines([[(f"The teacher recommends {explanation.recommendation}, {place}.", PLAIN)]])

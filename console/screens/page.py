@@ -12,9 +12,9 @@ from typing import Any, ClassVar, TypeVar
 from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
-from textual.timer import Timer
+from textual.timer import Timer, TimerCallback
 
-from ..text import FAINT, KEY, STRONG, WARNING, Line, first_that_fits
+from ..text import FAINT, KEY, STRONG, WARNING, Line, first_that_fits, width_of
 from ..widgets.bars import Hints, KeyBar
 from ..widgets.panel import Lines
 from .chooser import Choices, Chooser, with_notes
@@ -92,8 +92,31 @@ class Page(Screen[None]):
         """Close whatever is open within the page, as esc should before it leaves. Return whether anything was."""
         return False
 
-    def show_title(self, title: str, about: str = "") -> None:
-        self.top.show(lambda *_: [[(" watchfloor ", KEY), (f" {title}", STRONG), (f"  {about}", FAINT)]])
+    def set_timer(
+        self, delay: float, callback: TimerCallback | None = None, *, name: str | None = None, pause: bool = False
+    ) -> Timer:
+        """Call back once, after a delay.
+
+        Textual's own timer never fires if the process is held up for longer than the delay just as the timer starts.
+        """
+
+        def fire() -> None:
+            timer.stop()
+            if callback:
+                self.call_next(callback)
+
+        timer = self.set_interval(delay, fire, name=name, pause=pause)
+        return timer
+
+    def show_title(self, title: str, *about: str) -> None:
+        """`about` holds the wordings of what follows the title, with the longest first."""
+
+        def draw(width: int, _: int) -> list[Line]:
+            start: Line = [(" watchfloor ", KEY), (f" {title}", STRONG)]
+            rest = first_that_fits(width - width_of(start) - 2, *about) if about else ""
+            return [[*start, (f"  {rest}", FAINT)]]
+
+        self.top.show(draw)
 
     def hint(self, hints: Hints) -> None:
         """Show these keys at the foot of the page, as soon as no notice is there."""

@@ -158,7 +158,9 @@ episodes. The difference is taken episode by episode, so luck that both share dr
         game, news = self._run.header.game, self._news
         place = _place(self._run, self._fix.position)
         whose = f", for {game.agents[self._fix.agent_index]}" if len(game.agents) > 1 else ""
-        self.show_title(f"Teach {game.action_names[self._fix.action]}", place + whose)
+        episode = parent.episode if (parent := self._run.header.parent) else self._fix.position.episode
+        brief = f"at {episode}:{self._fix.position.step}{whose}"
+        self.show_title(f"Teach {game.action_names[self._fix.action]}", place + whose, brief)
         if isinstance(news, Lesson):
             self._policy.fill(partial(_policy_contents, news.report))
             self._score.fill(partial(self._score_contents, news.report))

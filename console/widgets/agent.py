@@ -49,10 +49,11 @@ SHADE_FLOORS = (0.01, 0.05, 0.2, 0.5)
 CHOOSER_STYLES = {"agent": AGENT, "teacher": TEACHER, "operator": OPERATOR}
 HIGHLIGHT = Style(reverse=True, bold=True)
 # A policy is flat if it has this many actions open, and none is this many times as likely as it is by chance.
-FLAT_ACTIONS, FLAT_RATIO = 10, 4
+FLAT_ACTIONS, FLAT_RATIO = 10, 2
 FEWEST_GRID_HOSTS = 3
 EXPLORING = "It draws its pick at random, to explore."
 NO_PROBABILITIES = "Your learner gave no probabilities."
+ONLY_UNTRAINED = "Only episode 1 is logged, before training. Lower log.steps_every to keep more."
 
 
 def is_flat(decision: Decision) -> bool:
@@ -83,6 +84,7 @@ class AgentPanel(Panel):
     def __init__(self, game: Game) -> None:
         super().__init__("agent", AGENT)
         self._game = game
+        self._only_untrained = False
         # Each action that does something to a host adds to one cell of the grid.
         self._targeted = np.setdiff1d(np.flatnonzero(game.action_hosts != NOTHING), [game.idle_action])
         families = [game.actions[action].family for action in self._targeted.tolist()]
@@ -91,6 +93,7 @@ class AgentPanel(Panel):
         self._cells = game.action_hosts[self._targeted], np.array([column_of[family] for family in families], np.int64)
 
     def update(self, playhead: Playhead) -> None:
+        self._only_untrained = playhead.shows_only_untrained
         self.fill(partial(self._contents, playhead.reader.header, playhead.frame, playhead.handover))
 
     def _contents(
@@ -115,7 +118,9 @@ class AgentPanel(Panel):
         elif is_plain(decision):
             lines = self._list(frame, decision, 0, width)
             notes = [self._purposes(width)]
-            if is_flat(decision):
+            if self._only_untrained:
+                notes.insert(0, paragraph(ONLY_UNTRAINED, width))
+            elif is_flat(decision):
                 notes.insert(0, _plan(header, handover, width) if header.spec.learns else [])
                 notes.insert(0, _about_flat_policy(header, decision, width))
             lines = _with_notes(lines, notes, height)

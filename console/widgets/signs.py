@@ -48,7 +48,9 @@ AT_WORK = Sign("▸", "job", AGENT + STRONG, "an agent is busy with this host")
 OPEN = Sign("·", "open", FAINT, "the firewall lets this subnet in, as the policy says")
 SHUT = Sign("#", "blocked", ISOLATED.style, "it blocks this subnet, as the policy says")
 LEFT_OPEN = Sign("_", "policy: block", WARNING, "it lets this subnet in, but the policy says to block it")
-OVERBLOCKED = Sign("✗", "policy: allow", DANGER + STRONG, "it blocks this subnet, but the policy says to allow it")
+OVERBLOCKED = Sign(
+    "✗", "blocked against policy", DANGER + STRONG, "it blocks this subnet, but the policy says to allow it"
+)
 TO_MOVE = Sign("▶", "to move", STRONG, "the agent chooses at this step")
 ANSWERED = Sign("✓", "answered", OPERATOR + STRONG, "you have answered for the agent")
 JOB_DONE = Sign("━", "job", AGENT, "a job's steps: heavy for those that are done")

@@ -171,7 +171,7 @@ class ZoneMap(Panel):
             kinds = [
                 kind[0][0].ljust(cell) + "".join(name[-1].ljust(cell) for name in kind[1:]) for kind in self._kinds
             ]
-        names = (name[: columns.source - 1] if columns.source > 3 else name[0] + name[-1] for name in subnets)
+        names = (name[: columns.source - 1] if columns.source > 3 else _initials(name) for name in subnets)
         middle = "".join(name.ljust(columns.source) for name in names) if columns.source else ""
         if middle and self._shows_red(tall):
             middle = "red, in the last step".ljust(len(middle))
@@ -304,6 +304,10 @@ class ZoneMap(Panel):
         return line if width_of(line) <= width else line[:1]
 
 
+def _initials(subnet: str) -> str:
+    return subnet[0] + subnet[-1]
+
+
 def _key_in_words(key: Sequence[Sign], width: int) -> str:
     """Return a key for the panel's border. If it is too long, the signs that most nearly speak for themselves go."""
     obvious = signs.CLEAN, WORKED, FAILED, signs.SHUT, signs.SCAN, signs.EXPLOIT, signs.UNKNOWN
@@ -320,5 +324,10 @@ def map_signs(game: Game) -> tuple[Sign, ...]:
     """Return all the signs that a game's map can show."""
     if game.defenders is None:
         return signs.MAP_SIGNS
-    firewall = signs.FIREWALL_SIGNS if game.mission else ()
+    firewall: tuple[Sign, ...] = ()
+    if game.mission:
+        first, *others = game.topology.subnets
+        headings = ", ".join(f"{_initials(name)} is {name}" for name in others)
+        about = f"heads the firewall's column for connections from {first}; {headings}"
+        firewall = Sign(_initials(first), "source", FAINT, about), *signs.FIREWALL_SIGNS
     return *signs.ZONE_HOST_SIGNS, *firewall, signs.TO_MOVE, signs.ANSWERED, signs.JOB_DONE, UNDER_WAY

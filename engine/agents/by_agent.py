@@ -6,12 +6,18 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
+from ..games.cage4 import Cage4
 from ..games.own_terms import action_counts
 from ..protocols import Array, Game
 
 
 def named_agents(game: Game, observations: Mapping[str, Any]) -> tuple[str, ...]:
     """Return the agents that these observations are for, in the game's order."""
+    if observations and set(observations) <= set(Cage4.agents) - set(game.agents):
+        raise InputError(
+            f"These observations are CAGE 4's, but this agent plays {game.describe()}. Load one for CAGE 4, as in "
+            'load_agent("cage4-champion") or load_agent("rules", game="cage4").'
+        )
     if not observations or (len(game.agents) == 1 and tuple(observations) != game.agents):
         raise InputError("The observation is an array of numbers. A raw dictionary goes second, as the evidence.")
     for name in observations:

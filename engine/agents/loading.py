@@ -130,7 +130,7 @@ def load_agent(
     Without one, a trained agent plays its own game, and any other the official CAGE 2.
     """
     spec = change_spec(RunSpec(), {"agent": str(name)}, "load_agent", Path.cwd())
-    settings, network = GameSettings(rules="official"), None
+    settings, network, header = GameSettings(rules="official"), None, None
     if kind_of(base := base_of(spec.agent)) == "trained":
         header = find_saved(base).header
         settings, network = header.spec.game, header.scenario
@@ -144,5 +144,10 @@ def load_agent(
     if scenario:
         settings, network = structs.replace(settings, scenario=str(scenario)), None
     game = settings.on(network or settings.load_scenario())
+    if header and option is not None and header.game.id != game.id:
+        raise InputError(
+            f"The agent {name} was trained for {header.game.describe()}, {header.game.contrast(game)}. "
+            f"Leave out game={option!r}, or load an agent for that game."
+        )
     spec, attachments = attach(spec, game)
     return make_agent(spec.agent, game, spec.llm, attachments=attachments, trusted=trusted)

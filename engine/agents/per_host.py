@@ -19,7 +19,7 @@ class PerHostExtractor(FeatureExtractor):
         super().__init__(game, policy)
         assert game.parts
         self.remembers, self.flags = True, 0
-        self.flags_in_a_part = len(game.parts.flag_names) if self.reads_evidence else game.parts.first_from_evidence
+        self.flags_in_a_part = game.parts.flags if self.reads_evidence else game.parts.first_from_evidence
         self.table = np.where(np.isin(game.parts.actions, self.actions), game.parts.actions, NOTHING)
         _, parts, actions = self.table.shape
         # By agent and part, every flag but those that would allow an action which is not in the policy's set.

@@ -22,6 +22,7 @@ from ..games.cage2.terms import ESCALATE_FOUND, OTHER_PORTS, RANK_OF_PORT
 from ..games.status import SIGHT_COLUMNS, Activity, Belief
 from ..protocols import Array, TimeStep, View
 from ..store.catalogue import find_run
+from ..store.decisions import decision_at
 from ..store.records import Decision, Position
 from ..store.saved import Saved, find_saved, split_checkpoint
 from .features import PerHostFeatures, PlainFeatures
@@ -40,9 +41,13 @@ class Influence(Struct, frozen=True):
     """One feature's part in a decision. A positive weight pushes the agent towards the action."""
 
     feature: str
-    value: float
+    value: float | None  # a host or a link as a whole has none
     weight: float
     rank: int
+
+    @property
+    def label(self) -> str:
+        return self.feature if self.value is None else f"{self.feature} = {self.value:g}"
 
 
 class Explanation(Struct, frozen=True):
@@ -150,11 +155,7 @@ class Explainer:
 
     def step(self, position: Position) -> Explanation:
         """Explain a logged step, under the named checkpoint or else under the policy that played it."""
-        frame, spec = self._run.frame(position, self._agent), self._run.header.spec
-        if frame is None or frame.over:
-            raise InputError("{}: episode {}, step {} was not logged.".format(self._run.path, *position))
-        if (decision := frame.decision) is None:
-            raise InputError(f"{self._game.agents[self._agent]} does not act at that step, so there is no decision.")
+        decision, spec = decision_at(self._run, position, self._agent), self._run.header.spec
         if self._named_teacher not in (None, spec.teacher, self._spec.teacher):
             raise InputError(f"A logged step has the advice of the run's own teacher, {spec.teacher}. Drop --teacher.")
         view, episode, advised = view_at(self._run, position, self._agent), position.episode, decision.advised
@@ -216,7 +217,7 @@ class Explainer:
         added = range(len(features.names), len(values))
         names = [*features.names, *(f"teacher {place}" for place in range(len(added)))]
         influences = {
-            int(feature): Influence(names[feature], round(float(values[feature]), 4), float(weights[feature]), rank)
+            int(feature): Influence(names[feature], values[feature], float(weights[feature]), rank)
             for rank, feature in enumerate(order, 1)
         }
         one_hot = len(added) >= len(game.actions)

@@ -12,7 +12,7 @@ class PlainFeatures:
     def __init__(self, names: tuple[str, ...], inputs: Array, background: Array) -> None:
         """`inputs` is the explained state. Any inputs beyond those with `names` show the teacher's advice."""
         self.names, self.instance, self.background = names, inputs, background
-        self.values = inputs
+        self.values: list[float | None] = [round(value, 4) for value in inputs.tolist()]
 
     def to_inputs(self, features: Array) -> Array:
         return features
@@ -41,14 +41,13 @@ class PerHostFeatures(PlainFeatures):
             self._describe(game, part, flags) for part, flags in zip(self._filled.tolist(), both[0], strict=True)
         )
         super().__init__(names, features[0], features[1:])
-        self.values = np.append(np.ones(len(names)), advice[0])
+        self.values = [*(None for _ in names), *advice[0].tolist()]
 
     def _describe(self, game: Game, part: int, flags: int) -> str:
         assert game.parts
         first_action = game.action_names[game.parts.actions[self._agent, part, 0]]
         subject = first_action.partition(" ")[2] or game.agents[self._agent]
-        held = [name for bit, name in enumerate(game.parts.flag_names[self._actions :]) if flags >> bit & 1]
-        return f"{subject}: {', '.join(held) or 'no flags'}"
+        return f"{subject}: {game.parts.describe(flags << self._actions)}"
 
     def to_inputs(self, features: Array) -> Array:
         own = features[:, : len(self._filled)].astype(np.int64) << self._actions

@@ -8,7 +8,6 @@ from ...models.intervals import margin_of_mean
 from ..agents.history import attacker_of, view_at
 from ..agents.scripted import RandomAgent
 from ..config.players import base_of, kind_of
-from ..errors import InputError
 from ..games.cage2 import BlueView, Cage2
 from ..games.cage2.inspection import TRUTH, inspect_host
 from ..games.cage2.planner.belief import Filter, Particles
@@ -98,7 +97,7 @@ class RunPlanner:
     def _score(self, position: Position, move: Scripted | None, successor: Successor) -> ScoredStep:
         """Price the action of each one who chose at a step, beyond the best that is known, on the same futures."""
         if not ((frame := self._run.frame(position)) and frame.decision):
-            raise InputError("{}: episode {}, step {} was not logged.".format(self._run.path, *position))
+            raise self._run.not_logged(position)
         picks = {
             "operator": move.action if move else None,
             "teacher": frame.decision.advised,

@@ -62,11 +62,11 @@ class Analyst:
     def _attribute(self, position: Position, agent: int) -> Findings:
         why = self._explainer(agent).step(position)
         strongest = (feature for feature in why.features[:TOP_FEATURES] if feature.weight)
-        rows = [(feature.feature, f"{feature.value:g}", f"{feature.weight:+.3f}") for feature in strongest]
+        rows = [(f"{feature.weight:+.3f}", feature.label) for feature in strongest]
         title = f"Why {why.action}, at {why.probability:.0%} (from {why.policy})"
         sections = [Section("Note", [(why.note,)])] if why.note else []
         if rows:
-            sections.append(Section(title, [("feature", "value", "pushes towards it by"), *rows]))
+            sections.append(Section(title, [("weight", "feature (+ pushes towards the action, - away)"), *rows]))
         return Findings(sections)
 
 

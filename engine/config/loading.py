@@ -33,6 +33,13 @@ def load_spec(name: str, changes: Mapping[str, Any] | None = None) -> RunSpec:
         raise InputError(f"{path}: the file holds no settings. Add some, or name a preset.")
     written = _anchor(documents.convert_file(data, RunSpec, path, source), path.parent)
     spec = change_spec(written, changes or {}, "The command line", Path.cwd())
+    # A game's own attacker cannot come along into another game.
+    own_attacker = find_game(written.game.name).settings.get("red")
+    if spec.game.name != written.game.name and spec.game.red == written.game.red == own_attacker:
+        raise InputError(
+            f"{source}: this preset is for the game {written.game.name}, not {spec.game.option}. Leave the game as it "
+            "is, or start from a preset for that one, such as guided or champion."
+        )
     require_teacher(spec, [*(changes or ()), *(data if written.guidance else ())], source)
     return spec
 

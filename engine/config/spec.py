@@ -80,6 +80,7 @@ class Opening(Struct, frozen=True):
     moves: tuple[tuple[Annotated[int, Meta(ge=0)], Literal["agent", "teacher", "operator"], bool], ...]
     # Each red agent's move at each of those steps, if the user's code chose it. It need not choose the same again.
     red_moves: tuple[Annotated[int, Meta(ge=0)], ...] = ()
+    agent: Annotated[int, Meta(ge=0)] = 0  # the one whose move at the last of those steps differs from the parent's
 
 
 class RunSpec(Struct, frozen=True):

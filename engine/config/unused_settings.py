@@ -66,6 +66,10 @@ def why_unused(key: str, value: Any, spec: RunSpec) -> str | None:
         return "it applies while a teacher guides, and here none does. Leave it out, or use a preset with guidance."
     if key == "policy.actions" and spec.policy.actions == "no_decoys" and spec.game.option == "cage2-thesis":
         return "the thesis's game has no decoys. Leave it out, or add --game cage2."
+    if key == "reward.base" and spec.reward.base == "normalised" and spec.game.name == "cage4":
+        return "CAGE 4 has no normalised reward. Leave it out. To rescale the reward, set reward.scale."
+    if table == "guidance" and spec.game.name == "cage4" and _asks_for_imagined_states(key, value):
+        return "no states are imagined in CAGE 4, where rehearsal uses only those that were played. Leave imagined out."
     if key == "policy.memory" and not spec.policy.memory and spec.policy.network == "per-host":
         return "the per-host network always reads blue's memory. Leave it out, or set policy.network=mlp."
     if key == "log.checkpoints" and min(spec.log.checkpoints, default=0) > spec.episodes:
@@ -86,6 +90,13 @@ def describes_recording(key: str) -> bool:
     """Return whether a setting says anything about a run that `watchfloor.record` made."""
     own = ("episodes", "policy.memory", "policy.evidence", "policy.actions", "log.steps_every", "log.tensorboard")
     return key in (*own, "seed") or key.startswith(("game.", "external.settings."))
+
+
+def _asks_for_imagined_states(key: str, value: Any) -> bool:
+    """Return whether a setting does so, by its own key or inside a whole technique or a list of them."""
+    if isinstance(value, list):
+        return any(_asks_for_imagined_states(key, each) for each in value)
+    return bool(value.get("imagined") if isinstance(value, dict) else key.endswith(".imagined") and value)
 
 
 def _takes_hidden_sizes(network: str) -> bool:

@@ -57,13 +57,15 @@ class GameSettings(Struct, frozen=True):
 class Registration(NamedTuple):
     """How a game is made. `settings` are those that `--game` gives, and `own_settings` those that only it reads.
 
-    `usual_steps` is the length of an episode in its Gymnasium and PettingZoo environments.
+    `usual_steps` is the length of an episode in its Gymnasium and PettingZoo environments, and `most_steps` is the
+    longest that they take.
     """
 
     make: Callable[[GameSettings, Scenario | None], Game]
     settings: Mapping[str, Any]
     own_settings: tuple[str, ...] = ()
     usual_steps: int = 100
+    most_steps: int = MAX_STEPS
 
 
 def _make_cage2(settings: GameSettings, scenario: Scenario | None) -> Game:
@@ -78,7 +80,10 @@ GAMES = {
     "cage2": Registration(_make_cage2, {"name": "cage2", "rules": "official"}, _CAGE2_SETTINGS),
     "cage2-thesis": Registration(_make_cage2, {"name": "cage2", "rules": "thesis"}, _CAGE2_SETTINGS, usual_steps=32),
     "cage4": Registration(
-        lambda *_: Cage4(), {"name": "cage4", "red": ATTACKERS[0], "steps": SCORED_STEPS}, usual_steps=SCORED_STEPS
+        lambda *_: Cage4(),
+        {"name": "cage4", "red": ATTACKERS[0], "steps": SCORED_STEPS},
+        usual_steps=SCORED_STEPS,
+        most_steps=Cage4.max_steps,
     ),
 }
 

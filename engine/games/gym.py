@@ -25,11 +25,12 @@ NO_TIME_LIMIT = -1
 
 def episode_length(max_steps: int | None, max_episode_steps: int | None, game: str = "cage2") -> int:
     """Return the length that the two keywords ask for. If neither is given, it is the game's own or the longest."""
+    longest = find_game(game).most_steps
     if max_steps is not None:
-        check_length("max_steps", max_steps)
+        check_length("max_steps", max_steps, longest)
     if max_episode_steps is None or max_episode_steps == NO_TIME_LIMIT:
         return max_steps or int(find_game(game).settings.get("steps", MAX_STEPS))
-    check_length("max_episode_steps", max_episode_steps)
+    check_length("max_episode_steps", max_episode_steps, longest)
     if max_steps not in (None, max_episode_steps):
         raise InputError(
             f"max_steps is {max_steps} but max_episode_steps is {max_episode_steps}, and both are the length of an "

@@ -31,7 +31,7 @@ class CageParallelEnv(SimulatedEnvs, ParallelEnv):  # type: ignore[misc]
 
     def __init__(self, game: str, max_steps: int | None = None, pad_spaces: bool = False, **settings: Any) -> None:
         require_switches(pad_spaces=pad_spaces)
-        steps = find_game(game).usual_steps if max_steps is None else episode_length(max_steps, None)
+        steps = find_game(game).usual_steps if max_steps is None else episode_length(max_steps, None, game)
         super().__init__(1, steps, game, **settings)
         self.metadata = METADATA | {"name": self.game.id.replace("-", "_"), "is_parallelizable": True}
         self.possible_agents = list(self.game.agents)

@@ -1,6 +1,6 @@
 """The terms in which a game describes itself."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -58,5 +58,6 @@ class Parts(NamedTuple):
     """
 
     actions: NDArray[np.int64]  # `[agents, parts, actions of a part]`, with NOTHING where there is none
-    flag_names: tuple[str, ...]
+    flags: int  # how many there are
     first_from_evidence: int  # the flags from this one on come from the raw evidence
+    describe: Callable[[int], str]  # says in words what a part's flags show

@@ -10,8 +10,9 @@ from ..config.spec import Opening, RunSpec
 from ..config.trust import needs_naming, require_named, unnamed
 from ..errors import InputError
 from ..store import review
+from ..store.decisions import decision_at
 from ..store.reader import RunReader
-from ..store.records import NO_ATTACHMENTS, NO_LABELS, Decision, Labels, Parent, Position, Status
+from ..store.records import NO_ATTACHMENTS, NO_LABELS, Labels, Parent, Position, Status
 from ..store.saved import Saved
 from .launch import NewRun, create_run
 from .preflight import check
@@ -36,7 +37,7 @@ def create_branch(
     """
     parent.require_revealed("A branch")
     header, spec = parent.header, parent.header.spec
-    decision = decision_allowing(parent, position, action, agent_index)
+    decision = decision_at(parent, position, agent_index, action)
     moves = _opening_moves(parent, position, action, agent_index)
     if agent and kind_of(agent) == "learner":
         raise InputError(f"A branch plays one episode and trains nothing, so it cannot use {agent}. Name an agent.")
@@ -64,7 +65,7 @@ def create_branch(
         trust=tuple(dict.fromkeys(trust)),
         reward=spec.reward,
         llm=spec.llm,
-        opening=Opening(parent.episode_seed(position.episode), moves, parent.red_moves(position)),
+        opening=Opening(parent.episode_seed(position.episode), moves, parent.red_moves(position), agent_index),
     )
     require_named(branch, named, header.name)
     origin = Parent(header.name, str(parent.path.resolve()), header.created, *position)
@@ -80,18 +81,6 @@ def _needed_by_agent(spec: RunSpec, itself: bool) -> list[str]:
     if spec.shows_advice and (teacher := needs_naming(spec.teacher, spec)):
         needed.append(teacher)
     return needed
-
-
-def decision_allowing(parent: RunReader, position: Position, action: int, agent_index: int) -> Decision:
-    """Return the logged decision that a branch or a fix changes, provided that the action was open to its agent."""
-    game = parent.header.game
-    if (frame := parent.frame(position, agent_index)) is None or frame.over:
-        raise InputError("{}: episode {}, step {} was not logged.".format(parent.path, *position))
-    if frame.decision is None:
-        raise InputError(f"{game.agents[agent_index]} does not act at that step. Choose one at which it does.")
-    if frame.decision.allowed is not None and not frame.decision.allowed[action]:
-        raise InputError(f"{game.action_names[action]} is not allowed for {game.agents[agent_index]} at that step.")
-    return frame.decision
 
 
 def _opening_moves(parent: RunReader, position: Position, action: int, agent_index: int) -> tuple[Any, ...]:

@@ -41,6 +41,7 @@ from .records import (
 )
 
 HISTORY = 64
+MOST_NAMED = 6  # of the logged episodes, in an error
 QUERY_SECONDS = 1.5
 # Weights, a replay buffer and a whole batch of steps take longer to read.
 BULK_SECONDS = 60
@@ -255,7 +256,7 @@ class RunReader:
             sql = f"SELECT action, evidence, {columns} FROM frames WHERE episode = ? AND step <= ? ORDER BY step, agent"
             rows = db.execute(sql, position).fetchall()
             if len(rows) != position.step * agents or not rows:
-                raise InputError("{}: episode {}, step {} was not logged.".format(self.path, *position))
+                raise self.not_logged(position)
             sight = [decoding.digits(game, [row[column] for row in rows[::agents]]) for column in SIGHT_COLUMNS]
             # An agent that has left the game has no move.
             actions = (game.idle_action if row["action"] is None else row["action"] for row in rows[:-agents])
@@ -320,6 +321,25 @@ class RunReader:
         with self.open() as db:
             row = db.execute(f"{sql} ORDER BY 1 {order}, 2 {order} LIMIT 1", position).fetchone()
             return None if row is None else Position(*map(int, row))
+
+    def not_logged(self, position: Position) -> InputError:
+        """Return the error for a step that is not in the log, which says what is."""
+        missing = "{}: episode {}, step {} was not logged.".format(self.path, *position)
+        with self.open() as db:
+            sql = "SELECT max(step) FROM frames WHERE episode = ? AND proposed NOT NULL"
+            if last := db.execute(sql, [position.episode]).fetchone()[0]:
+                return InputError(f"{missing} The last choice logged in that episode is at step {last}.")
+        episodes = [0]
+        while len(episodes) <= MOST_NAMED + 1 and (found := self.nearest(Position(episodes[-1] + 1, 0), forward=True)):
+            episodes.append(found.episode)
+        if not (named := [str(episode) for episode in episodes[1:]]):
+            return InputError(f"{missing} The run has no steps.")
+        if len(named) > MOST_NAMED and (final := self.nearest(Position(1 << 62, 0), forward=False)):
+            named[MOST_NAMED - 1 :] = "...", str(final.episode)
+        which = f"only episode {named[0]}" if len(named) == 1 else f"episodes {', '.join(named)}"
+        every = self.header.spec.log.steps_every
+        why = f" It keeps one episode in {every}; a lower log.steps_every keeps more." if every > 1 else ""
+        return InputError(f"{missing} The run has the steps of {which}.{why}")
 
     def curve(self, after: int = 0, limit: int = 20_000) -> Curve:
         self.require_revealed("The curve")

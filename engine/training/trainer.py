@@ -1,7 +1,9 @@
 """The learner that a spec asks for, as an agent."""
 
+import json
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -93,7 +95,8 @@ class Trainer(Agent):
             try:
                 checkpoint.load(self.model.networks, saved.weights, saved.sha256)
             except ValueError as error:
-                raise InputError(f"policy.start_from: {start} is not built like this agent: {error}.") from error
+                cause = _differences_in_build(saved.header.spec, spec) or error
+                raise InputError(f"policy.start_from: {start} is not built like this agent: {cause}.") from error
         if spec.ppo.critic_from and isinstance(self.model, ActorCritic):
             donor = load_trained(find_saved(spec.ppo.critic_from, self.game, attachments), named_in(spec)).model
             ours, theirs = self.model.critic, donor.critic if isinstance(donor, ActorCritic) else None
@@ -219,6 +222,21 @@ class Trainer(Agent):
                 tensor.copy_(saved[name])
         for name, part in self._parts().items():
             part.restored({key.removeprefix(f"{name}."): tensor for key, tensor in saved.items()})
+
+
+def _differences_in_build(theirs: RunSpec, ours: RunSpec) -> str:
+    """Name each setting that shapes the networks, and in which another agent differs from ours."""
+    keys = ["policy.network", "policy.memory", "policy.evidence", "policy.actions"]
+    if theirs.agent != ours.agent:
+        keys.insert(0, "agent")
+    elif ours.agent == "ppo":
+        keys += ["ppo.hidden", "ppo.shared", "ppo.team_critic"]
+    else:
+        keys.append("dqn.hidden")
+    values = (
+        (key, *(json.dumps(attrgetter(key)(spec), separators=(",", ":")) for spec in (theirs, ours))) for key in keys
+    )
+    return "; ".join(f"it has {key}={its}, and this run has {key}={own}" for key, its, own in values if its != own)
 
 
 def _shapes(network: Network) -> dict[str, torch.Size]:

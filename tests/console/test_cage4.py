@@ -89,6 +89,8 @@ async def test_a_team_is_stepped_by_hand_one_agent_at_a_time_all_at_once_and_on_
         await drive(app, pilot, (f"o {typed('block')}", "Block CON to OPA"))
         assert set(re.findall(r"Block \w+ to (\w+)", screen_text(app))) == {"OPA"}
         await drive(app, pilot, (f"{typed(' con')} enter", "blue_agent_2  ep 1/1  step 1/"), ("A", "step 2/"))
+        # Agents 2 to 4 are busy with their Analyse. One that is free comes on screen, and tab still reaches the others.
+        await drive(app, pilot, ("", "blue_agent_0  ep 1/1  step 2/"), ("shift+tab", "blue_agent_4 is busy with"))
         shown = await drive(app, pilot, ("N", "Waiting, because"), ("", "BREAKPOINT"))
         status = run.status()
         assert status.position >= search.next_notable(run, search.NEWS, Position(1, 2), forward=True)

@@ -36,6 +36,7 @@ class Controls:
         self._last_pace = DEFAULT_SPEED  # Leaving flat out goes back to this speed.
         self._overriding: Position | None = None  # the step that the override list is open for
         self._answered_at: Position | None = None  # the step of an answer that the engine has yet to take
+        self._waited_at: Position | None = None  # the latest step that was seen to wait
 
     def run_or_pause(self) -> None:
         self._send(commands.Run() if self._remote.paused else commands.Pause())
@@ -159,6 +160,17 @@ class Controls:
             self.forget_answer()
             return True
         return False
+
+    def show_agent_with_choice(self) -> bool:
+        """When a step starts to wait, leave a busy agent for one that has a choice. Return whether that happened.
+
+        It happens once for each step, so the operator can still turn to a busy agent.
+        """
+        playhead, frame = self._playhead, self._playhead.frame
+        if not (frame and playhead.at_the_controls and playhead.status.paused) or frame.position == self._waited_at:
+            return False
+        self._waited_at = frame.position
+        return frame.decision is None and playhead.select_next_unanswered()
 
     async def offer_override(self) -> None:
         if (frame := self._live_frame()) is None:

@@ -1,7 +1,8 @@
 """Answers the operator's questions about a step: what if, the LLM's prompt, a host's details and LIME."""
 
+import textwrap
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from ....engine.analysis.messages import (
@@ -35,6 +36,8 @@ ASKING = (
     "The language model is being asked about each situation that the futures hold. Its answers are cached, so this is "
     "slow only once. Tab lets another agent play on."
 )
+# A dialog's lines, or a function that draws them for its width.
+Text = list[Line] | Callable[[int], list[Line]]
 
 
 class Inspector:
@@ -148,7 +151,8 @@ class Inspector:
     async def show_lime(self) -> None:
         if frame := await self._deciding_frame():
             request = Attribute(frame.position, frame.agent)
-            await self._ask(f"LIME at {self._playhead.describe_step()}", request, self._slow_analysis)
+            title = f"LIME at {self._playhead.describe_step()}"
+            await self._ask(title, request, self._slow_analysis, lambda found: (partial(_finding_lines, found), None))
 
     async def show_scorecard(self) -> None:
         """Open the scorecard, which fills as its steps are scored."""
@@ -170,7 +174,7 @@ class Inspector:
         title: str,
         request: Request,
         analysis: AnalysisClient,
-        show: Callable[[Finding], tuple[list[Line], Request | None]] = lambda finding: (_finding_lines(finding), None),
+        show: Callable[[Finding], tuple[Text, Request | None]] = lambda finding: (_finding_lines(finding), None),
     ) -> None:
         """Open a dialog at once, and fill it when the analysis worker answers, unless it has been closed by then.
 
@@ -207,13 +211,25 @@ class Inspector:
         analysis.ask(request, answered)
 
 
-def _finding_lines(finding: Finding) -> list[Line]:
+def _finding_lines(finding: Finding, width: int | None = None) -> list[Line]:
+    """Lay out each section as a table. Given a `width`, a long cell of the last column wraps within that column."""
     if isinstance(finding, Refusal):
         return prose(finding.reason)
     lines: list[Line] = []
     if isinstance(finding, Findings):
         for section in finding.sections:
             lines.append([(section.title, STRONG)])
-            lines += [[(f"  {row}", PLAIN)] for row in aligned(section.rows)]
+            rows = section.rows if width is None else _wrapped(section.rows, width - 2)
+            lines += [[(f"  {row}", PLAIN)] for row in aligned(rows)]
             lines.append([])
     return lines
+
+
+def _wrapped(rows: Sequence[Sequence[str]], width: int) -> list[Sequence[str]]:
+    """Give each line of a wrapped last cell a row of its own."""
+    margin = sum(max(map(len, column)) + 2 for column in zip(*(row[:-1] for row in rows), strict=True))
+    wrapped: list[Sequence[str]] = []
+    for *cells, last in rows:
+        first, *rest = textwrap.wrap(last, max(10, width - margin), subsequent_indent="  ", break_on_hyphens=False)
+        wrapped += [[*cells, first], *([*[""] * len(cells), part] for part in rest)]
+    return wrapped

@@ -50,6 +50,14 @@ def breakpoint_note(playhead: Playhead, remote: Remote) -> tuple[str, ...]:
     return (f"waits when {' or '.join(conditions)}", plural(len(conditions), "breakpoint")) if conditions else ()
 
 
+def log_note(playhead: Playhead) -> tuple[str, ...]:
+    """Say that the episode on screen is no guide to the trained agent, from the longest wording to the shortest."""
+    if not playhead.shows_only_untrained:
+        return ()
+    only = "the only logged episode, from before the training"
+    return f"{only}; a lower log.steps_every keeps more", only, "logged only before training"
+
+
 def hints(playhead: Playhead, remote: Remote, zoomed: bool) -> Hints:
     """Return the keys to offer, without those that would be refused in this run."""
     left_out: list[str] = []

@@ -10,11 +10,13 @@ from textual.binding import BindingType
 
 from ....engine.errors import InputError
 from ....engine.store import commands
+from ....engine.store.decisions import branched_agent
 from ....engine.store.reader import RunReader
 from ....engine.store.records import LIVE_STATES, Position
 from ...analysis_client import AnalysisClient
 from ...playhead import Playhead
 from ...remote import Remote
+from ...widgets.agent import ONLY_UNTRAINED
 from ...widgets.bars import status_line
 from ...widgets.network import NetworkMap
 from ...widgets.signs import explained
@@ -44,16 +46,15 @@ class RunScreen(Page):
     BINDINGS: ClassVar[list[BindingType]] = keys.BINDINGS
     LEGEND = keys.LEGEND
 
-    def __init__(
-        self, reader: RunReader, replay: bool, notice: str = "", agent: int = 0, trusted: Collection[str] = ()
-    ) -> None:
-        """Open the run on one of its agents. The `notice` is shown once the screen is up.
+    def __init__(self, reader: RunReader, replay: bool, notice: str = "", trusted: Collection[str] = ()) -> None:
+        """Open the run on its first agent, or a branch on the one that it changed.
 
-        `trusted` holds the code and the servers that the user has named, which may play on in a what-if.
+        The `notice` is shown once the screen is up. `trusted` holds the code and the servers that the user has named,
+        which may play on in a what-if.
         """
         super().__init__()
         self.reader = reader
-        self.playhead = Playhead(reader, following=not replay, agent=agent)
+        self.playhead = Playhead(reader, following=not replay, agent=branched_agent(reader))
         self.remote = Remote(reader, self.playhead.status)
         self._analysis = AnalysisClient(reader.path, self)
         self._panels = Panels(self, self.playhead, self._analysis)
@@ -125,6 +126,7 @@ class RunScreen(Page):
             if playhead.following:
                 playhead.select_subject(reason)
             self.say(f"Waiting, because {reason}.")
+        changed |= self._controls.show_agent_with_choice()
         if changed or pace_before != (remote.paused, remote.speed):
             self.draw()
         self._report_trouble()
@@ -153,6 +155,8 @@ class RunScreen(Page):
             return
         watched_live = self._reported_state in LIVE_STATES
         self._reported_state = status.state
+        if not status.live and self.playhead.shows_only_untrained:
+            self.say(ONLY_UNTRAINED)
         if status.state == "no_model":
             text = f"{status.message}\n\nThe rules teacher needs no model."
             answers = {"r": "use the rules teacher", "q": "stop and quit"}
@@ -191,7 +195,7 @@ class RunScreen(Page):
 
     def _draw_bars(self) -> None:
         badge = mode.badge(self.playhead, self.remote, self._navigator)
-        note = mode.breakpoint_note(self.playhead, self.remote)
+        note = mode.breakpoint_note(self.playhead, self.remote) or mode.log_note(self.playhead)
         self.top.show(lambda width, _: [status_line(self.reader.header, self.playhead.frame, badge, note, width)])
         self.hint(mode.hints(self.playhead, self.remote, zoomed=self._panels.layout.zoomed is not None))
 
@@ -217,7 +221,7 @@ class RunScreen(Page):
 
         branch, notice = await asyncio.to_thread(start)
         self.say("" if self.is_active else f"The branch {branch.name} has started.")
-        self.when_in_front(lambda: self.app.push_screen(RunScreen(branch, False, notice, agent, self._trusted)))
+        self.when_in_front(lambda: self.app.push_screen(RunScreen(branch, False, notice, self._trusted)))
 
     def _show_outcomes_of_new_branch(self) -> None:
         parent = self.reader.header.parent
@@ -230,7 +234,7 @@ class RunScreen(Page):
         from ..outcomes import OutcomesScreen
 
         try:
-            self.app.push_screen(OutcomesScreen(self.reader, self.playhead.agent, self._trusted))
+            self.app.push_screen(OutcomesScreen(self.reader, self._trusted))
         except InputError as error:
             self.say(str(error))
 

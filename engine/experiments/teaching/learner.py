@@ -8,6 +8,7 @@ from pathlib import Path
 from ...config.players import NO_AGENT, kind_of
 from ...errors import InputError
 from ...store.catalogue import find_parent
+from ...store.decisions import branched_agent
 from ...store.reader import RunReader
 from ...store.records import Position
 from ...store.saved import Saved, find_saved, split_checkpoint
@@ -20,13 +21,11 @@ _CURE = "Teach in a run that trains or plays a trained agent, or name one: watch
 def fix_of_branch(branch: RunReader) -> Fix:
     """Return the action with which a branch left its parent."""
     header = branch.header
-    if header.parent is None or header.spec.opening is None:
+    if header.parent is None or header.spec.opening is None or len(header.spec.opening.moves) < len(header.game.agents):
         raise InputError(f"{header.name} is not a branch, so name the step and the action to teach.")
     last_moves = header.spec.opening.moves[-len(header.game.agents) :]
-    chosen = [(agent, action) for agent, (action, chosen_by, _) in enumerate(last_moves) if chosen_by == "operator"]
-    if len(chosen) != 1:
-        raise InputError(f"You chose for {len(chosen)} agents at this branch's step, so name the step and the action.")
-    [(agent_index, action)] = chosen
+    agent_index = branched_agent(branch)
+    action, _, _ = last_moves[agent_index]
     return Fix(Position(1, header.parent.step), action, agent_index)
 
 

@@ -19,8 +19,8 @@ from ...agents.trained import TrainedAgent
 from ...config.trust import require_among_named
 from ...errors import InputError
 from ...protocols import Array
-from ...runs.branch import decision_allowing
 from ...store.commands import OperatorDecision
+from ...store.decisions import decision_at
 from ...store.reader import RunReader
 from ...store.records import Parent
 from ...store.saved import Saved
@@ -66,7 +66,7 @@ class _Episodes(Callback):
 def teach(run: RunReader, fix: Fix, tell: Tell = lambda _: None) -> Lesson:
     """Teach a fix to a copy of an agent. Nothing is written: the lesson holds the new agent, to keep or to drop."""
     saved = require_learner(run, fix.learner)()
-    decision_allowing(run, fix.position, fix.action, fix.agent_index)
+    decision_at(run, fix.position, fix.agent_index, fix.action)
     if is_code(run.header.spec.game.red):  # the agent is scored against it
         require_among_named([run.header.spec.game.red], fix.trusted, run.name)
     with closing(load_trained(saved, fix.trusted)) as agent:

@@ -142,10 +142,10 @@ class Simulator:
         return costs
 
 
-def check_length(keyword: str, steps: object) -> None:
+def check_length(keyword: str, steps: object, longest: int = MAX_STEPS) -> None:
     """Refuse an episode length that the kernel cannot play. The error names the `keyword` that gave it."""
-    if isinstance(steps, bool) or not isinstance(steps, int | np.integer) or not 1 <= steps <= MAX_STEPS:
-        raise InputError(f"{keyword}: give a whole number from 1 to {MAX_STEPS:,}, not {steps!r}.")
+    if isinstance(steps, bool) or not isinstance(steps, int | np.integer) or not 1 <= steps <= longest:
+        raise InputError(f"{keyword}: give a whole number from 1 to {longest:,}, not {steps!r}.")
 
 
 def encode(game: Cage2, sight: Table) -> NDArray[Any]:

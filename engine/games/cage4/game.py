@@ -15,6 +15,7 @@ from ...protocols import NOTHING, Action, Array, Env, Game, Mission, Parts, Past
 from ...red_view import Attacker
 from . import cyborg
 from .evidence import AgentEvidence, count
+from .flag_words import describe_flags
 from .host_logs import ACTION_DESCRIPTIONS, Cage4Logs
 from .log_lines import describe_records
 from .memory import FIRST_FROM_EVIDENCE, FIRST_HOST, FIRST_LINK, PARTS, Flag
@@ -189,7 +190,7 @@ class Cage4(Game):
             elif action.verb in FIREWALL_VERBS:
                 link = (SUBNETS - 1) * int(ZONE[action.zone]) + action.source - (action.source > action.zone)
                 table[DEFENDER[action.zone], FIRST_LINK + link, FIREWALL_VERBS.index(action.verb)] = number
-        return Parts(table, tuple(flag.name.lower().replace("_", " ") for flag in Flag), FIRST_FROM_EVIDENCE)
+        return Parts(table, len(Flag), FIRST_FROM_EVIDENCE, describe_flags)
 
     def count_evidence(self, records: object, notes: dict[str, str] | None = None) -> Array:
         """`notes` keeps the addresses that the original tells an agent only at reset."""

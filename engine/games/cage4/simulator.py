@@ -118,8 +118,14 @@ def _require_known(choices: NDArray[Any]) -> None:
 
 
 def _checked_messages(messages: NDArray[Any], shape: tuple[int, int]) -> NDArray[np.uint8]:
-    if messages.shape != (*shape, MESSAGE_BITS) or not ((messages == 0) | (messages == 1)).all():
-        raise InputError(f"A message is {MESSAGE_BITS} zeros and ones, and there is one for each agent.")
+    rule = f"A message is {MESSAGE_BITS} zeros and ones, and there is one for each agent."
+    if messages.shape != (*shape, MESSAGE_BITS):
+        raise InputError(
+            f"{rule} So a batch of them is [envs, {BLUE_AGENTS}, {MESSAGE_BITS}], which here is "
+            f"{[*shape, MESSAGE_BITS]}, not {list(messages.shape)}."
+        )
+    if not ((messages == 0) | (messages == 1)).all():
+        raise InputError(rule)
     return np.ascontiguousarray(messages, np.uint8)
 
 

@@ -161,7 +161,7 @@ def test_a_run_starts_from_another_agents_weights():
     started, fresh = (finished_run(changes={"policy.start_from": name}) for name in (source.name, None))
     assert started.checkpoint(1)[1] == source.checkpoint(16)[1] != fresh.checkpoint(1)[1]
     misfit = finished_run(changes={"policy.start_from": source.name, "ppo.hidden": [4]})
-    assert "is not built like this agent" in misfit.status().message
+    assert "it has ppo.hidden=[16], and this run has ppo.hidden=[4]" in misfit.status().message
 
 
 def test_gamma_reaches_final_gamma_halfway_by_equal_factors_of_the_horizon(monkeypatch):
