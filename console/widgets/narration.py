@@ -250,7 +250,7 @@ def _standing(learning: Learning | None, subject: str) -> list[str]:
     if learning is None or (final := learning.final.get(learning.column)) is None:
         return [""]
     if (level := learning.levels.get(learning.column)) is None:
-        return [f" Blue's {learning.measure} return stands at {final:.1f}.", ""]
+        return [f" Blue's mean {learning.measure} return stands at {final:.1f}.", ""]
     figures = f" {learning.measure.capitalize()} return: agent {final:.1f}, teacher {level:.1f}."
     if round(final, 1) == round(level, 1):
         return [f" {subject} is level with its teacher, at a {learning.measure} return of {final:.1f}.", figures]

@@ -68,7 +68,7 @@ def why_unused(key: str, value: Any, spec: RunSpec) -> str | None:
         return "the thesis's game has no decoys. Leave it out, or add --game cage2."
     if key == "reward.base" and spec.reward.base == "normalised" and spec.game.name == "cage4":
         return "CAGE 4 has no normalised reward. Leave it out. To rescale the reward, set reward.scale."
-    if table == "guidance" and spec.game.name == "cage4" and _asks_for_imagined_states(key, value):
+    if table == "guidance" and spec.game.name == "cage4" and _sets_imagined_states(key, value):
         return "no states are imagined in CAGE 4, where rehearsal uses only those that were played. Leave imagined out."
     if key == "policy.memory" and not spec.policy.memory and spec.policy.network == "per-host":
         return "the per-host network always reads blue's memory. Leave it out, or set policy.network=mlp."
@@ -92,11 +92,11 @@ def describes_recording(key: str) -> bool:
     return key in (*own, "seed") or key.startswith(("game.", "external.settings."))
 
 
-def _asks_for_imagined_states(key: str, value: Any) -> bool:
+def _sets_imagined_states(key: str, value: Any) -> bool:
     """Return whether a setting does so, by its own key or inside a whole technique or a list of them."""
     if isinstance(value, list):
-        return any(_asks_for_imagined_states(key, each) for each in value)
-    return bool(value.get("imagined") if isinstance(value, dict) else key.endswith(".imagined") and value)
+        return any(_sets_imagined_states(key, each) for each in value)
+    return bool(value.get("imagined")) if isinstance(value, dict) else key.endswith(".imagined")
 
 
 def _takes_hidden_sizes(network: str) -> bool:
