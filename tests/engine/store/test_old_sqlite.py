@@ -9,6 +9,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from watchfloor.engine.store.format import FORMAT_VERSION
+
 TESTS = Path(__file__).parents[2]
 CHOSEN = (
     "test_a_run_of_each_released_format or test_a_dqn_run_that_was_stopped or test_a_live_run_is_exported "
@@ -27,4 +29,4 @@ def test_the_store_works_on_sqlite_3_26():
     files = [next(TESTS.rglob(f"test_{name}.py")) for name in ("strangers_files", "log_stays_true", "export")]
     command = [sys.executable, "-m", "pytest", "-q", "-k", CHOSEN, *files, TESTS / "test_docs.py"]
     ended = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    assert "9 passed" in ended.stdout, ended.stdout
+    assert f"{FORMAT_VERSION + 5} passed" in ended.stdout, ended.stdout
