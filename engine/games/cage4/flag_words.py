@@ -1,10 +1,11 @@
 """Says in plain words what the flags of an agent, a host or a link show."""
 
+from ..flag_view import describe_by_scales
 from .memory import RECENT_STEPS, Flag
 
 # Each scale gives the words of its first flag that is set, and the gravest scales come first. A flag that only repeats
 # the name of its part, such as that a host is a server, has no words.
-_SCALES: tuple[dict[Flag, str], ...] = (
+_SCALES: tuple[dict[int, str], ...] = (
     {Flag.ROOT: "red has root", Flag.UNVERIFIED: "red may have root"},
     {Flag.SHELL_OLDER_THAN_2_STEPS: "a shell for 3+ steps", Flag.SHELL: "a new shell", Flag.EXPLOITED: "was exploited"},
     {Flag.SOURCE_FOR_16_STEPS: "red has acted from it for 16+ steps", Flag.SOURCE: "red acts from it"},
@@ -36,5 +37,4 @@ _SCALES: tuple[dict[Flag, str], ...] = (
 
 def describe_flags(flags: int) -> str:
     """Describe a part by its flags. Of those that show one count or age, only the highest is named."""
-    highest = (next((words for flag, words in scale.items() if flags >> flag & 1), "") for scale in _SCALES)
-    return ", ".join(filter(None, highest)) or "nothing of note"
+    return describe_by_scales(_SCALES, flags)

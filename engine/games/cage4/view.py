@@ -1,12 +1,12 @@
 """What each blue agent can know in CAGE 4. It is read from that agent's own moves, observations and evidence."""
 
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...protocols import NOTHING, Array, Graph, Past, TimeStep, View
+from ...protocols import NOTHING, Array, Graph, Past, TimeStep
+from ..flag_view import FlagView, FlatFeatures
 from .memory import FIRST_FROM_EVIDENCE, FIRST_HOST, FIRST_LINK, MEMORY, NOT_SCANNED, OWN_HOSTS, PARTS, Flag
 from .terms import CONNECTION_ALERTS_AT, DEFENDER, PROCESS_ALERTS_AT, SLOTS, SUBNETS, ZONE_BITS, Field
 
@@ -16,49 +16,24 @@ if TYPE_CHECKING:
 _NO_EVIDENCE = np.zeros((0, 0, 0), np.uint8)
 _HOSTS, _LINKS = range(FIRST_HOST, FIRST_LINK), range(FIRST_LINK, PARTS)
 
-
-class FlatFeatures(NamedTuple):
-    """Flags as one list of features, for a network that takes a plain vector: each one's part, bit and name."""
-
-    parts: NDArray[np.intp]
-    bits: NDArray[np.intp]
-    names: tuple[str, ...]
-
-    @classmethod
-    def of(cls, *groups: tuple[str, range, Iterable[int]]) -> Self:
-        """A group is what its parts are called, the parts, and the flags that each of them has."""
-        chosen = [
-            (part, flag, f"{title.format(part - parts.start)} {Flag(flag).name.lower().replace('_', ' ')}")
-            for title, parts, flags in groups
-            for part in parts
-            for flag in flags
-        ]
-        parts, bits, names = zip(*chosen, strict=True)
-        return cls(np.array(parts), np.array(bits), names)
-
-    def read(self, flags: NDArray[np.int64]) -> NDArray[np.uint8]:
-        flag_bytes = flags.view(np.uint8).take(flags.itemsize * self.parts + self.bits // 8, axis=1)
-        return np.asarray(flag_bytes >> (self.bits % 8).astype(np.uint8) & 1)
-
-
 MEMORY_FEATURES = FlatFeatures.of(
+    Flag,
     ("agent", range(1), range(Flag.OPERATIONAL_ZONE, FIRST_FROM_EVIDENCE)),
     ("own host {}", _HOSTS, [Flag.HOST, *range(Flag.DECOYS_1, Flag.LINK)]),
     ("link {}", _LINKS, [Flag.BLOCKED]),
 )
 EVIDENCE_FEATURES = FlatFeatures.of(
-    ("agent", range(1), range(FIRST_FROM_EVIDENCE, Flag.SHELL)), ("own host {}", _HOSTS, range(Flag.SHELL, len(Flag)))
+    Flag,
+    ("agent", range(1), range(FIRST_FROM_EVIDENCE, Flag.SHELL)),
+    ("own host {}", _HOSTS, range(Flag.SHELL, len(Flag))),
 )
 
 
-class TeamView(View):
-    """A batch of rows, and what each row's agent remembers. No row knows what another has seen.
-
-    A view follows each agent's job itself, so it knows when the agent is busy even if its time steps do not say so.
-    """
+class TeamView(FlagView):
+    """It follows each agent's job itself, so it knows when the agent is busy even if its time steps do not say so."""
 
     game: "Cage4"
-    memory: Array
+    memory_features, features_of_evidence = MEMORY_FEATURES, EVIDENCE_FEATURES
 
     @classmethod
     def at_start(cls, game: "Cage4", time_step: TimeStep, past: Past | None) -> Self:
@@ -98,15 +73,6 @@ class TeamView(View):
         )
         return view
 
-    def _mapped(self, change: Callable[[Array], Array], past: Past | None) -> Self:
-        view = super()._mapped(change, past)
-        as_bytes = self.memory.view(np.uint8).reshape(len(self), MEMORY.itemsize)
-        view.memory = np.ascontiguousarray(change(as_bytes)).view(MEMORY)[:, 0]
-        return view
-
-    def _observed(self) -> NDArray[np.int8]:
-        return np.ascontiguousarray(self.observations, np.int8)
-
     @property
     def agents(self) -> NDArray[np.intp]:
         return self.memory["agent"].astype(np.intp)
@@ -117,23 +83,6 @@ class TeamView(View):
         flags = np.zeros((len(self), PARTS), np.int64)
         write_flags(self.memory, self._observed(), self.step, evidence, only_useful, flags)
         return flags
-
-    def _allowed(self, evidence: bool, only_useful: bool) -> NDArray[np.bool_]:
-        """Return the actions that the parts allow, as `[rows, actions]`."""
-        actions = self.game.parts.actions[self.agents]
-        allows = self.part_flags(evidence, only_useful)[..., None] >> np.arange(actions.shape[2]) & 1
-        allowed = np.zeros((len(self), len(self.game.actions)), np.bool_)
-        allowed[np.nonzero(allows)[0], actions[allows == 1]] = True
-        return allowed
-
-    def features(self, memory: bool = False) -> Array:
-        return MEMORY_FEATURES.read(self.part_flags(evidence=False)) if memory else self.observations
-
-    def evidence_features(self) -> Array:
-        return EVIDENCE_FEATURES.read(self.part_flags())
-
-    def useless(self, evidence: bool = False) -> Array:
-        return ~self._allowed(evidence, only_useful=True)[:, self.game.useful_actions]
 
     def graph(self) -> Graph:
         """A host's features are whether the agent knows that it exists, and its process and connection alerts."""
