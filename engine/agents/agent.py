@@ -116,20 +116,30 @@ class Agent(ABC):
         `evidence` is blue's raw evidence of the step that led to this observation. It may be the counts, what an
         environment's `evidence()` returns, or CybORG's raw observation for blue. In a game of several agents each
         argument is a dictionary by agent, and so is the result. Arrays from `gymnasium.make` give an array.
+        In CAGE 3, the drones that red holds may be left out.
         """
         game = self.game
         if not isinstance(observation, Mapping):
             mask = None if action_mask is None else np.asarray(action_mask)[None]
             [actions] = self.act_batch(np.asarray(observation)[None], None if evidence is None else [evidence], mask)
             return actions if actions.ndim else int(actions)
-        names = by_agent.named_agents(game, observation)
+        names = asked = by_agent.named_agents(game, observation)
+        if game.loses_agents:
+            names = game.agents
+            observation, evidence, action_mask = by_agent.with_lost_agents(game, observation, evidence, action_mask)
         chosen = self._choose_for_rows(
             by_agent.padded_observations(game, observation, names),
             None if evidence is None else by_agent.entries("evidence", evidence, names),
             None if action_mask is None else by_agent.padded_masks(game, action_mask, names),
             np.array([game.agents.index(name) for name in names]),
         )
-        return dict(zip(names, chosen.tolist(), strict=True))
+        return {name: action for name, action in zip(names, chosen.tolist(), strict=True) if name in asked}
+
+    def messages(self) -> dict[str, Array]:
+        """Return the bits that each agent broadcasts along with the action that `act` has just chosen for it."""
+        if not self._so_far or len(self._so_far[1]) > len(self.game.agents):
+            raise InputError("The messages go with the actions of one environment. Call act() first.")
+        return self.game.broadcasts(*self._so_far)
 
     def act_batch(
         self,

@@ -79,8 +79,8 @@ class _Gatherer:
             return self._agent(saved.name, saved)
         if kind == "operator":
             return self._overrides(name)
-        if kind in ("rules", "planner") and kind not in self._game.teachers:
-            raise InputError(f"There is no {kind} for {self._game.describe()}.")
+        if kind in ("rules", "planner") and (own := name.partition("@")[0]) not in self._game.teachers:
+            raise InputError(f"There is no {own} for {self._game.describe()}.")
         if name.startswith(ON_TOP):
             return ON_TOP + self._base(name.removeprefix(ON_TOP))
         if kind == "tree":

@@ -33,6 +33,22 @@ def entries(keyword: str, given: Any, names: Sequence[str]) -> list[Any]:
     return [given[name] for name in names]
 
 
+def with_lost_agents(game: Game, observations: Mapping[str, Any], evidence: Any, masks: Any) -> tuple[Any, Any, Any]:
+    """Return these dictionaries with an entry for every agent. One that has no observation is shown nothing."""
+    names = list(observations)
+
+    def filled(keyword: str, given: Any, blank: Array) -> dict[str, Any] | None:
+        if given is None:
+            return None
+        return dict.fromkeys(game.agents, blank) | dict(zip(names, entries(keyword, given, names), strict=True))
+
+    return (
+        filled("observation", observations, np.zeros(game.observation_size, game.observation_type)),
+        filled("evidence", evidence, np.zeros((game.hosts, len(game.evidence_fields)), np.uint8)),
+        filled("action_mask", masks, np.ones(len(game.actions), np.bool_)),
+    )
+
+
 def padded_observations(game: Game, given: Any, names: Sequence[str]) -> Array:
     return _padded("observation", game, given, names, game.own_sizes or [game.observation_size] * len(game.agents))
 

@@ -45,6 +45,7 @@ class BuiltInAgent(Agent):
         self.deliberates = name == "planner"
         self.reads_evidence = self.deliberates or getattr(self._policy, "reads_evidence", False)
         self.needs_past = getattr(self._policy, "needs_past", True)
+        self.explores = getattr(self._policy, "explores", False)
 
     def assess(self, view: View) -> Assessment:
         return Assessment(self._policy.advise(view))

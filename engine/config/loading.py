@@ -67,13 +67,15 @@ def require_teacher(spec: RunSpec, keys: Iterable[str], source: object) -> None:
 def change_spec(spec: RunSpec, changes: Mapping[str, Any], source: str, folder: Path) -> RunSpec:
     """Apply `changes` by dotted key. They come from `source`, and file names in them count from `folder`.
 
-    A reward function takes the place of the spec's `reward.credit`, unless these same changes set that too.
+    A reward function takes the place of `reward.credit` and `reward.without`, unless these changes set those too.
     """
     for key, value in dotted(changes):
         spec = _anchor(_change(spec, key, value, source), folder)
     given = dict(dotted(changes))
     if given.get("reward.function") and "reward.credit" not in given:
         spec = structs.replace(spec, reward=structs.replace(spec.reward, credit="team"))
+    if given.get("reward.function") and "reward.without" not in given:
+        spec = structs.replace(spec, reward=structs.replace(spec.reward, without=()))
     return spec
 
 

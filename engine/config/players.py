@@ -12,7 +12,7 @@ TREES = ("tree", "tree-guarded", "tree-no-switch")
 CAGE2_PRETRAINED = ("champion", "forensic")
 PRETRAINED = (*CAGE2_PRETRAINED, "cage4-champion")
 # These are built in, and can both play and advise.
-ADVISERS = (*PRETRAINED, "llm", "lookup", "planner", "rules", *TREES, "operator")
+ADVISERS = (*PRETRAINED, "llm", "lookup", "planner", "rules", "react", *TREES, "operator")
 AGENTS = ("sleep", "random", *ADVISERS)
 TEACHERS = (*ADVISERS, "none")
 # The name of the planner on top of an agent is this, and then the name of that agent.
@@ -35,6 +35,8 @@ def kind_of(name: str) -> Kind:
             return "planner"
         case "lookup":  # it is made as the language model is, from the same prompt
             return "llm"
+        case "react":  # CAGE 3's second set of fixed rules
+            return "rules"
         case _ if name == EXTERNAL:
             return "external"
         case _ if name in LEARNERS:

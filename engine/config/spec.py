@@ -36,6 +36,7 @@ class RewardSettings(Struct, frozen=True):
 
     function: str | None = None  # the user's `module:attribute`, whose result takes the place of the raw reward
     credit: Literal["team", "own"] = "team"  # with `own`, an agent answers only for the costs on its own hosts
+    without: tuple[str, ...] = ()  # causes of cost that are left out, since no action can change them
     base: Literal["normalised", "raw"] = "normalised"
     scale: Positive = 1.0
     floor: float | None = None  # a raw reward below this counts as this

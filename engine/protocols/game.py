@@ -17,7 +17,7 @@ from .view import Past, TimeStep, View
 
 
 class Teacher(Protocol):
-    """A policy that comes with a game. It may also set `reads_evidence` and `needs_past`, as an `Agent` does."""
+    """A policy that comes with a game. It may set `reads_evidence`, `needs_past` and `explores`, as an `Agent` does."""
 
     # Whether its advice depends on how an observation came about, so that it cannot be asked about an imagined one.
     remembers: bool
@@ -118,6 +118,8 @@ class Game(ABC):
     idle_action = 0
     # Whether its time steps have an action mask.
     masks_actions = False
+    # Whether red can take an agent out of play for a time. Such an agent's observation and evidence are zeros.
+    loses_agents = False
     # Whether its views have features of blue's memory.
     has_memory = False
     # The least and the most that a feature of its memory or its evidence can be.
@@ -172,6 +174,10 @@ class Game(ABC):
         `notes` is the row's own for the episode, and is for whatever the records say only once.
         """
         raise InputError(f"evidence: {self.describe()} takes it as an array of counts, not as a dictionary.")
+
+    def broadcasts(self, view: View, actions: Array) -> dict[str, Array]:
+        """Return the bits that each agent of one team sends along with its action, if they depend on its view."""
+        raise InputError(f"Watchfloor's agents send no messages in {self.describe()}.")
 
     def starts_episode(self, time_step: TimeStep) -> Array | None:
         """Return which rows are at the start of an episode, if the time step shows that."""

@@ -7,8 +7,8 @@ from ...models.guidance.techniques import AuxiliaryLoss, BehaviourCloning, Featu
 from ..agents.attachments import attach
 from ..config.footprint import require_memory
 from ..config.players import kind_of, require_known_network
-from ..config.spec import RunSpec
-from ..errors import InputError
+from ..config.spec import RewardSettings, RunSpec
+from ..errors import InputError, suggest
 from ..games import Scenario
 from ..games.features import require_inputs
 from ..protocols import Game
@@ -47,7 +47,8 @@ def require_fit(spec: RunSpec, game: Game) -> None:
         require_known_network(spec.policy.network)
         game.action_set(spec.policy.actions)
         require_inputs(game, spec.policy, "policy.")
-        _require_team_settings(spec, game)
+        _require_known_causes(spec.reward, game)
+    _require_team_settings(spec, game)
     if any(earlier >= later for earlier, later in pairwise((*spec.extended_after, spec.episodes))):
         raise InputError("extended_after: each number must be lower than the next, and the last lower than episodes.")
     if spec.learns and spec.games != 1:
@@ -66,6 +67,14 @@ def require_fit(spec: RunSpec, game: Game) -> None:
         raise InputError(f"opening.moves: this game's actions run from 0 to {len(game.actions) - 1}.")
 
 
+def _require_known_causes(reward: RewardSettings, game: Game) -> None:
+    if reward.without and reward.function:
+        raise InputError("reward.function takes the place of reward.without, so the two cannot both be set. Keep one.")
+    for cause in reward.without:
+        if cause not in game.causes:
+            raise InputError(f"reward.without: {game.describe()} has no cost '{cause}'. {suggest(cause, game.causes)}")
+
+
 def _require_team_settings(spec: RunSpec, game: Game) -> None:
     """Refuse the settings for a team of agents where they cannot apply."""
     if spec.reward.credit == "own" and game.defenders is None:
@@ -81,7 +90,7 @@ def _require_team_settings(spec: RunSpec, game: Game) -> None:
     if spec.policy.network != "per-host":
         return
     if game.parts is None:
-        raise InputError(f"policy.network: per-host is for CAGE 4, not for {game.describe()}. Use mlp.")
+        raise InputError(f"policy.network: per-host is for CAGE 3 and CAGE 4, not for {game.describe()}. Use mlp.")
     for place, technique in enumerate(spec.techniques):
         if isinstance(technique, Features) and technique.encoding != "one_hot":
             raise InputError(

@@ -85,22 +85,30 @@ class Step:
         return self._by_agent(time_step.terminated | time_step.truncated)
 
 
-def _own_rewards(rollout: Rollout) -> Array:
-    """Return minus what the latest step cost on each row's own hosts. Nobody answers for an undefended host."""
+def _charged_rewards(rollout: Rollout, settings: RewardSettings) -> Array:
+    """Return minus those of the latest step's costs for which each row answers."""
     game = rollout.game
     costs = rollout.env.costs(rollout.env.snapshot()).reshape(rollout.num_envs, -1)
-    return np.asarray(costs.astype(np.float32) @ _shares(game), np.float64).ravel() / -game.cost_unit
+    shares = _shares(game, settings.credit, settings.without)
+    return np.asarray(costs.astype(np.float32) @ shares, np.float64).ravel() / -game.cost_unit
 
 
 @lru_cache(maxsize=4)
-def _shares(game: Game) -> Array:
-    """Return which agent answers for each host and cause, as `[hosts * causes, agents]`."""
-    assert game.defenders is not None
-    return np.asarray(game.defenders.repeat(len(game.causes))[:, None] == np.arange(len(game.agents)), np.float32)
+def _shares(game: Game, credit: str, without: tuple[str, ...]) -> Array:
+    """Return which agents answer for each host and cause, as `[hosts * causes, agents]`.
+
+    With their `own` credit, none answers for an undefended host.
+    """
+    shares = np.ones((game.hosts, len(game.causes), len(game.agents)), np.float32)
+    shares[:, np.isin(game.causes, without)] = 0
+    if credit == "own":
+        assert game.defenders is not None
+        shares *= game.defenders[:, None, None] == np.arange(len(game.agents))
+    return shares.reshape(-1, len(game.agents))
 
 
 class Reward:
-    """Applies a spec's `[reward]` table: first its `function` or its `credit`, and then `floor`, `base` and `scale`."""
+    """Applies a spec's `[reward]` table: `function`, or `credit` and `without`; then `floor`, `base` and `scale`."""
 
     def __init__(self, settings: RewardSettings) -> None:
         """This runs the code that the settings name."""
@@ -114,8 +122,8 @@ class Reward:
         settings = self._settings
         if self._function:
             reward = self._call(Step(rollout))
-        elif settings.credit == "own":
-            reward = _own_rewards(rollout)
+        elif settings.credit == "own" or settings.without:
+            reward = _charged_rewards(rollout, settings)
         else:
             reward = rollout.rewards[rollout.played - 1]
         if settings.floor is not None:

@@ -151,7 +151,7 @@ def test_dqn_trains_the_per_host_network_too(dueling):
 @pytest.mark.parametrize(
     ("preset", "changes", "cause"),
     [
-        ("champion", {"policy.network": "per-host"}, "per-host is for CAGE 4"),
+        ("champion", {"policy.network": "per-host"}, "per-host is for CAGE 3 and CAGE 4"),
         ("champion", {"reward.credit": "own"}, "not shared out"),
         ("guided", {"ppo.team_critic": True}, "only one agent"),
         ("cage4-champion", {"ppo.shared": True, "ppo.team_critic": True}, "a critic of its own"),
