@@ -92,6 +92,25 @@ class Scores(Struct, frozen=True, tag=True):
     total: int
 
 
+class Suspect(Struct, frozen=True, tag=True):
+    """Asks the detector of compromised drones what one drone can tell of the others."""
+
+    position: Position
+    agent: int = 0
+
+
+class Suspicions(Struct, frozen=True, tag=True):
+    """By drone, the probability that red holds it. The list is empty if red holds the one that was asked."""
+
+    position: Position
+    agent: int
+    red: list[float]
+    any_red: float
+    threshold: float  # the detector calls a drone red from this probability up
+    detector: str
+    made_from: str
+
+
 class Section(Struct, frozen=True):
     """A table with a title."""
 
@@ -111,5 +130,5 @@ class Refusal(Struct, frozen=True, tag=True):
     reason: str
 
 
-Request = WhatIf | Inspect | Attribute | Score
-Finding = Outlook | Scores | Findings | Refusal
+Request = WhatIf | Inspect | Attribute | Score | Suspect
+Finding = Outlook | Scores | Suspicions | Findings | Refusal

@@ -16,7 +16,7 @@ from ..games.cage2 import Cage2, as_cage2
 from ..store.reader import RunReader
 from ..store.records import Position
 from .hosts import describe_host
-from .messages import Attribute, Finding, Findings, Inspect, Refusal, Request, Section, WhatIf
+from .messages import Attribute, Finding, Findings, Inspect, Refusal, Request, Section, Suspect, WhatIf
 from .planning import RunPlanner
 
 if TYPE_CHECKING:
@@ -49,6 +49,8 @@ class Analyst:
                     return describe_host(self._run, position, host)
                 case Attribute(position, agent):
                     return self._attribute(position, agent)
+                case Suspect():
+                    return Refusal("There is no detector of compromised drones for this game.")
                 case _:
                     return self._planner().scores(request)
         except (InputError, ModelError) as error:

@@ -175,17 +175,29 @@ def play(agent: Agent, red: str, steps: int, episodes: int, seed: int, callback:
     _loop(agent, red, steps, episodes, seed, keeps_steps=True).run(callback)
 
 
+def follow_play(
+    agent: Agent,
+    red: str,
+    steps: int,
+    episodes: int,
+    seed: int,
+    follow: Callable[[Env, Iterator[tuple[Array, TimeStep]]], object],
+) -> None:
+    """Play the episodes that `play_cell` would, and hand each batch's steps to `follow` as `Loop.run_unkept` does."""
+    _loop(agent, red, steps, episodes, seed, keeps_steps=False).run_unkept(follow)
+
+
 def mean_return(agent: Agent, red: str, steps: int, episodes: int, seed: int) -> float:
     """Return an agent's mean raw return. This is faster than `play_cell`, since it counts nothing else."""
     tally = _Tally(agent.game, itemises=False)
-    _loop(agent, red, steps, episodes, seed, keeps_steps=False).run_unkept(tally.follow)
+    follow_play(agent, red, steps, episodes, seed, tally.follow)
     return float(np.mean(tally.returns))
 
 
 def play_cell(agent: Agent, red: str, steps: int, episodes: int, seed: int, advance: Advance = lambda _: None) -> Cell:
     """Score an agent against one attacker, on episodes of one length."""
     tally = _Tally(agent.game, itemises=True, advance=advance)
-    _loop(agent, red, steps, episodes, seed, keeps_steps=False).run_unkept(tally.follow)
+    follow_play(agent, red, steps, episodes, seed, tally.follow)
     mean = float(np.mean(tally.returns)) + 0.0  # adding 0.0 turns a negative zero into a plain one
     sd = float(np.std(tally.returns, ddof=1)) if episodes > 1 else None
     costs = dict(zip(agent.game.causes, (tally.costs / episodes).tolist(), strict=True))
