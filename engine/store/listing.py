@@ -4,7 +4,7 @@ import hashlib
 import os
 import time
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from importlib import metadata
 from pathlib import Path
 
@@ -71,13 +71,16 @@ class Listing:
         if path.suffix != ".db" or stamp is None or stamp[-1] > time.time_ns() - SETTLING_SECONDS * 10**9:
             return summarise(path)
         try:
-            run = RunReader(path)
-            summary = summarise_run(run)
+            # Opening the file is most of the work, so it is done once.
+            with ExitStack() as snapshot:
+                run = RunReader(path, held_by=snapshot)
+                summary = summarise_run(run)
         except InputError:
             return summarise(path)
         # The file does not show what is in a write-ahead log, nor what becomes of an engine.
-        is_at_rest = not (run.has_wal or summary.state in (*LIVE_STATES, "lost") or run.channel.folder.exists())
-        if is_at_rest and summary.name == path.stem:
+        if run.has_wal or summary.state in (*LIVE_STATES, "lost") or run.channel.folder.exists():
+            return summarise(path)
+        if summary.name == path.stem:
             other_name = "" if run.header.name == path.stem else run.header.name
             self._entries[path.name] = _Entry(stamp, summary, other_name)
             self._changed = True

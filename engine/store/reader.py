@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -78,18 +78,25 @@ class RunReader:
     run's episodes again, asks for it `whole`.
     """
 
-    def __init__(self, path: Path, whole: bool = False) -> None:
+    def __init__(self, path: Path, whole: bool = False, held_by: ExitStack | None = None) -> None:
+        """With `held_by`, all reading is of one snapshot, which that stack closes. The reader is no use after that."""
         self.path = path
+        self._held: sqlite3.Connection | None = None
         self._may_withhold = False
         self._withholding = False  # in the snapshot that was opened last
         self.channel = Channel(path)
         self._files = path, Path(f"{self.channel.folder.with_suffix('')}-wal")
+        if held_by is not None:
+            self._held = held_by.enter_context(self.open())
         with self.open() as db:
             if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
                 raise InputError(f"{path}: this is not a Watchfloor run.")
             self.has_wal = db.execute("PRAGMA journal_mode").fetchone()[0] == "wal"  # when it was first opened
             self.header = self._header_in(db)
         if self.header.blind and not whole:
+            if held_by is not None:  # that snapshot withholds nothing
+                self._held = None
+                held_by.close()
             self._may_withhold = True
             self.header = self.read_header()
 
@@ -111,6 +118,9 @@ class RunReader:
     @contextmanager
     def open(self, seconds: float = QUERY_SECONDS) -> Iterator[sqlite3.Connection]:
         """Open one snapshot in today's format, which must be read within so many seconds of processor time."""
+        if self._held:
+            yield self._held
+            return
         try:
             with closing(sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=ro", uri=True, timeout=30)) as db:
                 db.row_factory = sqlite3.Row

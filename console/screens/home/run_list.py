@@ -14,8 +14,8 @@ from ....engine.store.records import LIVE_STATES, State
 from ....engine.store.summary import Summary, summarise
 from ...reports.listing import cells, family_order
 
-# Runs are read for this long at a time, so that keys are answered in between.
-SLICE_SECONDS = 0.012
+# Runs are read for this long at a time, and keys are answered in the pauses.
+SLICE_SECONDS, PAUSE_SECONDS = 0.012, 0.002
 _STATES = (*get_args(State), "agent", "experiment", "unreadable")
 
 

@@ -27,7 +27,7 @@ from ..help import Legend
 from ..page import COMMON_KEYS, Page, group, key
 from ..run.screen import RunScreen
 from .preview import Preview
-from .run_list import SLICE_SECONDS, Row, RunList
+from .run_list import PAUSE_SECONDS, Row, RunList
 from .table import BLOCKS, GLYPHS, Table
 
 HINTS = (
@@ -115,7 +115,7 @@ class HomeScreen(Page):
         yield self.foot
 
     def on_mount(self) -> None:
-        self._read_timer = self.set_interval(SLICE_SECONDS, self._read_some)
+        self._read_timer = self.set_interval(PAUSE_SECONDS, self._read_some)
         self.set_interval(REFRESH_SECONDS, self._catch_up)
 
     def on_unmount(self) -> None:

@@ -1,5 +1,6 @@
 """Plays a user's episodes again in one batch, so that they are logged by the same code as any other run's."""
 
+import mmap
 from collections.abc import Sequence
 from contextlib import closing
 from typing import Any, NamedTuple, cast
@@ -87,6 +88,7 @@ def tables_of(game: Game, settings: GameSettings, game_actions: Array, notes: Se
     with closing(env):
         seeds = np.array([noted.episode.seed for noted in notes])
         rollout = Rollout(game, env, settings, seeds, notes[0].number, teacher_weight=0.0)
+        rollout.probabilities = _zeros_for_few_rows(rollout.probabilities)
         _play(rollout, actions, notes)
         kept = np.flatnonzero([noted.kept for noted in notes])
         for env_index in kept.tolist():
@@ -94,6 +96,16 @@ def tables_of(game: Game, settings: GameSettings, game_actions: Array, notes: Se
         own: Columns = {"seconds": [noted.seconds for noted in notes], "batch": [noted.batch for noted in notes]}
         steps = step_tables(rollout, None, kept, 0, pending=False) if len(kept) else {}
         return {"episodes": episode_columns(rollout, 0.0) | own} | steps
+
+
+def _zeros_for_few_rows(like: Array) -> Array:
+    """Return zeros of this `[steps, rows, actions]` shape, in which only the rows that are written to take memory.
+
+    NumPy would ask for huge pages, so the few kept episodes would make the kernel clear the whole array.
+    """
+    steps, rows, actions = like.shape
+    memory = mmap.mmap(-1, like.nbytes, mmap.MAP_PRIVATE)
+    return np.frombuffer(memory, like.dtype).reshape(rows, steps, actions).swapaxes(0, 1)
 
 
 def _play(rollout: Rollout, actions: Array, notes: Sequence[Noted]) -> None:

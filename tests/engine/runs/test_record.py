@@ -312,7 +312,7 @@ def test_bad_input_is_refused_and_no_run_is_overwritten(tmp_path):
         with pytest.raises(ValueError, match=cause):
             watchfloor.record(given, **keywords)
     assert taken.read_text() == "mine"
-    with watchfloor.record(env) as recorded:
+    with pytest.warns(UserWarning, match="holds no episodes"), watchfloor.record(env) as recorded:
         for attempt, cause in [
             (lambda: watchfloor.record(env), "recorded already"),
             (lambda: copy.deepcopy(recorded), "cannot be copied"),

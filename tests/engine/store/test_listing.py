@@ -32,7 +32,12 @@ def run(monkeypatch):
 def opened(monkeypatch):
     """The names of the runs that are opened from here on."""
     names, construct = [], RunReader.__init__
-    monkeypatch.setattr(RunReader, "__init__", lambda self, path, **_: names.append(path.stem) or construct(self, path))
+
+    def noting(self, path, **keywords):
+        names.append(path.stem)
+        construct(self, path, **keywords)
+
+    monkeypatch.setattr(RunReader, "__init__", noting)
     return names
 
 
