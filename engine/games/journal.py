@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from ..protocols import NOTHING, Array, Game
 
@@ -24,8 +25,9 @@ class Journal:
         """With `resets_at_once`, the next episode has begun by the time that anyone hears of the last one's end."""
         self._shape, self._resets_at_once = (num_envs, len(game.agents)), resets_at_once
         self._own_actions = game.own_actions
-        self._actions: list[Any] = []
-        self._rewards: list[Any] = []
+        # Each step's numbers are kept as bytes, which are the quickest to copy and to join.
+        self._actions: list[bytes] = []
+        self._rewards: list[bytes] = []
         self._red_moves: list[Array] = []
         self._seeds = np.zeros(num_envs, np.int64)
         self._first = np.full(num_envs, NOTHING)  # where in those lists each episode starts
@@ -43,10 +45,10 @@ class Journal:
         del self._actions[:spent], self._rewards[:spent], self._red_moves[:spent]
         self._first[begun] -= spent
 
-    def step(self, actions: Any, rewards: Any, red_moves: Array | None = None) -> None:
-        """Note each row's action, by its original's index, and each team's reward. These arrays must not change."""
-        self._actions.append(actions)
-        self._rewards.append(rewards)
+    def step(self, actions: ArrayLike, rewards: NDArray[np.float64], red_moves: Array | None = None) -> None:
+        """Note each row's action, by its original's index, and each team's reward. Red's moves must not change."""
+        self._actions.append(np.asarray(actions, np.int64).tobytes())
+        self._rewards.append(rewards.tobytes())
         if red_moves is not None:
             self._red_moves.append(red_moves)
 
@@ -59,10 +61,10 @@ class Journal:
     def under_way(self, env_indices: Sequence[int]) -> list[Episode | None]:
         """Return the latest episodes as far as they have got, with None for one that began before this journal."""
         steps, (num_envs, agents) = len(self._actions), self._shape
-        actions = np.array(self._actions, np.int64).reshape(steps, num_envs, agents)
+        actions = np.frombuffer(b"".join(self._actions), np.int64).reshape(steps, num_envs, agents)
         if self._own_actions is not None:
             actions = self._own_actions[np.arange(agents), actions]
-        rewards = np.array(self._rewards, np.float64).reshape(steps, num_envs)
+        rewards = np.frombuffer(b"".join(self._rewards), np.float64).reshape(steps, num_envs)
         red = np.array(self._red_moves) if self._red_moves else None
         episodes: list[Episode | None] = []
         for index in env_indices:

@@ -107,16 +107,15 @@ class SimulatedEnvs(Adapter):
             return simulation.observations(), rewards, ended
         # Only an episode that has ended starts anew, so most steps need not look.
         starting = simulation.starting() if self._may_restart else _NONE
-        self._may_restart = bool(np.count_nonzero(ended))
-        restarts = np.count_nonzero(starting)
-        actions = np.array(actions)
+        self._may_restart = b"\1" in ended.tobytes()  # for a small batch, this is several times faster than `any`
+        restarts = starting is not _NONE and starting.any()
         if self._journal:
-            self._journal.step(actions, rewards.copy(), simulation.red_moves())
+            self._journal.step(actions, rewards, simulation.red_moves())
             if restarts:
                 self._journal.start(simulation.seeds()[starting], np.flatnonzero(starting))
         if self._follows:
             time_step = simulation.time_step(self._extractor.reads_evidence)
-            own, rows = self.game.own_actions, actions.ravel()
+            own, rows = self.game.own_actions, np.array(actions).ravel()
             self._stepped(rows if own is None else own[self._agents, rows], time_step)
             if restarts:
                 self._started(time_step, starting)
