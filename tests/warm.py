@@ -5,6 +5,7 @@ import sys
 
 from support import SMALLER, SMALLEST
 
+from watchfloor.engine.games.cage3 import Cage3
 from watchfloor.engine.games.cage4 import Cage4
 from watchfloor.engine.red_view import LoggedAttacker
 
@@ -16,8 +17,9 @@ def evaluating(*arguments):
     return subprocess.Popen(command, stdout=subprocess.DEVNULL)
 
 
-with evaluating("planner"), evaluating("cage4-champion"):
+with evaluating("planner"), evaluating("cage4-champion"), evaluating("rules", "--game", "cage3"):
     for options in (["--meaning", "--model", SMALLER], ["--model", SMALLEST]):
         subprocess.run([*COMMAND, "teacher", "pull", *options], check=True)
-# This compiles the part of CAGE 4's kernel that serves an attacker from outside.
-Cage4().make_env_against(LoggedAttacker(()), 1, 1)
+# This compiles the parts of the kernels that serve an attacker from outside.
+for game in (Cage3(), Cage4()):
+    game.make_env_against(LoggedAttacker(()), 1, 1)

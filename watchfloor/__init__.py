@@ -77,7 +77,7 @@ def load_agent(
 
 
 def parallel_env(game: str, **keywords: Any) -> CageParallelEnv:
-    """Make a PettingZoo `ParallelEnv` of `cage4`, `cage2` or `cage2-thesis`.
+    """Make a PettingZoo `ParallelEnv` of `cage3`, `cage4`, `cage2` or `cage2-thesis`.
 
     It takes the keywords of the game's Gymnasium id. With `pad_spaces=True`, all agents have the largest spaces.
     """

@@ -52,6 +52,7 @@ def requested_time_limit(caller: FrameType) -> int | None:
 for _name, _keywords, _steps in (
     ("Cage2-v0", {"rules": "official"}, 100),
     ("Cage2Thesis-v0", {"rules": "thesis"}, 32),
+    ("Cage3-v0", {"game": "cage3"}, 500),
     ("Cage4-v0", {"game": "cage4"}, 498),
 ):
     registry[f"watchfloor/{_name}"] = Spec(

@@ -43,10 +43,12 @@ def evaluate(
 
     AGENT is champion, forensic, cage4-champion, tree, planner, llm, rules, random, sleep, a run, an agent or tree
     file, or module:attribute. planner@AGENT is the planner on top of any of the others. CAGE 2 has nine cells, each an
-    attacker and a length. With --game cage4 there is one, of 498 steps.
+    attacker and a length. With --game cage4 there is one, of 498 steps, and with --game cage3 one of 500. For the
+    terms of CAGE 3's leaderboard, add --set game.retake_bug=false.
     """
-    from ...engine.experiments.evaluation import is_official, published_scores
+    from ...engine.experiments.evaluation import is_official
     from ...engine.experiments.evaluation_plan import plan_evaluation
+    from ...engine.experiments.published import published_scores
     from ..reports.evaluation import print_evaluation
     from ..text import inert
     from .progress import Bar
@@ -59,6 +61,6 @@ def evaluate(
         print_json(report)
     else:
         official, published = is_official(plan.game, plan.cells), published_scores(plan.game, plan.cells)
-        print_evaluation(plan.spec.agent, report, official, published)
+        print_evaluation(plan.spec.agent, plan.game, report, official, published)
     if player.misread:
         click.echo(f"The model's answers: {player.misread}.", err=True)

@@ -36,7 +36,7 @@ def with_options(*options: Callable[[Command], Command]) -> Callable[[Command], 
     return decorate
 
 
-game_option = click.option("--game", metavar="NAME", help="The game: cage2, cage2-thesis or cage4.")
+game_option = click.option("--game", metavar="NAME", help="The game: cage2, cage2-thesis, cage3 or cage4.")
 for_option = click.option(
     "--for", "for_agent", metavar="AGENT", help="Which of the game's agents; by default the first that has the action."
 )

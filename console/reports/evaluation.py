@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from ...engine.experiments.evaluation import CAGE4_SOURCES, LEADERBOARD, Cell, Entry, Evaluation, Published
+from ...engine.experiments.evaluation import LEADERBOARD, Cell, Entry, Evaluation
+from ...engine.experiments.published import Published, Ranking, describe_terms
+from ...engine.protocols import Game
 from ..text import inert, player_name
 from .printing import print_table, terminal
 
@@ -18,23 +20,25 @@ def share(value: float | None) -> str:
     return "" if value is None else f"{value:.0%}"
 
 
-def print_evaluation(agent: str, report: Evaluation, official: bool, published: Sequence[Published] = ()) -> None:
+def print_evaluation(agent: str, game: Game, report: Evaluation, official: bool, published: Ranking | None) -> None:
     """Print the scores, beside the leaderboard if the evaluation is the official one, and then recovery and costs."""
     if published:
-        _print_ranking(agent, report, published)
+        _print_ranking(agent, report, published.scores)
     else:
         _print_scores(agent, report, LEADERBOARD if official else ())
     terminal().print()
     _print_recovery_and_costs(report.cells)
     episodes = report.cells[0].n
     terminal().print(
-        f"\nRaw return over {episodes:,} episodes a cell, with 95% intervals. Precision and recall are of Remove and "
-        "Restore; the other columns are an episode's cost by cause."
+        f"\nRaw return over {episodes:,} episodes a cell, with 95% intervals. Precision and recall are of "
+        f"{' and '.join(game.recoveries)}; the other columns are an episode's cost by cause."
     )
     seen = "the observation and blue's raw evidence" if report.reads_evidence else "only the observation"
     terminal().print(f"Besides its own moves, the agent sees {seen}.")
+    if report.terms:
+        terminal().print(describe_terms(report.terms))
     if published:
-        terminal().print(f"The other scores are second-hand, from {CAGE4_SOURCES}.")
+        terminal().print(published.note)
     if episodes < FEW_EPISODES:
         terminal().print("So few episodes can miss the rare large losses, and the intervals are then too narrow.")
 

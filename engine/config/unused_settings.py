@@ -12,6 +12,7 @@ from .players import base_of, kind_of, plays_as_teacher
 from .spec import RunSpec
 
 _CRITIC_SETTINGS = ("critic_epochs", "critic_lr", "critic_max_norm")
+_TEAM_GAMES = {"cage3": "CAGE 3", "cage4": "CAGE 4"}
 
 
 def require_used(specs: Iterable[RunSpec], changes: Mapping[str, Any], source: object) -> None:
@@ -33,7 +34,7 @@ def require_among(changes: Mapping[str, Any], usable: Collection[str], command: 
 def why_unused(key: str, value: Any, spec: RunSpec) -> str | None:
     """Say why a setting has no effect on this spec's run, and what would give it one."""
     table, _, setting = key.partition(".")
-    kinds = set(map(kind_of, spec.bases))
+    kinds, team_game = set(map(kind_of, spec.bases)), _TEAM_GAMES.get(spec.game.name)
     if value == []:  # it asks for nothing, and gets that
         return None
     if spec.external and table != "game":
@@ -66,10 +67,13 @@ def why_unused(key: str, value: Any, spec: RunSpec) -> str | None:
         return "it applies while a teacher guides, and here none does. Leave it out, or use a preset with guidance."
     if key == "policy.actions" and spec.policy.actions == "no_decoys" and spec.game.option == "cage2-thesis":
         return "the thesis's game has no decoys. Leave it out, or add --game cage2."
-    if key == "reward.base" and spec.reward.base == "normalised" and spec.game.name == "cage4":
-        return "CAGE 4 has no normalised reward. Leave it out. To rescale the reward, set reward.scale."
-    if table == "guidance" and spec.game.name == "cage4" and _sets_imagined_states(key, value):
-        return "no states are imagined in CAGE 4, where rehearsal uses only those that were played. Leave imagined out."
+    if key == "reward.base" and spec.reward.base == "normalised" and team_game:
+        return f"{team_game} has no normalised reward. Leave it out. To rescale the reward, set reward.scale."
+    if table == "guidance" and team_game and _sets_imagined_states(key, value):
+        return (
+            f"no states are imagined in {team_game}, where rehearsal uses only those that were played. "
+            "Leave imagined out."
+        )
     if key == "policy.memory" and not spec.policy.memory and spec.policy.network == "per-host":
         return "the per-host network always reads blue's memory. Leave it out, or set policy.network=mlp."
     if key == "log.checkpoints" and min(spec.log.checkpoints, default=0) > spec.episodes:

@@ -11,7 +11,6 @@ from ..agents.agent import Agent
 from ..config.spec import RunSpec, envs_that_fit
 from ..games import GameSettings
 from ..games.cage2 import Cage2, load_scenario
-from ..games.cage4 import Cage4
 from ..games.status import Access
 from ..protocols import Array, Env, Game, TimeStep
 from ..training.loop import Callback, Loop
@@ -43,30 +42,11 @@ LEADERBOARD = (
 )
 
 
-class Published(NamedTuple):
-    """A score that a paper gives, and the kind of agent that made it."""
-
-    name: str
-    total: float
-    kind: str
-
-
-# CAGE 4's repository has no leaderboard, so these are second-hand.
-CAGE4_SCORES = (
-    Published("UC, the winner", -113, "scripted"),
-    Published("lancer", -118, "scripted"),
-    Published("H-MARL Expert", -129.5, "a rule over two PPO policies"),
-    Published("punch", -142.7, "scripted"),
-    Published("Cybermonic KEEP", -193.7, "a graph network with PPO"),
-)
-CAGE4_SOURCES = "a public reproduction of Table 3 of Kiely et al. (AI Magazine, 2025), and arXiv 2410.17351 for H-MARL"
-
-
 class Recovery(Struct):
-    """Counts how well blue used Remove and Restore. Red's foothold never counts as a breach or a fitting target."""
+    """Counts how well blue used the game's `recoveries`. Red's foothold is never a breach or a fitting target."""
 
-    actions: int = 0  # how often blue played Remove or Restore
-    fitting: int = 0  # how often that was Restore where red had root, or Remove where it had only a user's session
+    actions: int = 0  # how often blue played one
+    fitting: int = 0  # how often that was the second where red had root, or the first where it had a user's session
     breaches: int = 0  # how often red got a session on a clean host
     recovered: int = 0  # how often one of those actions cleared red off a host
 
@@ -104,6 +84,7 @@ class Evaluation(Struct, frozen=True):
     margin: float | None
     cells: list[Cell]
     reads_evidence: bool = False  # whether the agent had blue's raw evidence, as well as the observations
+    terms: dict[str, bool] = {}  # the game's settings that the score must be quoted with
 
 
 class _Tally:
@@ -115,14 +96,14 @@ class _Tally:
         self.recovery = Recovery()
         self._game, self._itemises, self._advance = game, itemises, advance
         # For each action, the access of red's that it is the fitting answer to. That is NONE if it is no recovery.
-        fitting = {"Remove": Access.USER, "Restore": Access.PRIVILEGED}
+        fitting = dict(zip(game.recoveries, (Access.USER, Access.PRIVILEGED), strict=True))
         self._cures = np.array([fitting.get(action.kind, Access.NONE) for action in game.actions])
 
     def follow(self, env: Env, steps: Iterator[tuple[Array, TimeStep]]) -> None:
         """A step's reward is the mean over the agents that were still in the game."""
         game, (_, before) = self._game, next(steps)
         shape = len(before.reward) // len(game.agents), len(game.agents)
-        # Precision and recall are of Remove and Restore, which a game may lack.
+        # Precision and recall are of the recoveries, which a game may lack.
         access = [env.hosts(env.snapshot())["access"].copy()] if self._itemises and self._cures.any() else []
         returns, begun = np.zeros(shape[0]), []
         for actions, time_step in steps:
@@ -148,8 +129,8 @@ class _Tally:
         """
         steps, rows = np.nonzero(self._cures[begun] != Access.NONE)
         actions = begun[steps, rows]
-        envs = rows // len(self._game.agents)
-        hosts = self._game.action_hosts[actions]
+        envs, agents = np.divmod(rows, len(self._game.agents))
+        hosts = self._game.targets(actions, agents)
         durations = np.array([action.duration for action in self._game.actions])
         done_at = np.minimum(steps + durations[actions], len(begun))
         before, after = access[steps, envs, hosts], access[done_at, envs, hosts]
@@ -157,7 +138,8 @@ class _Tally:
         self.recovery.actions += len(steps)
         self.recovery.fitting += int(fitting.sum())
         self.recovery.breaches += int(np.count_nonzero((access[:-1] == 0) & (access[1:] > 0)))
-        self.recovery.recovered += int(((before > 0) & (after == 0)).sum())
+        cleared = np.ravel_multi_index((done_at, envs, hosts), access.shape)[(before > 0) & (after == 0)]
+        self.recovery.recovered += len(np.unique(cleared))  # several agents may have tried at once
 
 
 def _loop(agent: Agent, red: str, steps: int, episodes: int, seed: int, keeps_steps: bool) -> Loop:
@@ -218,7 +200,7 @@ def evaluate(
     played = [play_cell(agent, red, steps, episodes, seed, advance) for red, steps in cells]
     errors = [cell.sd / episodes**0.5 for cell in played if cell.sd is not None]
     margin = margin_of_sum(errors, episodes) if errors else None
-    return Evaluation(sum(cell.mean for cell in played), margin, played, agent.reads_evidence)
+    return Evaluation(sum(cell.mean for cell in played), margin, played, agent.reads_evidence, agent.game.terms)
 
 
 def is_official(game: Game, cells: Sequence[tuple[str, int]]) -> bool:
@@ -226,8 +208,3 @@ def is_official(game: Game, cells: Sequence[tuple[str, int]]) -> bool:
     if not isinstance(game, Cage2) or tuple(cells) != OFFICIAL_CELLS:
         return False
     return (game.rules, game.has_green, game.scenario) == ("official", False, load_scenario())
-
-
-def published_scores(game: Game, cells: Sequence[tuple[str, int]]) -> Sequence[Published]:
-    """Return the published scores that an evaluation can be set beside, which are CAGE 4's on its own cell."""
-    return CAGE4_SCORES if isinstance(game, Cage4) and tuple(cells) == game.evaluation_cells else ()

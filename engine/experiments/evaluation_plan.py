@@ -19,8 +19,9 @@ from ..config.players import base_of, kind_of
 from ..config.spec import PolicySettings, RunSpec
 from ..config.unused_settings import require_among, require_used
 from ..errors import InputError
+from ..games import GameSettings, find_game
 from ..protocols import Game
-from ..store.records import Attachments
+from ..store.records import Attachments, RunHeader
 from ..store.saved import Misfit, find_saved
 from .evaluation import Advance, Evaluation, evaluate
 
@@ -62,9 +63,17 @@ def plan_evaluation(
     require_among(given, ("agent", "episodes", "seed", "device", "game", "llm"), "evaluate")
     # Only the agent plays, in batches of a size that the evaluation chooses.
     spec = structs.replace(spec, teacher="none", monitor=None, games=1, policy=PolicySettings(), ppo=PPOSettings())
-    require_used([spec], given, "The command line")
     names_game = bool(preset or given.keys() & {"game.name", "game.rules", "game.scenario", "game.block", "game.green"})
-    game = _game_for(spec, names_game, tell)
+    own = None if names_game else _own_game(spec)
+    if own:
+        changes = {key: value for key, value in given.items() if key.startswith("game.")}
+        # Only the settings that are terms come along. The rest may name files, or code that nobody has trusted.
+        settings = GameSettings(**{**find_game(own.spec.game.option).settings, **own.game.terms})
+        spec = change_spec(structs.replace(spec, game=settings), changes, "The command line", Path.cwd())
+    require_used([spec], given, "The command line")
+    game = own.game if own and not own.game.terms else spec.game.on(spec.game.load_scenario())
+    if own:
+        tell(f"This agent plays the game that it was trained on: {game.describe()}.")
     for option, key, listed in (("--red", "game.red", reds), ("--steps", "game.steps", lengths)):
         if listed and key in typed:
             raise InputError(f"{option} and --set {key} say the same thing. Keep one.")
@@ -81,16 +90,12 @@ def plan_evaluation(
     return EvaluationPlan(spec, game, attachments, cells, episodes)
 
 
-def _game_for(spec: RunSpec, names_game: bool, tell: Callable[[str], object]) -> Game:
-    """Return the spec's game. If the user named none, a trained agent that cannot play it is given its own."""
-    game = spec.game.on(spec.game.load_scenario())
-    if names_game or kind_of(base_of(spec.agent)) != "trained":
-        return game
-    own = find_saved(base_of(spec.agent)).header.game
-    if own.plays_like(game):
-        return game
-    tell(f"This agent plays the game that it was trained on: {own.describe()}.")
-    return own
+def _own_game(spec: RunSpec) -> RunHeader | None:
+    """Return the header of the run that trained the spec's agent, if the agent cannot play the spec's game."""
+    if kind_of(base_of(spec.agent)) != "trained":
+        return None
+    header = find_saved(base_of(spec.agent)).header
+    return None if header.game.plays_like(spec.game.on(spec.game.load_scenario())) else header
 
 
 def _checked_cells(spec: RunSpec, game: Game, reds: Sequence[str], lengths: Sequence[int]) -> list[tuple[str, int]]:

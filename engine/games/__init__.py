@@ -7,8 +7,8 @@ from msgspec import Meta, Struct
 
 from ..errors import InputError, suggest
 from ..protocols import Game
+from . import cage3, cage4
 from .cage2 import MAX_STEPS, Cage2, Rules, Scenario, load_scenario
-from .cage4 import ATTACKERS, SCORED_STEPS, Cage4
 
 __all__ = [
     "GAMES",
@@ -26,7 +26,7 @@ SHARED_SETTINGS = ("name", "red", "steps")
 
 
 class GameSettings(Struct, frozen=True):
-    """Which game a run plays, against whom and for how long. The last four settings are CAGE 2's own."""
+    """Which game a run plays, against whom and for how long. The settings after those are one game's own."""
 
     name: str = "cage2"
     red: str = "b_line"
@@ -35,6 +35,8 @@ class GameSettings(Struct, frozen=True):
     scenario: str = "cage2"
     green: bool | None = None  # by default, as the rule set has it
     block: bool = False
+    retake_bug: bool = True
+    messages: bool = True
 
     def load_scenario(self) -> Scenario | None:
         """Read the network that these settings name, if their game is played on one from a file."""
@@ -79,11 +81,18 @@ _CAGE2_SETTINGS = ("rules", "scenario", "green", "block")
 GAMES = {
     "cage2": Registration(_make_cage2, {"name": "cage2", "rules": "official"}, _CAGE2_SETTINGS),
     "cage2-thesis": Registration(_make_cage2, {"name": "cage2", "rules": "thesis"}, _CAGE2_SETTINGS, usual_steps=32),
+    "cage3": Registration(
+        lambda settings, _: cage3.Cage3(settings.retake_bug, settings.messages),
+        {"name": "cage3", "red": cage3.ATTACKERS[0], "steps": cage3.SCORED_STEPS},
+        ("retake_bug", "messages"),
+        usual_steps=cage3.SCORED_STEPS,
+        most_steps=cage3.Cage3.max_steps,
+    ),
     "cage4": Registration(
-        lambda *_: Cage4(),
-        {"name": "cage4", "red": ATTACKERS[0], "steps": SCORED_STEPS},
-        usual_steps=SCORED_STEPS,
-        most_steps=Cage4.max_steps,
+        lambda *_: cage4.Cage4(),
+        {"name": "cage4", "red": cage4.ATTACKERS[0], "steps": cage4.SCORED_STEPS},
+        usual_steps=cage4.SCORED_STEPS,
+        most_steps=cage4.Cage4.max_steps,
     ),
 }
 

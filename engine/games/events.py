@@ -22,6 +22,10 @@ EVENT_COLUMNS: dict[str, type] = {
     # These two are JSON: a `RedMove` by the name of each of several attackers, and a list of hosts.
     "red_moves": str,
     "phished": str,
+    # In a swarm: the drone on which the trojan fired and, as in `swarm_columns`, each one's load and green message.
+    "trojan": str,
+    "loads": str,
+    "sends": str,
 }
 # What a step left of a blue agent's job, what the agent was told of it, and the bits that the agent sent to the others.
 JOB_COLUMNS: dict[str, type] = {"steps_left": int, "job_status": str, "message": str}
@@ -32,7 +36,7 @@ class RedMove(msgspec.Struct, frozen=True, omit_defaults=True):
 
     move: str
     target: str
-    outcome: Literal["in_progress", "dropped", "failed", "succeeded"]
+    outcome: Literal["in_progress", "dropped", "blocked", "failed", "succeeded"]
     steps_left: int = 0
     exploit: str | None = None
 

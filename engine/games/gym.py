@@ -62,7 +62,6 @@ class CageEnv(SimulatedEnvs, gymnasium.Env[Array, Any]):
         super().__init__(1, episode_length(max_steps, None, game), game, **settings)
         self.observation_space, self.action_space = self._spaces()
         self.metadata = dict(METADATA)
-        self._has_info = bool(self._gives_costs or self.game.masks_actions)
         self._ended = True
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
@@ -77,7 +76,9 @@ class CageEnv(SimulatedEnvs, gymnasium.Env[Array, Any]):
             raise gymnasium.error.ResetNeeded("No episode is under way. Call reset() first.")
         observations, rewards, ended = self._play((action,), None if messages is None else (messages,))
         self._ended = ended.item()
-        return observations[0], rewards.item(), False, self._ended, self._own_info() if self._has_info else {}
+        terminated = self._ended and self._endings(ended)[0].item()
+        info = self._own_info() if self._has_info else {}
+        return observations[0], rewards.item(), terminated, self._ended and not terminated, info
 
     def _own_info(self) -> dict[str, Array]:
         return {name: values[0].copy() for name, values in self._info().items()}
@@ -150,8 +151,7 @@ class CageVectorEnv(SimulatedEnvs, VectorEnv[Array, Array, Array]):
         if not self._all_started:
             raise gymnasium.error.ResetNeeded("Call reset() on all the environments before step().")
         observations, rewards, ended = self._play(actions, messages)
-        never = np.zeros(self.num_envs, np.bool_)
-        return observations, rewards, never, ended, self._batch_info() if self._has_info else {}
+        return observations, rewards, *self._endings(ended), self._batch_info() if self._has_info else {}
 
     def _batch_info(self) -> dict[str, Array]:
         """Gymnasium has a mask beside each entry, which says in which environments it is present."""

@@ -55,7 +55,7 @@ class CageParallelEnv(SimulatedEnvs, ParallelEnv):  # type: ignore[misc]
         """Return how many actions each agent has, and which of them does nothing."""
         game, agents = self.game, len(self.game.agents)
         if game.own_actions is None:
-            return [len(self.game_actions)] * agents, [0] * agents
+            return [len(self.game_actions)] * agents, [int((self.game_actions == game.idle_action).argmax())] * agents
         counts = action_counts(game)
         return [max(counts)] * agents if padded else counts, game.own_indices[:, game.idle_action].tolist()
 
@@ -78,7 +78,7 @@ class CageParallelEnv(SimulatedEnvs, ParallelEnv):  # type: ignore[misc]
     def step(
         self, actions: Mapping[str, Any], messages: Mapping[str, ArrayLike] | None = None
     ) -> tuple[dict[str, Array], dict[str, float], dict[str, bool], dict[str, bool], Infos]:
-        """Play a step. In a game that has messages, an agent that is left out of them sends zeros."""
+        """Play a step. In a game that has messages, an agent that is left out of them sends zeros or nothing."""
         if not self.agents:
             raise gymnasium.error.ResetNeeded("No episode is under way. Call reset() first.")
         given = self._in_order("actions", actions, self._idle)
@@ -90,10 +90,10 @@ class CageParallelEnv(SimulatedEnvs, ParallelEnv):  # type: ignore[misc]
             if not 0 <= choice < count:
                 raise InputError(f"There is no action {choice}: those of {name} run from 0 to {count - 1}.")
         observations, rewards, ended = self._play(np.array(choices).reshape(self._shape), self._messages(messages))
-        names, over = self.possible_agents, ended.item()
-        if over:
+        names = self.possible_agents
+        if ended.item():
             self.agents = []
-        flags = dict.fromkeys(names, False), dict.fromkeys(names, over)
+        flags = (dict.fromkeys(names, ending.item()) for ending in self._endings(ended))
         return self._by_agent(observations), dict.fromkeys(names, rewards.item()), *flags, self._infos()
 
     def _in_order(self, keyword: str, given: Mapping[str, Any], defaults: list[Any]) -> list[Any]:
@@ -109,7 +109,10 @@ class CageParallelEnv(SimulatedEnvs, ParallelEnv):  # type: ignore[misc]
         shapes = {np.shape(message) for message in sent if message is not None}
         if len(shapes) > 1:
             raise InputError("messages: each has the same number of bits, and these differ.")
-        return np.array([[np.zeros(*shapes) if message is None else message for message in sent]]) if shapes else None
+        if not shapes and not self._simulation.no_message:
+            return None
+        unsent = np.full(shapes.pop() if shapes else (), self._simulation.no_message)
+        return np.array([[unsent if message is None else message for message in sent]])
 
     def _by_agent(self, observations: Array) -> dict[str, Array]:
         rows = observations.astype(self._type).reshape(len(self._sizes), -1)
@@ -119,6 +122,9 @@ class CageParallelEnv(SimulatedEnvs, ParallelEnv):  # type: ignore[misc]
         """The masks are bytes, which is what `Discrete.sample` takes."""
         masks = self._choice_masks().astype(np.int8).reshape(len(self._counts), -1)
         infos = {name: {"action_mask": masks[place, : self._counts[place]]} for name, place in self._places.items()}
+        if (acting := self._simulation.acting()) is not None:
+            for info, acts in zip(infos.values(), acting[0].tolist(), strict=True):
+                info["acting"] = acts
         if self._gives_costs:
             [costs] = self._info()["costs"]
             for info in infos.values():

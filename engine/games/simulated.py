@@ -15,6 +15,7 @@ from ..user_code import name_of
 from . import GameSettings, find_game, require_own_settings
 from .adapter import Adapter
 from .cage2.simulation import Cage2Simulation
+from .cage3.simulation import Cage3Simulation
 from .cage4.simulation import Cage4Simulation
 from .features import require_switches
 from .own_terms import own_masks
@@ -24,7 +25,11 @@ SEEDS = 1 << 63
 THE_ONE = np.ones(1, np.bool_)
 _NONE = np.zeros(0, np.bool_)
 # By the name in a game's settings.
-SIMULATIONS: dict[str, type[Simulation]] = {"cage2": Cage2Simulation, "cage4": Cage4Simulation}
+SIMULATIONS: dict[str, type[Simulation]] = {
+    "cage2": Cage2Simulation,
+    "cage3": Cage3Simulation,
+    "cage4": Cage4Simulation,
+}
 
 
 def simulation_of(game: str) -> type[Simulation]:
@@ -55,13 +60,17 @@ class SimulatedEnvs(Adapter):
         scenario: str | os.PathLike[str] | None = None,
         green: bool | None = None,
         block: bool | None = None,
+        retake_bug: bool | None = None,
+        messages: bool | None = None,
         **keywords: Any,
     ) -> None:
-        require_switches(green=green, block=block)
+        switches = {"green": green, "block": block, "retake_bug": retake_bug, "messages": messages}
+        require_switches(**switches)
         red = red if isinstance(red, str | None) else name_of(red)
-        own = {"rules": rules, "scenario": None if scenario is None else os.fspath(scenario), "green": green}
-        require_own_settings(game, own | {"block": block})
-        given = own | {"block": None if block is None else bool(block), "red": red, "steps": max_steps}
+        own: dict[str, Any] = {"rules": rules, "scenario": None if scenario is None else os.fspath(scenario)}
+        own |= {name: bool(value) for name, value in switches.items() if value is not None}
+        require_own_settings(game, own)
+        given = own | {"red": red, "steps": max_steps}
         settings = GameSettings(
             **{**find_game(game).settings, **{name: value for name, value in given.items() if value is not None}}
         )
@@ -74,6 +83,7 @@ class SimulatedEnvs(Adapter):
         self._shape = (num_envs, agents) if agents > 1 else (num_envs,)
         self._agents = np.tile(np.arange(agents), num_envs)
         self._may_restart = True
+        self._has_info = bool(self._gives_costs or agents > 1)
         self._narrows = len(self.game_actions) < len(played.actions)
         if played.own_actions is not None:
             names = [tuple(played.action_names[action] for action in own) for own in played.own_actions]
@@ -100,6 +110,8 @@ class SimulatedEnvs(Adapter):
     def _play(self, choices: Any, messages: Any) -> tuple[Array, NDArray[np.float64], NDArray[np.bool_]]:
         """Play a step, which may start some new episodes. Return the observations, the rewards and which have ended."""
         simulation = self._simulation
+        if messages is not None and self._extractor.reads_evidence and not self.game.evidence_is_by_host:
+            raise InputError("messages: evidence=True gives features of the heartbeats, so it cannot go with your own.")
         actions = self._to_game(choices) if self._translates else choices
         rewards, ended = simulation.step(actions) if messages is None else simulation.step_with(actions, messages)
         if not (self._follows or self._journal):
@@ -134,11 +146,20 @@ class SimulatedEnvs(Adapter):
         return allowed & own_masks(self.game, self._agents, self.game_actions, self._masks()).reshape(allowed.shape)
 
     def _info(self) -> dict[str, Array]:
-        """A game that has action masks of its own always gives them."""
+        """A game of several agents always gives their action masks."""
         info = super()._info()
-        if self.game.masks_actions:
+        if len(self.game.agents) > 1:
             info["action_mask"] = self._choice_masks()
+        if (acting := self._simulation.acting()) is not None:
+            info["acting"] = acting
         return info
+
+    def _endings(self, ended: NDArray[np.bool_]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Return which of the episodes that have just ended were terminated, and which were truncated."""
+        if not np.count_nonzero(ended):
+            return ended.copy(), ended
+        terminated = ended & self._simulation.terminated()
+        return terminated, ended & ~terminated
 
     def evidence(self, env_index: int = 0) -> dict[str, Any]:
         """Return the raw evidence of the latest step. It is by agent if there are several, and otherwise by host."""

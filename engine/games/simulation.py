@@ -20,6 +20,8 @@ class Simulation(ABC):
 
     # Whether an episode plays the same at any length, so that a wrapper can be left to end it.
     endless: ClassVar[bool] = False
+    # What stands for each bit of the message of an agent that was given none.
+    no_message: ClassVar[int] = 0
 
     game: Game
     # The same environments. The adapters ask it for their costs and their true state, and never step it.
@@ -52,6 +54,14 @@ class Simulation(ABC):
     @abstractmethod
     def observations(self) -> Array:
         """Return the latest observations. No later step changes this array."""
+
+    def terminated(self) -> NDArray[np.bool_] | bool:
+        """Return which episodes have come to an end of their own, as opposed to reaching their length."""
+        return False
+
+    def acting(self) -> NDArray[np.bool_] | None:
+        """Return whose next action counts, if agents drop out of the original's list. No later step changes it."""
+        return None
 
     def action_masks(self) -> NDArray[np.bool_] | None:
         """Return the original's action masks, if it has any. The array is read-only, and no later step changes it."""

@@ -5,6 +5,9 @@ from enum import IntEnum
 # Patch scores are counted in twentieths, so that they stay exact.
 PATCH_UNIT = 20
 
+# A column with a number for each host holds one base-36 digit a host.
+DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
+
 # What blue sees of a host. A game's `observations_from` is given these, in this order.
 SIGHT_COLUMNS = ("activity", "belief", "isolated", "patch")
 # Each is a whole number from 0 to 35, and is 0 where a game leaves it out. `decoys` and `blocks` are counts, `access`

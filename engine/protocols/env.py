@@ -46,7 +46,7 @@ class Env(ABC):
         return {}
 
     def situation(self, snapshot: Snapshot) -> dict[str, Array]:
-        """Return how the whole network stands, under names from `games.status.NETWORK_COLUMNS`. Blue may know it."""
+        """Return how the whole network stands, under names from `games.status.NETWORK_COLUMNS` or `swarm_columns`."""
         return {}
 
     def jobs(self, snapshot: Snapshot) -> dict[str, Array]:

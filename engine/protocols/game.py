@@ -97,6 +97,8 @@ class Game(ABC):
     observation_type: type[np.generic] = np.float32
     # What a time step's evidence counts on each host. A game with no such fields gives no evidence.
     evidence_fields: tuple[str, ...] = ()
+    # If not, that axis has a meaning of the game's own. The log then leaves the evidence out, and it is played again.
+    evidence_is_by_host = True
     topology: Topology
     attackers: tuple[str, ...]
     # The moves of an attacker from outside, of which the first does nothing, and what it knows of each host. A game
@@ -110,6 +112,8 @@ class Game(ABC):
     cost_unit = 10
     # The causes that are red's doing on a host. The post-mortem charges them to the breach of that host.
     damage: tuple[str, ...] = ("privileged", "outage")
+    # The kinds of action that answer a user's access and root, whose precision and recall `evaluate` measures.
+    recoveries = ("Remove", "Restore")
     # The attackers and episode lengths on which `evaluate` plays an agent.
     evaluation_cells: tuple[tuple[str, int], ...]
     # The longest episode that it can play, if it has a limit of its own.
@@ -120,6 +124,8 @@ class Game(ABC):
     masks_actions = False
     # Whether red can take an agent out of play for a time. Such an agent's observation and evidence are zeros.
     loses_agents = False
+    # Whether the log leaves out the probabilities that are zero, which pays where a step has very many.
+    logs_sparsely = False
     # Whether its views have features of blue's memory.
     has_memory = False
     # The least and the most that a feature of its memory or its evidence can be.
@@ -154,6 +160,15 @@ class Game(ABC):
     def action_descriptions(self) -> Mapping[str, str]:
         """What each family of actions does and costs, for the built-in prompts. Their own words are CAGE 2's."""
         return {}
+
+    @property
+    def terms(self) -> dict[str, bool]:
+        """The settings that a score must be quoted with, since they change it for the same agent."""
+        return {}
+
+    def targets(self, actions: Array, agents: Array) -> Array:
+        """Return the host on which each of these agents' actions falls, even if the action does not name it."""
+        return self.action_hosts[actions]
 
     def observations_from(self, sight: Array) -> Array | None:
         """Return the observations that the log's host columns stand for, if they fix them.
@@ -274,6 +289,11 @@ class Game(ABC):
             distinct, first = np.unique(actions, return_index=True)
             indices[agent, distinct] = first
         return indices
+
+    @cached_property
+    def while_waiting(self) -> NDArray[np.int64]:
+        """By an agent's last action, what it does while it does not act: that action if it lasts, or the idle one."""
+        return np.array([number if each.duration > 1 else self.idle_action for number, each in enumerate(self.actions)])
 
     def action_named(self, name: str) -> int:
         wanted = " ".join(name.casefold().split())

@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 
 from ..games.events import name_by_host, name_costs, named, texts, where
+from ..games.status import DIGITS
 from ..protocols import NOTHING, Array, Game
 from ..store.by_action import pack_masks, pack_probabilities
-from ..store.format import DIGITS
 from ..training.rollout import CHOOSERS, Rollout
 
 # Given a learner's inputs as `[steps, rows, size]`, it gives the values at pairs of steps and rows.
@@ -42,7 +42,7 @@ def _states(rollout: Rollout, steps: Array, envs: Array) -> dict[str, Array]:
     snapshot = rollout.snapshot(steps, envs)
     columns = {name: _digits(values) for name, values in rollout.env.hosts(snapshot).items()}
     columns |= rollout.env.situation(snapshot)
-    if rollout.game.evidence_fields:
+    if rollout.game.evidence_fields and rollout.game.evidence_is_by_host:
         columns["evidence"] = _team_evidence(rollout, steps, envs)
     return columns | {
         "episode": rollout.first_episode + envs,

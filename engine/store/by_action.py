@@ -1,7 +1,7 @@
 """How the log stores a number for each action: the probabilities, and the action mask.
 
-Most games store every action's. Where each agent has `own_actions`, nearly all of those would be zero. The log then
-keeps only the probabilities that are not, each after its action, and packs the mask into bits.
+Most games store every action's. One that `logs_sparsely` keeps only the probabilities that are not zero, each after
+its action, wherever that is shorter. Where each agent has `own_actions`, it also packs the mask into bits.
 """
 
 from itertools import pairwise
@@ -21,8 +21,20 @@ def _blobs(values: Array) -> Array:
 
 def pack_probabilities(game: Game, probabilities: Array) -> Array:
     """Return a blob for each row of `[rows, actions]`."""
-    if game.own_actions is None:
+    if not game.logs_sparsely:
         return _blobs(probabilities.astype(PROBABILITY))
+    sparse = PAIR.itemsize * np.count_nonzero(probabilities, axis=1) < _whole_size(game)
+    blobs = np.empty(len(probabilities), object)
+    blobs[~sparse] = _blobs(probabilities[~sparse].astype(PROBABILITY))
+    blobs[sparse] = _pairs(game, probabilities if sparse.all() else probabilities[sparse])
+    return blobs
+
+
+def _whole_size(game: Game) -> int:
+    return np.dtype(PROBABILITY).itemsize * len(game.actions)
+
+
+def _pairs(game: Game, probabilities: Array) -> Array:
     rows, actions = np.divmod(np.flatnonzero(probabilities != 0), len(game.actions))
     pairs = np.empty(len(rows), PAIR)
     pairs["action"] = actions
@@ -32,7 +44,7 @@ def pack_probabilities(game: Game, probabilities: Array) -> Array:
 
 
 def unpack_probabilities(game: Game, blob: bytes) -> NDArray[np.float32]:
-    if game.own_actions is None:
+    if not game.logs_sparsely or len(blob) == _whole_size(game):
         return np.frombuffer(blob, PROBABILITY).reshape(len(game.actions))
     pairs, probabilities = np.frombuffer(blob, PAIR), np.zeros(len(game.actions), np.float32)
     probabilities[pairs["action"]] = pairs["probability"]

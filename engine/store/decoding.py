@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..games.events import RedMove
-from ..games.status import HOST_COLUMNS, PATCH_UNIT, Access, Activity, Belief
+from ..games.status import DIGITS, HOST_COLUMNS, PATCH_UNIT, Access, Activity, Belief
 from ..protocols import NOTHING, Game
 from .by_action import unpack_mask, unpack_probabilities
-from .format import DIGITS
 from .records import Decision, Firewall, Outcome, Sighting, Truth
 
 # The columns of an outcome that each agent has to itself.

@@ -1,10 +1,9 @@
 """The run file's format, as far as its writer and its reader share it."""
 
+from ..games.swarm_columns import SEEN_COLUMNS, TRUE_COLUMNS
+
 APPLICATION_ID = int.from_bytes(b"WFLR")
 FORMAT_VERSION = 5
-
-# A column with a number for each host holds one base-36 digit a host.
-DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 
 # By table, its primary key and its columns.
 Tables = dict[str, tuple[str | tuple[str, ...] | None, dict[str, type]]]
@@ -46,7 +45,7 @@ ADDED: dict[int, Tables] = {
     5: {
         "frames": (None, {
             "phase": int, "firewall": str, "steps_left": int, "job_status": str, "message": str, "red_moves": str,
-            "phished": str,
+            "phished": str, **dict.fromkeys((*TRUE_COLUMNS, *SEEN_COLUMNS, "trojan", "loads", "sends"), str),
         }),
     },
 }

@@ -39,6 +39,7 @@ from .records import (
     Status,
     Turn,
 )
+from .swarm import Swarm, read_swarm
 
 HISTORY = 64
 MOST_NAMED = 6  # of the logged episodes, in an error
@@ -221,7 +222,7 @@ class RunReader:
                 agent=agent,
                 over=all(each["proposed"] is None and each["acting"] != 0 for each in rows),
                 reward=decoding.finite(row["reward"] or 0.0),
-                busy=row["acting"] == 0,
+                busy=team[agent].job is not None,
                 evidence=decoding.evidence_lines(game, row["evidence"], agent),
                 evidence_logged=row["evidence"] is not None,
                 withheld=self._withholding,
@@ -229,13 +230,20 @@ class RunReader:
                 team=team,
                 phase=decoding.phase(game, row["phase"]),
                 firewall=decoding.firewall(game, row["firewall"]),
+                swarm=None if row["sees"] is None else self._swarm(db, position, row),
             )
+
+    def _swarm(self, db: sqlite3.Connection, position: Position, state: sqlite3.Row) -> Swarm:
+        sql = """SELECT job_status, message, red_moves, trojan, loads, sends FROM frames
+                 WHERE episode = ? AND step = ? - 1 ORDER BY agent"""
+        return read_swarm(self.header.game, state, db.execute(sql, position).fetchall())
 
     def _turn(self, db: sqlite3.Connection, position: Position, row: sqlite3.Row) -> Turn:
         game, job = self.header.game, None
         sql = """SELECT * FROM frames WHERE episode = ? AND step < ? AND agent = ? AND acting
                  AND action NOT NULL ORDER BY step DESC LIMIT 1"""
-        if row["acting"] == 0 and (began := db.execute(sql, (*position, row["agent"])).fetchone()):
+        may_be_busy = row["acting"] == 0 and (game.while_waiting != game.idle_action).any()
+        if may_be_busy and (began := db.execute(sql, (*position, row["agent"])).fetchone()):
             outcome = decoding.outcome(game, began)
             steps_left = max(1, outcome.step + game.actions[outcome.action].duration - position.step)
             job = Job(outcome.action, steps_left, decoding.decision(game, began), outcome)

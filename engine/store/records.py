@@ -15,6 +15,7 @@ from ..games import Scenario
 from ..games.events import RedMove
 from ..games.status import Access, Activity, Belief
 from ..protocols import Game
+from .swarm import Swarm
 
 # `no_model`: the engine waits for the operator, because the LLM cannot be had. `lost`: it died without a word.
 State = Literal["starting", "no_model", "paused", "running", "finished", "stopped", "failed", "lost"]
@@ -255,7 +256,7 @@ class Job(NamedTuple):
 
 
 class Turn(NamedTuple):
-    """One agent's part in a step. It has a decision or a job, unless it is out of the game."""
+    """One agent's part in a step. It has a decision or a job, unless it is out of the game or has lost its host."""
 
     decision: Decision | None
     job: Job | None
@@ -341,6 +342,7 @@ class Frame(NamedTuple):
     team: tuple[Turn, ...] = ()  # by agent
     phase: int = 0  # of the game's mission, if it has one
     firewall: Firewall = frozenset()
+    swarm: Swarm | None = None  # if the hosts move
 
     @property
     def latest_decision(self) -> Decision | None:

@@ -4,6 +4,7 @@ from sqlite_utils import Database, Migrations
 from sqlite_utils.db import COLUMN_TYPE_MAPPING
 
 from ..games.status import HOST_COLUMNS
+from ..games.swarm_columns import SEEN_COLUMNS, TRUE_COLUMNS
 from .format import ADDED, APPLICATION_ID, IMPLIED, Tables
 
 migrations = Migrations("watchfloor")
@@ -78,9 +79,9 @@ _STEP_TABLES_3: dict[str, tuple[tuple[str, ...], dict[str, type]]] = {
 # fmt: on
 # The table that holds each column which a later format added to a frame.
 _TABLE_OF = {
-    **dict.fromkeys(("evidence", "phase", "firewall"), "states"),
+    **dict.fromkeys(("evidence", "phase", "firewall", *TRUE_COLUMNS, *SEEN_COLUMNS), "states"),
     **dict.fromkeys(("asked_about", "steps_left", "job_status", "message"), "decisions"),
-    **dict.fromkeys(("red_moves", "phished"), "events"),
+    **dict.fromkeys(("red_moves", "phished", "trojan", "loads", "sends"), "events"),
 }
 STEP_KEYS = {table: key for table, (key, _) in _STEP_TABLES_3.items()}
 

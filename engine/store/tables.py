@@ -12,10 +12,9 @@ from typing import Any
 import msgspec
 
 from ..games.events import JOB_COLUMNS
-from ..games.status import HOST_COLUMNS, NETWORK_COLUMNS
+from ..games.status import DIGITS, HOST_COLUMNS, NETWORK_COLUMNS
 from . import decoding
 from .by_action import unpack_probabilities
-from .format import DIGITS
 from .reader import BULK_SECONDS, RunReader
 
 # By table, the columns that order its rows.

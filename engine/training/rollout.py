@@ -81,7 +81,7 @@ class Rollout:
         step, acting = self.played, self.time_steps[-1].acting
         if np.count_nonzero(acting) < self.rows:
             self.always_acting = False
-            under_way = self.actions[step - 1] if step else self.game.idle_action
+            under_way = self.game.while_waiting[self.actions[step - 1]] if step else self.game.idle_action
             self.actions[step] = np.where(acting, self.actions[step], under_way)
             self.chosen_by[step, ~acting] = AGENT
         time_step = self.env.step(self.actions[step])

@@ -120,6 +120,7 @@ class Cage4(Game):
     evaluation_cells = ((ATTACKERS[0], SCORED_STEPS),)
     max_steps = MAX_STEPS
     masks_actions = True
+    logs_sparsely = True
     has_memory = True
     has_green = True
     feature_bounds = (0, PHASES - 1)

@@ -88,8 +88,11 @@ def test_an_agent_is_busy_for_as_long_as_its_action_takes(played):
     game, _, time_steps, _, moves = played
     durations, busy_for = np.array([action.duration for action in game.actions]), np.zeros(moves.shape[1], int)
     for time_step, actions in zip(time_steps[:-1], moves, strict=False):
-        assert (time_step.acting == (busy_for == 0))[~time_step.terminated].all()
-        busy_for = np.where(time_step.acting, durations[actions], busy_for) - 1
+        # An agent that can lose its host is told nothing but a result until it has the host back.
+        is_in_play = ~time_step.terminated & time_step.observation[:, 1:].any(axis=1)
+        assert (time_step.acting == (busy_for == 0))[is_in_play].all()
+        assert not time_step.acting[busy_for > 0].any()
+        busy_for = np.where(time_step.acting, durations[actions], busy_for).clip(min=1) - 1
 
 
 def test_a_seed_and_the_actions_that_count_fix_an_episode_in_any_batch(played):

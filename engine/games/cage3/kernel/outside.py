@@ -1,0 +1,34 @@
+"""What a worm from outside the kernel is shown. It has only its own drone's last observation and its own sessions."""
+
+import numpy as np
+
+from ...jit import entry_point
+from ...rng import random_bits
+from ..state import Table
+from ..terms import DRONES, LINK_RANGE, RED_FEATURES
+from .sets import has
+from .worm import farthest
+
+OWN, CONNECTED, LINKED, FARTHEST, SHELL, BLOCKED = range(len(RED_FEATURES))
+# This is mixed into an episode's seed, so that a worm's random numbers tell it nothing of the rules' draws.
+_STREAM = np.uint64(0x5851F42D4C957F2D)
+
+
+@entry_point
+def show(worlds: Table, envs: Table, worms: Table, hosts: Table, streams: Table, randoms: Table) -> None:
+    """Write each row's features of every drone, and its random number. `streams` is room for one random stream."""
+    for row in range(len(envs)):
+        world, worm = worlds[envs[row]], worms[row]
+        scene = world.scene
+        for drone in range(DRONES):
+            across, along = scene.seen_x[worm] - scene.seen_x[drone], scene.seen_y[worm] - scene.seen_y[drone]
+            hosts[row, OWN, drone] = drone == worm
+            hosts[row, CONNECTED, drone] = drone != worm and has(scene.sight[worm], drone)
+            hosts[row, LINKED, drone] = drone != worm and across * across + along * along < LINK_RANGE**2
+            hosts[row, SHELL, drone] = has(scene.intruders[drone], worm)
+            hosts[row, BLOCKED, drone] = has(scene.blocks[worm], drone)
+        hosts[row, FARTHEST, farthest(scene, worm)] = True
+        stream = streams[0]
+        stream.rng = world.seed ^ _STREAM
+        stream.rng = random_bits(stream) + np.uint64(DRONES * scene.step + worm)
+        randoms[row] = np.int64(random_bits(stream) >> np.uint64(11)) * 2.0**-53
