@@ -79,21 +79,24 @@ class Simulator:
         """
         choices = np.asarray(actions)
         if choices.shape != (self.num_envs,) or choices.dtype.kind not in "iu":
-            raise InputError(
-                f"Give {self.num_envs} whole-number action(s), not {choices.dtype} of shape {choices.shape}."
-            )
+            self.require_actions(choices)
         if self.outside:
-            self._require_known(choices)  # before the attacker is asked, since it may be keeping notes
+            self.require_actions(choices)  # before the attacker is asked, since it may be keeping notes
             self.outside.choose(self.state)
         rewards = np.empty(self.num_envs)
         ended = np.empty(self.num_envs, np.bool_)
         if not batch.step(*self.network, *self.state, np.ascontiguousarray(choices, np.int64), rewards, ended):
-            self._require_known(choices)
+            self.require_actions(choices)
         if self.outside:
             self.outside.learn(*self.network[:2], self.state)
         return rewards, ended
 
-    def _require_known(self, choices: NDArray[Any]) -> None:
+    def require_actions(self, choices: NDArray[Any]) -> None:
+        """Refuse anything but one of the game's actions for each environment."""
+        if choices.shape != (self.num_envs,) or choices.dtype.kind not in "iu":
+            raise InputError(
+                f"Give {self.num_envs} whole-number action(s), not {choices.dtype} of shape {choices.shape}."
+            )
         count = len(self.game.actions)
         if len(wrong := choices[(choices < 0) | (choices >= count)]):
             raise InputError(f"There is no action {wrong[0]}: this game's actions run from 0 to {count - 1}.")

@@ -69,15 +69,9 @@ def start_episode(net: Network, play: Play, seed: np.uint64) -> None:
 
 
 @rule
-def play_step(net: Network, play: Play, action_index: int) -> float:
-    """Play one step and return blue's reward. Blue acts first, then green, then red, and then blue monitors."""
+def red_chooses(net: Network, play: Play) -> None:
+    """Let the episode's attacker choose its move and its target."""
     episode = play.episode
-    action = net.actions[np.uint16(action_index)]
-    episode.step += 1
-    episode.action = action_index
-    forget_activity(play)
-    blue_acts(net, play, action)
-    green_acts(net, play)
     if episode.step == episode.switch_at:
         take_over(net, play)
     attacker = episode.attacker
@@ -91,13 +85,33 @@ def play_step(net: Network, play: Play, action_index: int) -> float:
         episode.move, episode.target = episode.given_move, episode.given_target
     else:
         episode.move = Move.SLEEP.value
-    episode.success = red_acts(net, play)
+
+
+@rule
+def red_learns(net: Network, play: Play) -> None:
+    """Let the episode's attacker take in the outcome of its move."""
+    attacker = play.episode.attacker
     if attacker == Attacker.B_LINE:
         b_line_learns(net, play)
     elif attacker == Attacker.MEANDER:
         meander_learns(net, play)
     elif attacker == Attacker.OPPORTUNIST:
         opportunist_learns(play)
+
+
+@rule
+def play_step(net: Network, play: Play, action_index: int) -> float:
+    """Play one step and return blue's reward. Blue acts first, then green, then red, and then blue monitors."""
+    episode = play.episode
+    action = net.actions[np.uint16(action_index)]
+    episode.step += 1
+    episode.action = action_index
+    forget_activity(play)
+    blue_acts(net, play, action)
+    green_acts(net, play)
+    red_chooses(net, play)
+    episode.success = red_acts(net, play)
+    red_learns(net, play)
     monitor(net, play, action)
     return float(-(episode.standing_cost + action.fee) / COST_UNIT)
 

@@ -35,8 +35,14 @@ def blue_acts(net: Network, play: Play, action: Record) -> None:
 
 @rule
 def remove(play: Play, host: int, chosen: bool) -> None:
-    """Kill red's removable session. A hidden or a privileged session survives, so blue cannot be sure of the host."""
+    """Kill red's removable session. A hidden or a privileged session survives."""
     play.hosts[host].removable_session &= not chosen
+    believe_removed(play, host, chosen)
+
+
+@rule
+def believe_removed(play: Play, host: int, chosen: bool) -> None:
+    """After a Remove, blue cannot be sure of a host on which it believed red to be."""
     play.sight[host].belief = min(play.sight[host].belief, Belief.UNKNOWN.value if chosen else Belief.PRIVILEGED.value)
 
 
@@ -50,6 +56,11 @@ def restore(net: Network, play: Play, host: int) -> None:
     state.removable_session = state.hidden_session = state.down = False
     state.files = state.decoy_ports = state.decoy_count = 0
     state.restored = True
+    believe_restored(play, host)
+
+
+@rule
+def believe_restored(play: Play, host: int) -> None:
     play.sight[host].belief = Belief.NO.value
 
 

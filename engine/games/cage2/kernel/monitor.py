@@ -56,7 +56,13 @@ def monitor(net: Network, play: Play, action: Record) -> None:
     if traced:
         count = int(episode.trace == Trace.SCAN) + int(shared)
         show(play, episode.target, read_records(net, play, action, episode.target, episode.trace, count))
-    if episode.found:
+    believe_files(play, action)
+
+
+@rule
+def believe_files(play: Play, action: Record) -> None:
+    """If Analyse has found any of red's files, blue believes that red is privileged on that host."""
+    if play.episode.found:
         play.sight[action.host].belief = Belief.PRIVILEGED.value
 
 

@@ -66,9 +66,15 @@ def refuses(net: Network, play: Play, host: int) -> bool:
 
 @rule
 def reachable(net: Network, play: Play, host: int) -> bool:
-    """Return whether red can reach the host's subnet. A gated one needs an enterprise host that is not isolated."""
+    """Return whether red can reach the host's subnet."""
     if not net.facts[host].gated:
         return True
+    return gate_is_open(net, play)
+
+
+@rule
+def gate_is_open(net: Network, play: Play) -> bool:
+    """Return whether red can reach the gated subnets. It needs access to an enterprise host that is not isolated."""
     tier = net.settings.enterprise
     for place in range(tier.start, tier.start + tier.size):
         if has_access(play.hosts[net.lists[place]]) & (play.sight[net.lists[place]].isolated == 0):
@@ -108,7 +114,13 @@ def patch_holds(play: Play, host: int) -> bool:
     if score == 0:
         return False
     play.sight[host].patch = max(score - PATCH_WEAR, 0)
-    return bool(random_below(play.episode, PATCH_UNIT) < score)
+    return bool(patch_roll(play.episode) < score)
+
+
+@rule
+def patch_roll(episode: Record) -> int:
+    """Draw the number that a host's patch score must exceed to stop an attempt."""
+    return random_below(episode, PATCH_UNIT)
 
 
 @rule
@@ -207,17 +219,23 @@ def open_shell(net: Network, play: Play, host: int, as_root: bool) -> None:
 
 @rule
 def escalate(net: Network, play: Play, host: int) -> bool:
-    """Take root on a host on which red has a session. Red then learns its subnet, and the hosts that it reveals."""
+    """Take root on a host on which red has a session."""
     state = play.hosts[host]
     if cut_off(net, play, host) | (not has_access(state)) or patch_holds(play, host):
         return False
     state.files |= ESCALATE_FILE * (not state.privileged)
     take_root(net, play, host)
+    learn_from_root(net, play, host)
+    return True
+
+
+@rule
+def learn_from_root(net: Network, play: Play, host: int) -> None:
+    """Tell red what root can see on a host: its subnet, and the hosts that it reveals."""
     learn_subnet(net, play, host)
     revealed = net.facts[host].reveals
     for place in range(revealed.start, revealed.start + revealed.size):
         learn_address(play, net.lists[place])
-    return True
 
 
 @rule
