@@ -17,9 +17,8 @@ from ..dialogs import REVEALS, Question, stop_question
 from ..page import Page
 from .action_list import action_choices
 from .navigator import Navigator
+from .watch import EAGER_POLL_SECONDS
 
-# This is how often the engine's status is read while the effect of a command is expected.
-EAGER_POLL_SECONDS = 0.005
 MOST_POLLS_FOR_A_PAUSE = 200
 UNSURE_LEVELS = (0.25, 0.5, 0.9)
 

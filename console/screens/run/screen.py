@@ -1,6 +1,5 @@
 """The main screen, which shows one run, live or replayed."""
 
-import asyncio
 from collections.abc import Collection
 from typing import ClassVar
 
@@ -8,39 +7,36 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from ....engine.errors import InputError
 from ....engine.store import commands
 from ....engine.store.decisions import branched_agent
 from ....engine.store.reader import RunReader
-from ....engine.store.records import LIVE_STATES, Position
+from ....engine.store.records import Position
 from ...analysis_client import AnalysisClient
 from ...playhead import Playhead
 from ...remote import Remote
-from ...widgets.agent import ONLY_UNTRAINED
 from ...widgets.bars import status_line
 from ...widgets.network import NetworkMap
 from ...widgets.signs import explained
 from ...widgets.zones import ZoneMap, map_signs
-from ..dialogs import Question
 from ..help import Legend
 from ..page import Page
 from . import keys, mode
-from .controls import EAGER_POLL_SECONDS, Controls
+from .controls import Controls
 from .inspector import Inspector
 from .navigator import Navigator
 from .panels import Panels
+from .subpages import Subpages
+from .watch import Watch
 
-POLL_SECONDS = 0.05
-FLAT_OUT_POLL_SECONDS = 0.5
 # The analysis worker takes a second to start, so it is started once the operator has rested on a step for this long.
 WARM_UP_SECONDS = 2.0
 
 
 class RunScreen(Page):
-    """Keeps up with one run's engine, and hands each key to the part that deals with it.
+    """Shows one run, and hands each key to the part that deals with it.
 
-    `Panels` draws the step at the playhead, `Navigator` moves the playhead, `Controls` steers a live run, and
-    `Inspector` answers questions about a step.
+    `Watch` keeps up with the engine, `Panels` draws the step at the playhead, `Navigator` moves the playhead,
+    `Controls` steers a live run, `Inspector` answers questions about a step, and `Subpages` opens the other pages.
     """
 
     BINDINGS: ClassVar[list[BindingType]] = keys.BINDINGS
@@ -57,16 +53,16 @@ class RunScreen(Page):
         self.playhead = Playhead(reader, following=not replay, agent=branched_agent(reader))
         self.remote = Remote(reader, self.playhead.status)
         self._analysis = AnalysisClient(reader.path, self)
+        self._watch = Watch(self, self.playhead, self.remote, self._catch_up)
         self._panels = Panels(self, self.playhead, self._analysis)
         self._navigator = Navigator(self, self.playhead, self.draw, self.send)
         self._controls = Controls(self, self.playhead, self.remote, self._navigator, self.send)
-        self._inspector = Inspector(self, self.playhead, self._controls, self._analysis, self.branch, trusted)
-        self._trusted = trusted
+        self._subpages = Subpages(
+            self, self.playhead, self._navigator, trusted, lambda run, words: RunScreen(run, False, words, trusted)
+        )
+        self._inspector = Inspector(self, self.playhead, self._controls, self._analysis, self._subpages.branch, trusted)
         self._first_notice = notice
-        self._subpages: dict[str, Page] = {}
-        self._reported_state = ""
         self._rationale_requested: tuple[Position, int] | None = None
-        self._shows_outcomes_at_end = reader.header.parent is not None and not replay
 
     def compose(self) -> ComposeResult:
         self._panels.fit_to(self.app.size.height)
@@ -79,7 +75,7 @@ class RunScreen(Page):
         return {"Network": explained(*map_signs(self.playhead.game)), **keys.GLYPHS}
 
     def on_mount(self) -> None:
-        self._poll_timer = self.set_timer(EAGER_POLL_SECONDS, self._poll)
+        self._watch.poll_soon()
         if "planner" in self.reader.header.game.teachers:
             self._warm_up_timer = self.set_interval(WARM_UP_SECONDS, self._warm_up)
         if self._first_notice:
@@ -89,15 +85,12 @@ class RunScreen(Page):
         self._panels.fit_to(event.size.height)
 
     def on_screen_resume(self) -> None:
-        self._report_trouble()
+        self._watch.report_trouble()
 
     def on_unmount(self) -> None:
         self._analysis.close()
         self._inspector.close()
-        for page in self._subpages.values():
-            if page not in self.app.screen_stack:
-                self.app.uninstall_screen(page)
-                page.remove()
+        self._subpages.close()
 
     def _warm_up(self) -> None:
         if self.playhead.frame and (self.remote.paused or not self.playhead.at_the_controls):
@@ -108,12 +101,11 @@ class RunScreen(Page):
 
     def send(self, command: commands.Command, notice: str = "") -> None:
         """Send a command to the engine. Show the `notice` if it was sent, and otherwise the reason why not."""
-        self.say(self.remote.send(command) or notice)
+        self._watch.send(command, notice)
         self._draw_bars()
-        self._poll_in(EAGER_POLL_SECONDS)
 
-    def _poll(self) -> None:
-        """Show whatever the engine has done since the last poll, and arrange the next poll."""
+    def _catch_up(self) -> None:
+        """Show whatever the engine has done since the last poll."""
         playhead, remote = self.playhead, self.remote
         pace_before = remote.paused, remote.speed
         breakpoint_before = playhead.status.stopped_by, playhead.status.position
@@ -129,57 +121,8 @@ class RunScreen(Page):
         changed |= self._controls.show_agent_with_choice()
         if changed or pace_before != (remote.paused, remote.speed):
             self.draw()
-        self._report_trouble()
         self._panels.keep_up()
-        if playhead.status.live:
-            self._poll_in(self._poll_interval())
-        elif self.is_active:
-            self._show_outcomes_of_new_branch()
-
-    def _poll_interval(self) -> float:
-        if self.remote.eager:
-            return EAGER_POLL_SECONDS
-        waits_soon = self.playhead.awaits_rationale or self.playhead.status.breakpoints.running_on
-        if self.remote.flat_out and self.playhead.frame and not waits_soon:
-            return FLAT_OUT_POLL_SECONDS
-        return POLL_SECONDS
-
-    def _poll_in(self, seconds: float) -> None:
-        self._poll_timer.stop()
-        self._poll_timer = self.set_timer(seconds, self._poll)
-
-    def _report_trouble(self) -> None:
-        """Tell the operator, once, that the engine has no model, has failed or was killed."""
-        status = self.playhead.status
-        if status.state == self._reported_state or not self.is_active:
-            return
-        watched_live = self._reported_state in LIVE_STATES
-        self._reported_state = status.state
-        if not status.live and self.playhead.shows_only_untrained:
-            self.say(ONLY_UNTRAINED)
-        if status.state == "no_model":
-            text = f"{status.message}\n\nThe rules teacher needs no model."
-            answers = {"r": "use the rules teacher", "q": "stop and quit"}
-            self.app.push_screen(Question("No language model", text, answers), self._answer_no_model)
-        elif self.reader.header.spec.external and status.state in ("failed", "lost"):
-            cause = status.message.strip().rpartition("\n")[2] or "It was killed."
-            self.say(f"Your script ended early. {cause}")
-        elif status.state == "failed":
-            text = f"{status.message}\n\nAll that was played is in the run's file. Resume it from the list of runs."
-            self.app.push_screen(Question("The run failed", text, {"enter": "look at it"}))
-        elif status.state == "finished" and status.message and watched_live:
-            self.app.push_screen(Question("The run was not extended", status.message, {"enter": "look at it"}))
-        elif status.state == "lost":
-            self.say("The engine was killed. Its log is here; resume it from the list (esc).")
-
-    def _answer_no_model(self, key: str | None) -> None:
-        if key == "r":
-            self.send(commands.UseRules())
-        elif key is None:  # The run goes on waiting, and asks again when it is next opened.
-            self.app.call_later(self.app.run_action, "back")
-        else:
-            self.send(commands.Stop())
-            self.app.exit(message="The run was stopped. For one without a model: watchfloor train --teacher rules")
+        self._subpages.show_outcomes_of_new_branch()
 
     # Drawing
 
@@ -199,69 +142,16 @@ class RunScreen(Page):
         self.top.show(lambda width, _: [status_line(self.reader.header, self.playhead.frame, badge, note, width)])
         self.hint(mode.hints(self.playhead, self.remote, zoomed=self._panels.layout.zoomed is not None))
 
-    # Branches and other pages
-
-    def branch(self, position: Position, action: int) -> None:
-        """Start a run in which the agent on screen takes another action at this step, and then show that run."""
-        self.say("Branching…")
-        self.app.run_worker(self._start_branch(position, action, self.playhead.agent))
-
-    async def _start_branch(self, position: Position, action: int, agent: int) -> None:
-        def start() -> tuple[RunReader, str]:
-            from ....engine.runs.branch import create_branch, warnings_for
-            from ....engine.runs.launch import detach
-
-            stand_in = "rules" if self.reader.header.spec.external else None
-            notices = warnings_for(self.reader, self._trusted)
-            run = create_branch(self.reader, position, action, stand_in, self._trusted, agent_index=agent)
-            detach(run)
-            if stand_in:
-                notices.append("A recorded run holds no agent, so rules plays on.")
-            return RunReader(run.path), " ".join(notices)
-
-        branch, notice = await asyncio.to_thread(start)
-        self.say("" if self.is_active else f"The branch {branch.name} has started.")
-        self.when_in_front(lambda: self.app.push_screen(RunScreen(branch, False, notice, self._trusted)))
-
-    def _show_outcomes_of_new_branch(self) -> None:
-        parent = self.reader.header.parent
-        if self._shows_outcomes_at_end and parent and self.playhead.status.state == "finished":
-            self._shows_outcomes_at_end = False
-            self._navigator.go_to(Position(1, parent.step))
-            self.action_outcomes()
+    # Keys that open other pages
 
     def action_outcomes(self) -> None:
-        from ..outcomes import OutcomesScreen
-
-        try:
-            self.app.push_screen(OutcomesScreen(self.reader, self._trusted))
-        except InputError as error:
-            self.say(str(error))
+        self._subpages.show_outcomes()
 
     async def action_training(self) -> None:
-        from ..training import TrainingScreen
-
-        self.reader.require_revealed("The training view")
-        if "training" not in self._subpages:
-            self._install("training", TrainingScreen(self.playhead, self.remote, self.send, self._navigator.go_to))
-        await self._open("training")
+        await self._subpages.show_training(self.remote, self.send)
 
     async def action_episodes(self) -> None:
-        from ..post_mortem import PostMortemScreen
-
-        self.reader.require_revealed("The post-mortem")
-        if "post-mortem" not in self._subpages:
-            self._install("post-mortem", PostMortemScreen(self.playhead, self._navigator.go_to, self.action_agent))
-        await self._open("post-mortem")
-
-    def _install(self, name: str, page: Page) -> None:
-        """Keep a page for as long as this screen lives, so that it is mounted once and remembers its place."""
-        self._subpages[name] = page
-        self.app.install_screen(page, f"{name}-{id(self)}")
-
-    async def _open(self, name: str) -> None:
-        if self.is_active:  # A later key may have opened something else.
-            await self.app.push_screen(self._subpages[name])
+        await self._subpages.show_post_mortem(self.action_agent)
 
     async def action_export(self) -> None:
         from ..exporting import offer_export
