@@ -14,12 +14,18 @@ class ActionSpace:
     """Translates between a game's actions and a network's outputs, and applies the action mask.
 
     The mask travels in the first `mask_size` columns of each input, where 1 marks a masked action. The network is not
-    shown it. The first output does nothing and is never masked, so it stands in for any action that is masked or that
+    shown it. The `idle` action does nothing and is never masked, so it stands in for any action that is masked or that
     has no output.
     """
 
     def __init__(
-        self, total: int, actions: NDArray[np.int64] | None = None, mask_size: int = 0, *, strict: bool = False
+        self,
+        total: int,
+        actions: NDArray[np.int64] | None = None,
+        mask_size: int = 0,
+        *,
+        strict: bool = False,
+        idle: int = 0,
     ) -> None:
         """The game has `total` actions, and by default each has an output. A mask has a column for each output.
 
@@ -32,7 +38,8 @@ class ActionSpace:
         self.mask_size = mask_size
         self.strict = strict
         self._is_whole = self.size == total and not mask_size
-        self._columns = np.zeros(total, np.int64)
+        self._idle_column = int(np.searchsorted(self.actions, idle))
+        self._columns = np.full(total, self._idle_column, np.int64)
         self._columns[self.actions] = np.arange(self.size)
 
     def features(self, inputs: Tensor) -> Tensor:
@@ -64,7 +71,7 @@ class ActionSpace:
         if not self.mask_size:
             return columns
         is_masked = inputs[np.arange(len(columns)), columns]
-        return np.where(is_masked, 0, columns)
+        return np.where(is_masked, self._idle_column, columns)
 
     def pick(self, values: NDArray[np.float32], inputs: NDArray[Any]) -> NDArray[np.float32]:
         """Given a value for each of the game's actions, return one for each output."""
@@ -83,5 +90,5 @@ class ActionSpace:
         if self._is_whole:
             return probabilities
         narrow = self.pick(probabilities, inputs) * self._unmasked(inputs)
-        narrow[:, 0] += np.maximum(probabilities.sum(axis=1) - narrow.sum(axis=1), 0)
+        narrow[:, self._idle_column] += np.maximum(probabilities.sum(axis=1) - narrow.sum(axis=1), 0)
         return np.asarray(narrow, np.float32)

@@ -6,12 +6,15 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...errors import InputError
-from ...protocols import Action, Array, Env, Game, Past, Teacher, TimeStep, Topology
+from ...protocols import Action, Array, Env, Game, Parts, Past, Teacher, TimeStep, Topology, View
 from ...red_view import Attacker
 from . import inbox
-from .rules import RulesTeacher
+from .flag_words import describe_flags
+from .memory import FIRST_FROM_EVIDENCE, Flag
+from .rules import ReactTeacher, RulesTeacher
 from .terms import (
     ATTACKERS,
     DRONES,
@@ -25,8 +28,9 @@ from .terms import (
     Cause,
     Field,
     Move,
+    heartbeat,
 )
-from .view import SwarmView
+from .view import EVIDENCE_FEATURES, MEMORY_FEATURES, PART_ACTIONS, SwarmView
 
 
 def _at_each_drone(*kinds: str) -> tuple[Action, ...]:
@@ -45,6 +49,7 @@ class Cage3(Game):
     actions = (*_at_each_drone("Retake"), Action("Remove"), *_at_each_drone("Block", "Allow"), Action("Sleep"))
     idle_action = SLEEP
     recoveries = ("Remove", "Retake")
+    parts = Parts(np.tile(PART_ACTIONS, (DRONES, 1, 1)), len(Flag), FIRST_FROM_EVIDENCE, describe_flags)
     observation_size = OBSERVATION_SIZE
     observation_type = np.int8
     observation_limit = SIDE
@@ -61,7 +66,10 @@ class Cage3(Game):
     evaluation_cells = ((ATTACKERS[0], SCORED_STEPS),)
     max_steps = MAX_STEPS
     logs_sparsely = True
+    loses_agents = True
+    has_memory = True
     has_green = True
+    feature_bounds = (0, 1)
 
     def __init__(self, retake_bug: bool = True, messages: bool = True) -> None:
         """With the `retake_bug`, a Retake remembers its drops and blocks. Without `messages`, no agent sends any."""
@@ -85,13 +93,29 @@ class Cage3(Game):
 
     @property
     def teachers(self) -> Mapping[str, Callable[[], Teacher]]:
-        return {"rules": partial(RulesTeacher, self)}
+        return {"rules": partial(RulesTeacher, self), "react": partial(ReactTeacher, self)}
 
     def targets(self, actions: Array, agents: Array) -> Array:
         return np.where(actions == REMOVE, agents, self.action_hosts[actions])
 
     def count_evidence(self, records: object, notes: dict[str, str] | None = None) -> Array:
         return inbox.from_records(records)
+
+    def broadcasts(self, view: View, actions: Array) -> dict[str, Array]:
+        acting = view.time_step.acting
+        drones = view.agents[acting]
+        sent = inbox.as_bits(heartbeat(drones, actions[acting]))
+        return {self.agents[drone]: bits for drone, bits in zip(drones, sent, strict=True)}
+
+    def feature_names(self, memory: bool) -> tuple[str, ...]:
+        return MEMORY_FEATURES.names if memory else super().feature_names(memory)
+
+    def evidence_feature_names(self) -> tuple[str, ...]:
+        return EVIDENCE_FEATURES.names
+
+    def action_set(self, name: str) -> NDArray[np.int64]:
+        """Any action can help at some time, so `useful` holds them all. The view rules some out at each step."""
+        return super().action_set("all" if name == "useful" else name)
 
     def evidence_lines(self, evidence: Array) -> dict[str, list[str]]:
         """A message has no sender's name, so it is no host's record."""

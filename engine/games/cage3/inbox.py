@@ -15,6 +15,11 @@ def as_records(inbox: NDArray[np.uint8]) -> dict[str, list[NDArray[np.int8]]]:
     return {"message": list(np.unpackbits(heard, axis=1).view(np.int8))}
 
 
+def as_bits(messages: NDArray[np.intp]) -> NDArray[np.int8]:
+    """Return messages that are given as numbers, as `[messages, bits]`."""
+    return np.unpackbits(messages.astype(">u2").view(np.uint8)).view(np.int8).reshape(-1, MESSAGE_BITS)
+
+
 def from_records(records: object) -> NDArray[np.uint8]:
     """Read the inbox from what `as_records` returns, or from the original's raw observation for one agent."""
     try:
