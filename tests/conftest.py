@@ -40,6 +40,15 @@ def home(tmp_path, monkeypatch):
             wait_for(lambda channel=channel: not channel.engine_lives())
 
 
+@pytest.fixture(scope="session")
+def namespaces():
+    """Skip a test that needs the emulator's range, on a system that forbids one."""
+    from watchfloor.engine.games.emulation import why_unavailable
+
+    if reason := why_unavailable():
+        pytest.skip(reason)
+
+
 @pytest.fixture
 def in_process(monkeypatch):
     """Run each engine that the Python API starts in this process, to save the seconds that a new one takes."""

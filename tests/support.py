@@ -9,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
+import pytest
 from click.testing import CliRunner
 
 from watchfloor.console.cli import main
@@ -30,6 +31,8 @@ SMALLER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 # The default model is too slow for tests. This teacher plays well, and answers in a tenth of a second.
 PER_HOST = {"llm.model": SMALLER, "llm.prompt": "per-host"}
 QUICK = {"ppo.epochs": 2, "ppo.hidden": [16], "episodes": 16}
+
+needs_namespaces = pytest.mark.usefixtures("namespaces")
 
 
 def cli(*arguments):

@@ -80,6 +80,11 @@ class _Commands(click.Group):
 
             raise _Refusal(inert_lines(str(error))) from error
         except (MemoryError, RuntimeError) as error:
+            from ...engine.games.emulation import RangeError
+            from ..text import inert_lines
+
+            if isinstance(error, RangeError):
+                raise click.ClickException(inert_lines(str(error))) from error
             if not is_out_of_memory(error):
                 raise
             raise click.ClickException(OUT_OF_MEMORY) from error

@@ -14,7 +14,7 @@ COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 @model_option
 @json_option
 def doctor(as_json: bool, **fields: Any) -> None:
-    """Check the terminal, the storage, the builds for this processor, and the model. A fault gives status 1."""
+    """Check the terminal, the storage, this processor's builds, the emulator and the model. A fault gives status 1."""
     from ...engine.config.loading import load_spec
     from ...engine.experiments.doctor import run_checks
     from ..text import inert

@@ -6,6 +6,7 @@ import click
 
 from .options import (
     device_option,
+    emulate_option,
     game_option,
     gather_changes,
     json_option,
@@ -18,13 +19,14 @@ from .options import (
 
 @click.command()
 @click.argument("agent")
-@click.option("--episodes", type=click.IntRange(1, 10**9), help="For each cell; by default 1,000.")
+@click.option("--episodes", type=click.IntRange(1, 10**9), help="For each cell; by default 1,000, or 20 if emulated.")
 @click.option("--preset", metavar="PRESET|FILE.toml", help="Play this preset's game instead of the nine cells.")
 @click.option("--red", "reds", multiple=True, metavar="NAME", help="An attacker or module:attribute. Repeat for more.")
 @click.option("--steps", "lengths", type=int, multiple=True, help="Play episodes this long. Repeat it for more cells.")
 @game_option
 @click.option("--scenario", metavar="NAME|FILE.yaml", help="The network.")
 @click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="Chooses the episodes.")
+@emulate_option
 @llm_options
 @device_option
 @set_option
@@ -56,11 +58,13 @@ def evaluate(
     given, typed = gather_changes(changes, fields), gather_changes(changes, {})
     plan = plan_evaluation(given, typed, preset, reds, lengths, lambda notice: click.echo(inert(notice), err=True))
     with Bar() as bar, plan.make_agent(trusted, bar.waiting) as player:
-        report = plan.play(player, bar.counter("Playing", plan.episodes * len(plan.cells)))
+        report = plan.play(
+            player, bar.counter("Emulating" if plan.spec.emulate else "Playing", plan.episodes * len(plan.cells))
+        )
     if as_json:
         print_json(report)
     else:
         official, published = is_official(plan.game, plan.cells), published_scores(plan.game, plan.cells)
-        print_evaluation(plan.spec.agent, plan.game, report, official, published)
+        print_evaluation(plan.spec.agent, plan.game, report, official and not report.emulated, published)
     if player.misread:
         click.echo(f"The model's answers: {player.misread}.", err=True)

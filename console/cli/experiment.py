@@ -1,8 +1,12 @@
 """`watchfloor experiment`."""
 
+from __future__ import annotations
+
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,14 +14,22 @@ from ...engine.errors import InputError
 from .jobs import job_options, open_executor, open_job_runner
 from .options import gather_changes, print_json
 
+if TYPE_CHECKING:
+    from ...engine.experiments.executors import Executor
+    from ...engine.experiments.studies import Table
+
 
 @click.command()
 @click.argument("name", metavar="NAME|FILE.toml")
 @click.option("--seeds", type=click.IntRange(1, 10_000), help="How many seeds each variant runs on.")
+@click.option(
+    "--agent", "agents", multiple=True, metavar="AGENT", help="For sim-to-real: who plays. Repeat it for more."
+)
 @job_options
 def experiment(
     name: str,
     seeds: int | None,
+    agents: tuple[str, ...],
     changes: tuple[str, ...],
     jobs: int | None,
     cluster: str | None,
@@ -31,7 +43,15 @@ def experiment(
     cage4-guidance. If you run one again, it skips the runs that are finished.
 
     There is also neurosymbolic, which studies the trees and the OOD detector on --episodes a cell, by default 1,000.
+    And sim-to-real sets six agents' play on the simulator beside their play on the emulator, by default on 100.
     """
+    if name.lower() == "sim-to-real":
+        if seeds:
+            raise InputError("sim-to-real makes no runs, so it has no --seeds. It takes --seed and --episodes.")
+        _sim_to_real(agents, gather_changes(changes, fields), jobs, cluster, out, as_json)
+        return
+    if agents:
+        raise InputError("--agent is for sim-to-real. Any other experiment names its own agents.")
     if name.lower() == "neurosymbolic":
         if seeds or changes or fields["game"]:
             raise InputError("neurosymbolic has no variants. It takes --seed and --episodes.")
@@ -69,23 +89,68 @@ def experiment(
 def _neurosymbolic(
     episodes: int, seed: int, jobs: int | None, cluster: str | None, out: Path | None, as_json: bool
 ) -> None:
-    from ...engine import paths
     from ...engine.experiments.neurosymbolic import STUDIES, run_neurosymbolic
-    from ..reports.studies import print_studies, write_studies
     from .progress import Bar
 
     if episodes < 1 or seed < 0:
         raise InputError("--episodes counts from 1, and --seed from 0.")
-    folder = paths.absolute(out or paths.home() / "experiments" / "neurosymbolic")
+    folder = _make_folder(out, "neurosymbolic")
+    with _working(jobs, cluster) as executor, Bar() as bar:
+        tables = run_neurosymbolic(episodes, seed, executor, bar.counter("Studying", STUDIES))
+    _report_studies(tables, folder, as_json)
+
+
+def _sim_to_real(
+    agents: tuple[str, ...],
+    given: dict[str, Any],
+    jobs: int | None,
+    cluster: str | None,
+    out: Path | None,
+    as_json: bool,
+) -> None:
+    from ...engine.experiments.sim_to_real import count_studies, fetch_models, plan_sim_to_real, run_sim_to_real
+    from ...models.llm.protocol import ModelError
+    from ..reports.gap import describe_emulation
+    from ..text import inert
+    from .progress import Bar
+
+    plans = plan_sim_to_real(agents, given, lambda notice: click.echo(inert(notice), err=True))
+    folder = _make_folder(out, "sim-to-real")
+    with _working(jobs, cluster) as executor, Bar() as bar:
+        try:
+            fetch_models(plans, bar.waiting)
+        except ModelError as error:
+            raise InputError(f"{error} To go on without it, name the other agents with --agent.") from error
+        tables = run_sim_to_real(plans, executor, bar.counter("Studying", count_studies(plans)))
+    gap = next(iter(plans.values())).spec.gap
+    _report_studies(tables, folder, as_json, describe_emulation(gap), gap=gap)
+
+
+def _make_folder(out: Path | None, name: str) -> Path:
+    """Make the folder for the results now, so that one which cannot be written costs no work."""
+    from ...engine import paths
+    from ..reports.studies import make_folder
+
+    return make_folder(paths.absolute(out or paths.home() / "experiments" / name))
+
+
+@contextmanager
+def _working(jobs: int | None, cluster: str | None) -> Iterator[Executor]:
     executor = open_executor(jobs, cluster)
     try:
-        with Bar() as bar:
-            tables = run_neurosymbolic(episodes, seed, executor, bar.counter("Studying", STUDIES))
+        yield executor
     finally:
         executor.close(at_once=True)
+
+
+def _report_studies(tables: list[Table], folder: Path, as_json: bool, note: str = "", **settings: object) -> None:
+    """Print the tables and write them. The `note` follows them, and JSON has the `settings` in its place."""
+    from ..reports.studies import print_studies, write_studies
+    from ..text import inert
+
     if as_json:
-        print_json({"folder": str(folder), "tables": tables})
+        print_json({"folder": str(folder), **settings, "tables": tables})
     else:
-        print_studies(tables)
-    write_studies(tables, folder)
-    click.echo(f"report.md and the tables as CSV are in {folder}", err=True)
+        print_studies(tables, note)
+    write_studies(tables, folder, note)
+    click.echo(inert(f"report.md and the tables as CSV are in {folder}"), err=True)

@@ -17,6 +17,7 @@ from ...engine.store.records import Status, misread
 from ...engine.store.summary import summarise
 from ...engine.user_code import is_code
 from ...models.llm.protocol import ModelError
+from ..reports.gap import describe_emulation
 from ..text import inert, inert_lines
 from .options import INTERRUPTED, print_json
 from .progress import Bar
@@ -56,6 +57,8 @@ def run_headless(run: launch.NewRun, as_json: bool) -> None:
 def _ways_on(reader: RunReader, name: str, failed: bool) -> list[str]:
     """Return the lines that tell the user how to go on with a run that did not finish."""
     spec = reader.header.spec
+    if spec.emulate:
+        return ["An emulated run cannot be resumed. To play more, start a new one."]
     arguments = [name]
     for needed in named_in(spec):
         arguments += ["--trust", needed]
@@ -75,6 +78,8 @@ def _report(reader: RunReader, as_json: bool) -> None:
         return
     played = "1 episode" if run.episodes_done == 1 else f"{run.episodes_done} episodes"
     lines = [f"{run.name} {run.state}: {played} in {run.seconds or 0:.1f} s, in {run.path}"]
+    if run.emulated:
+        lines.append(describe_emulation(reader.header.spec.gap))
     if run.score is not None:
         over = f", the mean of the last {min(FINAL, run.episodes_done)}" if run.episodes_done > 1 else ""
         lines.append(f"Final {run.measure} return{over}: {run.score:.1f}")

@@ -40,6 +40,12 @@ game_option = click.option("--game", metavar="NAME", help="The game: cage2, cage
 for_option = click.option(
     "--for", "for_agent", metavar="AGENT", help="Which of the game's agents; by default the first that has the action."
 )
+emulate_option = click.option(
+    "--emulate",
+    is_flag=True,
+    default=None,
+    help="Play CAGE 2 on real processes, sockets and files. --set gap.KEY=VALUE adds a real network's faults.",
+)
 device_option = click.option("--device", metavar="cpu|cuda", help="Where the networks run.")
 model_option = click.option(
     "--model", metavar="MODEL", help="The LLM: a GGUF file, a Llama folder, a name on Hugging Face, or a server's URL."

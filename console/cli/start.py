@@ -11,6 +11,7 @@ from ...engine.errors import InputError
 from .options import (
     chosen_agent,
     device_option,
+    emulate_option,
     for_option,
     game_option,
     gather_changes,
@@ -67,6 +68,7 @@ _run_options = with_options(
 @click.command()
 @_run_options
 @_paused_option
+@click.option("--emulate", is_flag=True, default=None, hidden=True)  # It is taken so as to say where it belongs.
 def train(preset: str | None, changes: tuple[str, ...], **options: Any) -> None:
     """Train an agent, with the console attached.
 
@@ -89,6 +91,7 @@ def train(preset: str | None, changes: tuple[str, ...], **options: Any) -> None:
 @click.option(
     "--blind", is_flag=True, help="Withhold all that blue cannot know until the run ends. The seed is secret."
 )
+@emulate_option
 def play(preset: str | None, changes: tuple[str, ...], speed: float | None, headless: bool, **options: Any) -> None:
     """Step episodes by hand, on a preset's game and with its teacher. Nothing is trained.
 
@@ -148,6 +151,7 @@ def resume(
     from ...engine.store.records import Breakpoints
 
     reader = find_run(run)
+    reader.header.require_simulated("resumed or extended")
     _prepare_output(headless, as_json)
     if reader.header.blind and not reader.header.withheld and (episodes or reader.status().state != "finished"):
         click.echo(
@@ -190,6 +194,7 @@ def branch(
     from ..text import inert
 
     labels, parent = take_labels(options), find_run(run)
+    parent.header.require_simulated("branched")
     position = parse_step(step)
     number = parent.header.game.action_named(action)
     if agent:

@@ -6,6 +6,7 @@ from ...engine.experiments.evaluation import LEADERBOARD, Cell, Entry, Evaluatio
 from ...engine.experiments.published import Published, Ranking, describe_terms
 from ...engine.protocols import Game
 from ..text import inert, player_name
+from .gap import describe_emulation
 from .printing import print_table, terminal
 
 # With fewer episodes a cell than this, the report warns that its intervals may be too narrow.
@@ -33,6 +34,8 @@ def print_evaluation(agent: str, game: Game, report: Evaluation, official: bool,
         f"\nRaw return over {episodes:,} episodes a cell, with 95% intervals. Precision and recall are of "
         f"{' and '.join(game.recoveries)}; the other columns are an episode's cost by cause."
     )
+    if report.gap is not None:
+        terminal().print(describe_emulation(report.gap))
     seen = "the observation and blue's raw evidence" if report.reads_evidence else "only the observation"
     terminal().print(f"Besides its own moves, the agent sees {seen}.")
     if report.terms:

@@ -26,7 +26,7 @@ class Column(NamedTuple):
 COLUMNS = (
     Column("name", "name", 48),
     Column("state", "state", 10),
-    Column("game", "game", 14),
+    Column("game", "game", 21),
     Column("red", "red", 12),
     Column("agent", "agent", 16),
     Column("teacher", "teacher", 16),
@@ -49,7 +49,7 @@ def cells(run: Summary) -> dict[str, str]:
     texts = {"name": run.name, "state": run.state}
     if run.created:
         texts |= {
-            "game": run.game_name,
+            "game": run.game_label,
             "red": run.red,
             "agent": _shortened(player_name(run.agent)),
             "teacher": _shortened(player_name(run.teacher)),

@@ -138,4 +138,5 @@ def _number_line(low: float, mean: float, high: float, width: int) -> tuple[str,
 
 
 def describe_episodes(score: Score) -> str:
-    return f"the same {score.episodes:,} fresh episodes against {score.red}"
+    kind = "simulated" if score.of_emulated_run else "fresh"
+    return f"the same {score.episodes:,} {kind} episodes against {score.red}"

@@ -18,6 +18,7 @@ from textual.strip import Strip
 from textual.widgets import Input, Label, Static
 
 from ...engine.errors import InputError
+from ...engine.store.records import RunHeader
 from ..text import FAINT, Line, inert, inert_lines, width_of
 from ..widgets.panel import Lines, paragraph
 
@@ -236,9 +237,11 @@ def labelled(label: str, field: Input) -> Horizontal:
     return Horizontal(Label(label), field, classes="field")
 
 
-def stop_question(name: str, blind: bool) -> Question:
+def stop_question(name: str, header: RunHeader) -> Question:
     """Return the question whether to stop a run, which `y` confirms."""
     text = "Its log and its agent are kept, and it can be resumed."
-    if blind:
+    if header.spec.emulate:
+        text = "Its log is kept, but an emulated run cannot be resumed."
+    if header.withheld:
         text = f"Stopping ends this blind run. {REVEALS}\n\n{text}"
     return Question(f"Stop {name}?", text, {"y": "stop", "n": "carry on"})

@@ -45,10 +45,8 @@ def status_line(
     choices: list[Line] = [[brand, name, (f"  {_about(header)}", FAINT)]]
     if not header.parent:
         choices.append([brand, name, (f"  {_others(header)}", FAINT)])
-    if header.withheld:
-        choices += [[brand, name, ("  blind", FAINT)], [name, ("  blind", FAINT)]]
-    elif header.game.has_green:
-        choices += [[brand, name, ("  with green", FAINT)], [name, ("  with green", FAINT)]]
+    if gist := _gist(header):
+        choices += [[brand, name, (f"  {gist}", FAINT)], [name, (f"  {gist}", FAINT)]]
     choices += [[brand, name], [name]]
     noted = [[*left, (f"  {wording}", WARNING)] for wording in note for left in choices]
     choices = [*noted, *([(f" {wording}", WARNING)] for wording in note), *choices]
@@ -79,10 +77,21 @@ def _about(header: RunHeader) -> str:
     return f"{game} · {_others(header)} · {players}"
 
 
+def _gist(header: RunHeader) -> str:
+    """Return the one thing about a run, if any, that matters more than the brand."""
+    if header.withheld:
+        return "emulated, blind" if header.spec.emulate else "blind"
+    if header.spec.emulate:
+        return "emulated"
+    return "with green" if header.game.has_green else ""
+
+
 def _others(header: RunHeader) -> str:
     if header.withheld:
-        return "blind"
+        return _gist(header)
     against = f"against {header.spec.game.red}"
+    if header.spec.emulate:
+        against = f"emulated, {against}"
     return f"{against}, with green" if header.game.has_green else against
 
 

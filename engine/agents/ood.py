@@ -50,6 +50,9 @@ class OODDetector:
         self._network = PNN(patterns, outcome_words)
         self._score = lru_cache(REMEMBERED)(self._score_afresh)
 
+    def __reduce__(self) -> tuple[type["OODDetector"], tuple[Cage2, Patterns, float]]:
+        return OODDetector, (self.game, self._network.patterns, self.threshold)
+
     def _score_afresh(self, before: bytes, action: int, after: bytes) -> float:
         first, second = np.frombuffer(before, np.float32), np.frombuffer(after, np.float32)
         [row] = transitions(self.game, first[None], np.array([action]), second[None])

@@ -9,13 +9,14 @@ from ..agents.history import attacker_of, view_at
 from ..agents.scripted import RandomAgent
 from ..config.players import base_of, kind_of
 from ..games.cage2 import BlueView, Cage2
-from ..games.cage2.inspection import TRUTH, inspect_host
+from ..games.cage2.inspection import TRUTH, Rows, inspect_host
 from ..games.cage2.planner.belief import Filter, Particles
 from ..games.cage2.planner.forecast import HORIZON
 from ..games.cage2.planner.lookahead import Lookahead
 from ..store import review
 from ..store.reader import RunReader
 from ..store.records import Position, Scripted
+from .machines import inspect_machine
 from .messages import Findings, Outlook, Regret, Score, ScoredStep, Scores, Section, Successor, WhatIf
 from .successors import Successors
 
@@ -72,13 +73,20 @@ class RunPlanner:
 
     def inspect(self, position: Position, host: int) -> Findings:
         probability = self._belief_at(position).compromised[host]
+        if self._run.header.spec.emulate:
+            tables = inspect_machine(self._run, self._game, position, host, probability)
+        else:
+            tables = self._inspect_simulated(position, host, probability)
+        return Findings([Section(title, rows) for title, rows in tables.items()])
+
+    def _inspect_simulated(self, position: Position, host: int, probability: float) -> dict[str, Rows]:
         whole = RunReader(self._run.path, whole=True)  # blue's own records are rebuilt from the seed
         history, seed = whole.history(position), whole.episode_seed(position.episode)
         red = attacker_of(history)
         tables = inspect_host(self._game, red, seed, history.moves[:, 0], history.sight[-1], host, probability)
         if self._run.read_header().withheld:
             del tables[TRUTH]
-        return Findings([Section(title, rows) for title, rows in tables.items()])
+        return tables
 
     def scores(self, request: Score) -> Scores:
         """Score the next few of the steps that the operator decided or, if there are none, of steps from all over."""

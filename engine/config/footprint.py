@@ -26,6 +26,8 @@ COPIES_OF_WEIGHTS = 13
 ROW_BYTES = 1500
 # About how many features blue's memory gives of a host, and how many bytes the simulator's state takes for one.
 MEMORY_FEATURES, HOST_BYTES = 26, 48
+# About how much text an emulated run logs of a host in each step, counting the copy that SQLite is handed.
+MEASURED_BYTES = 400
 
 
 def require_memory(spec: RunSpec, game: Game) -> None:
@@ -56,6 +58,8 @@ def estimate(spec: RunSpec, game: Game) -> dict[str, int]:
     distributions = 1 + (spec.teacher != "none") + bool(spec.techniques)
     batch = steps * (3 * 4 * actions + HOST_BYTES * game.hosts + 100)
     batch += logged_steps * (ROW_BYTES + 2 * distributions * 4 * actions + 2 * HOST_BYTES * game.hosts)
+    if spec.emulate:
+        batch += steps * game.hosts * MEASURED_BYTES
     episodes = f"the episodes that are played side by side. Lower {_batch_setting(spec)} or game.steps"
     if spec.max_envs == 1:
         episodes = "one episode. Lower game.steps"

@@ -10,6 +10,7 @@ from ...models.guidance import Guidance
 from ...models.guidance.techniques import AnyTechnique, Features
 from ...models.settings import Count, DAggerSettings, DQNSettings, Handover, LLMSettings, Positive, PPOSettings
 from ..games import GameSettings
+from ..games.emulation import Gap
 from ..protocols import Game
 from .players import LEARNERS, base_of
 
@@ -98,8 +99,10 @@ class RunSpec(Struct, frozen=True):
     device: Literal["cpu", "cuda"] = "cpu"
     # Code and servers that a trained agent among its players needs, such as the agent's own network.
     trust: tuple[str, ...] = ()
+    emulate: bool = False  # whether the game is played on real processes, sockets and files, in place of the simulator
     guidance: tuple[AnyTechnique, ...] = ()
     game: GameSettings = field(default_factory=GameSettings)
+    gap: Gap = field(default_factory=Gap)  # what a real network has and the simulator lacks
     policy: PolicySettings = field(default_factory=PolicySettings)
     reward: RewardSettings = field(default_factory=RewardSettings)
     ppo: PPOSettings = field(default_factory=PPOSettings)

@@ -41,6 +41,10 @@ def why_unused(key: str, value: Any, spec: RunSpec) -> str | None:
         return None if describes_recording(key) else "your own loop does the training."
     if table == "game" and setting not in (*SHARED_SETTINGS, *find_game(spec.game.name).own_settings):
         return f"the game {spec.game.name} has no such setting. Leave it out."
+    if table == "gap" and not spec.emulate:
+        return "it is a setting of the emulator. Leave it out, or add --emulate to `play` or `evaluate`."
+    if key == "gap.longest_delay" and not spec.gap.late_records:
+        return "no record is late. Leave it out, or raise gap.late_records."
     if table in ("ppo", "handover", "dqn") and spec.agent != (learner := "dqn" if table == "dqn" else "ppo"):
         return (
             f"it is for {learner.upper()}, and the agent is {spec.agent}. Leave it out, or train with agent={learner}."

@@ -1,4 +1,4 @@
-"""Checks that this machine can run Watchfloor: its terminal, storage, processor builds and model."""
+"""Checks that this machine can run Watchfloor: its terminal, storage, processor builds, emulator and model."""
 
 import os
 import shlex
@@ -20,6 +20,7 @@ from ...models.llm.protocol import ModelError
 from ...models.settings import LLMSettings
 from .. import paths
 from ..errors import InputError
+from ..games.emulation import why_unavailable
 from ..store.writer import journal_mode
 
 LEAST_FREE_BYTES = 2 << 30
@@ -90,6 +91,13 @@ def _simulator() -> Verdict:
     return Verdict("ok" if cell.mean > -5 else "fault", detail)
 
 
+def _emulator() -> Verdict:
+    """Check that a range starts. Everything but --emulate works without one, so a failure is only a warning."""
+    if reason := why_unavailable():
+        return Verdict("warning", reason)
+    return Verdict("ok", "A range starts in namespaces of its own, so --emulate works.")
+
+
 def _llama_build() -> Verdict:
     """Check that llama.cpp was compiled for the instructions that this processor has."""
     rebuild = (
@@ -138,6 +146,7 @@ def run_checks(settings: LLMSettings) -> Iterator[Check]:
         "runs": lambda: _folder(paths.home(), "WATCHFLOOR_HOME", keeps_runs=True),
         "cache": lambda: _folder(paths.cache(), "WATCHFLOOR_CACHE", keeps_runs=False),
         "simulator": _simulator,
+        "emulator": _emulator,
         "llama.cpp": _llama_build,
         "model": lambda: _model(settings),
     }

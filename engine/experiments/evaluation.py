@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ...models.intervals import margin_of_mean, margin_of_sum
 from ..agents.agent import Agent
 from ..config.spec import RunSpec, envs_that_fit
 from ..games import GameSettings
 from ..games.cage2 import Cage2, load_scenario
+from ..games.emulation import Gap
 from ..games.status import Access
 from ..protocols import Array, Env, Game, TimeStep
 from ..training.loop import Callback, Loop
@@ -85,6 +86,8 @@ class Evaluation(Struct, frozen=True):
     cells: list[Cell]
     reads_evidence: bool = False  # whether the agent had blue's raw evidence, as well as the observations
     terms: dict[str, bool] = {}  # the game's settings that the score must be quoted with
+    emulated: bool = False
+    gap: Gap | None = None  # the emulator's settings, if it was emulated
 
 
 class _Tally:
@@ -142,19 +145,28 @@ class _Tally:
         self.recovery.recovered += len(np.unique(cleared))  # several agents may have tried at once
 
 
-def _loop(agent: Agent, red: str, steps: int, episodes: int, seed: int, keeps_steps: bool) -> Loop:
-    """Return a loop with no log. The same seed gives every agent the same episodes to start from."""
+def _loop(
+    agent: Agent, red: str, steps: int, episodes: int, seed: int, keeps_steps: bool, gap: Gap | None = None
+) -> Loop:
+    """Return a loop with no log. The same seed gives every agent the same episodes to start from.
+
+    Here and below, the episodes are played on the emulator if its `gap` is given, and otherwise on the simulator.
+    """
     own_seed = int(np.random.default_rng([EVALUATION_STREAM, seed, steps, *red.encode()]).integers(1 << 63))
     num_envs = envs_that_fit(agent.max_envs, steps, agent.game)
     if not (keeps_steps or agent.needs_past):
         num_envs = max(num_envs, min(agent.max_envs, FEWEST_UNKEPT_ROWS // len(agent.game.agents)))
     spec = RunSpec(own_seed, episodes, "evaluated", games=num_envs, game=GameSettings(red=red, steps=steps))
+    if gap is not None:
+        spec = structs.replace(spec, emulate=True, gap=gap, games=1)
     return Loop(spec, agent.game, agent)
 
 
-def play(agent: Agent, red: str, steps: int, episodes: int, seed: int, callback: Callback) -> None:
+def play(
+    agent: Agent, red: str, steps: int, episodes: int, seed: int, callback: Callback, gap: Gap | None = None
+) -> None:
     """Play the episodes that `play_cell` would, and hand each batch's rollout to the callback."""
-    _loop(agent, red, steps, episodes, seed, keeps_steps=True).run(callback)
+    _loop(agent, red, steps, episodes, seed, keeps_steps=True, gap=gap).run(callback)
 
 
 def follow_play(
@@ -164,9 +176,10 @@ def follow_play(
     episodes: int,
     seed: int,
     follow: Callable[[Env, Iterator[tuple[Array, TimeStep]]], object],
+    gap: Gap | None = None,
 ) -> None:
     """Play the episodes that `play_cell` would, and hand each batch's steps to `follow` as `Loop.run_unkept` does."""
-    _loop(agent, red, steps, episodes, seed, keeps_steps=False).run_unkept(follow)
+    _loop(agent, red, steps, episodes, seed, keeps_steps=False, gap=gap).run_unkept(follow)
 
 
 def mean_return(agent: Agent, red: str, steps: int, episodes: int, seed: int) -> float:
@@ -176,10 +189,18 @@ def mean_return(agent: Agent, red: str, steps: int, episodes: int, seed: int) ->
     return float(np.mean(tally.returns))
 
 
-def play_cell(agent: Agent, red: str, steps: int, episodes: int, seed: int, advance: Advance = lambda _: None) -> Cell:
+def play_cell(
+    agent: Agent,
+    red: str,
+    steps: int,
+    episodes: int,
+    seed: int,
+    advance: Advance = lambda _: None,
+    gap: Gap | None = None,
+) -> Cell:
     """Score an agent against one attacker, on episodes of one length."""
     tally = _Tally(agent.game, itemises=True, advance=advance)
-    follow_play(agent, red, steps, episodes, seed, tally.follow)
+    follow_play(agent, red, steps, episodes, seed, tally.follow, gap)
     mean = float(np.mean(tally.returns)) + 0.0  # adding 0.0 turns a negative zero into a plain one
     sd = float(np.std(tally.returns, ddof=1)) if episodes > 1 else None
     costs = dict(zip(agent.game.causes, (tally.costs / episodes).tolist(), strict=True))
@@ -194,13 +215,15 @@ def evaluate(
     episodes: int = 1000,
     seed: int = 0,
     advance: Advance = lambda _: None,
+    gap: Gap | None = None,
 ) -> Evaluation:
     """Score an agent, by default on its game's own cells. `advance` is told of each batch that is over."""
     cells = cells or agent.game.evaluation_cells
-    played = [play_cell(agent, red, steps, episodes, seed, advance) for red, steps in cells]
+    played = [play_cell(agent, red, steps, episodes, seed, advance, gap) for red, steps in cells]
     errors = [cell.sd / episodes**0.5 for cell in played if cell.sd is not None]
     margin = margin_of_sum(errors, episodes) if errors else None
-    return Evaluation(sum(cell.mean for cell in played), margin, played, agent.reads_evidence, agent.game.terms)
+    total = sum(cell.mean for cell in played)
+    return Evaluation(total, margin, played, agent.reads_evidence, agent.game.terms, emulated=gap is not None, gap=gap)
 
 
 def is_official(game: Game, cells: Sequence[tuple[str, int]]) -> bool:

@@ -20,7 +20,9 @@ from ..config.spec import PolicySettings, RunSpec
 from ..config.unused_settings import require_among, require_used
 from ..errors import InputError
 from ..games import GameSettings, find_game
+from ..games.emulation import EMULATED_EPISODES, require_namespaces
 from ..protocols import Game
+from ..runs.preflight import require_emulator_settings
 from ..store.records import Attachments, RunHeader
 from ..store.saved import Misfit, find_saved
 from .evaluation import Advance, Evaluation, evaluate
@@ -42,7 +44,8 @@ class EvaluationPlan(NamedTuple):
         return make_agent(spec.agent, self.game, spec.llm, progress, self.attachments, trusted, spec.device)
 
     def play(self, agent: Agent, advance: Advance) -> Evaluation:
-        return evaluate(agent, self.cells, self.episodes, self.spec.seed, advance)
+        spec = self.spec
+        return evaluate(agent, self.cells, self.episodes, spec.seed, advance, spec.gap if spec.emulate else None)
 
 
 def plan_evaluation(
@@ -60,7 +63,7 @@ def plan_evaluation(
     spec = load_spec(preset or "champion", given)
     if spec.learns:
         raise InputError(f"{spec.agent} is a way to learn. Train with it, and then evaluate the run.")
-    require_among(given, ("agent", "episodes", "seed", "device", "game", "llm"), "evaluate")
+    require_among(given, ("agent", "episodes", "seed", "device", "game", "llm", "emulate", "gap"), "evaluate")
     # Only the agent plays, in batches of a size that the evaluation chooses.
     spec = structs.replace(spec, teacher="none", monitor=None, games=1, policy=PolicySettings(), ppo=PPOSettings())
     names_game = bool(preset or given.keys() & {"game.name", "game.rules", "game.scenario", "game.block", "game.green"})
@@ -74,19 +77,23 @@ def plan_evaluation(
     game = own.game if own and not own.game.terms else spec.game.on(spec.game.load_scenario())
     if own:
         tell(f"This agent plays the game that it was trained on: {game.describe()}.")
+    require_emulator_settings(spec, game)
     for option, key, listed in (("--red", "game.red", reds), ("--steps", "game.steps", lengths)):
         if listed and key in typed:
             raise InputError(f"{option} and --set {key} say the same thing. Keep one.")
     # Without --red or --steps, a preset or a --set decides. Otherwise the game's own cells are played.
     reds = reds or ((spec.game.red,) if preset or "game.red" in typed else ())
     lengths = lengths or ((spec.game.steps,) if preset or "game.steps" in typed else ())
-    episodes = spec.episodes if "episodes" in given else EPISODES
+    usual_episodes = EMULATED_EPISODES if spec.emulate else EPISODES
+    episodes = spec.episodes if "episodes" in given else usual_episodes
     cells = _checked_cells(spec, game, reds, lengths)
     require_used_by_llm([spec], game, given)
     try:
         spec, attachments = attach(spec, game)
     except Misfit as error:
         raise InputError(f"{error} With no option that names a game, an agent plays its own.") from None
+    if spec.emulate:
+        require_namespaces()
     return EvaluationPlan(spec, game, attachments, cells, episodes)
 
 

@@ -4,9 +4,9 @@ It measures which transitions the OOD detector finds unfamiliar, and how well a 
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
-from msgspec import Struct
 from numpy.typing import NDArray
 
 from ...models.settings import LLMSettings
@@ -15,13 +15,13 @@ from ..agents.ood import OODDetector
 from ..agents.parts import locate_part
 from ..agents.trees.agent import TreeAgent
 from ..agents.trees.text import read_tree
-from ..errors import InputError
 from ..games.cage2 import Cage2, load_scenario
 from ..training.loop import Batches
 from ..training.rollout import Rollout
 from .evaluation import Advance, play, play_cell
 from .executors import Executor
 from .fitting import familiarities, fit_detector
+from .studies import Rows, Table, run_studies
 
 FAMILIAR = ("b_line", "meander")
 UNFAMILIAR = ("switch", "opportunist")
@@ -35,17 +35,6 @@ STEPS = 100
 LENGTHS = (30, 50, 100)
 # A detector is fitted on this many times the episodes that it is tested on, which is 10,000 by default.
 FITTING_FACTOR = 10
-
-
-Rows = list[tuple[str | float | None, ...]]
-
-
-class Table(Struct, frozen=True):
-    """One table of results, as plain values. The console prints it, and writes it as Markdown and CSV."""
-
-    title: str
-    headings: tuple[str, ...]
-    rows: Rows
 
 
 def _tree(name: str, detector: OODDetector | None = None) -> TreeAgent:
@@ -102,24 +91,12 @@ def _percent(share: float | None) -> float | None:
     return None if share is None else 100 * share
 
 
-def _study(kind: str, subject: str, episodes: int, seed: int) -> object:
-    if kind == "detector":
-        return study_detector(subject.split(), episodes, seed)
-    return study_recovery(subject, episodes, seed)
-
-
 def run_neurosymbolic(episodes: int, seed: int, executor: Executor, advance: Advance) -> list[Table]:
     """Run every study on the executor, and return the three tables."""
     # The longest study, which fits on both attackers, starts first.
-    tasks = [("detector", " ".join(reds), episodes, seed) for reds in reversed(FITTED_ON)]
-    tasks += [("recovery", name, episodes, seed) for name in AGENTS]
-    results = {}
-    for number, result in executor.each(_study, tasks):
-        subject = tasks[number][1]
-        if isinstance(result, BaseException):
-            raise InputError(f"The study of {subject} failed: {result}")
-        results[subject] = result
-        advance(1)
+    studies = {" ".join(reds): partial(study_detector, reds, episodes, seed) for reds in reversed(FITTED_ON)}
+    recovering = {name: partial(study_recovery, name, episodes, seed) for name in AGENTS}
+    results = run_studies({**studies, **recovering}, executor, advance)
     detectors = [results[" ".join(reds)] for reds in FITTED_ON]
     recoveries = [results[name] for name in AGENTS]
     return [

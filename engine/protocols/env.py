@@ -56,6 +56,13 @@ class Env(ABC):
         """
         return {}
 
+    def measured(self) -> dict[str, str]:
+        """Return what was measured on real machines in the latest step, as the text of each of the log's columns.
+
+        Only an emulator has any, and it is logged with one environment at a time.
+        """
+        return {}
+
     def describe_host(self, host: int) -> dict[str, str]:
         """Return what the log leaves out of a host's true state in the first environment, in words by their labels."""
         return {}

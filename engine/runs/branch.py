@@ -35,6 +35,7 @@ def create_branch(
     Where the parent was learning, that is its checkpoint nearest the episode, played greedily. But where its teacher's
     mask did most of the choosing, the teacher plays on, so that the two outcomes differ by the action alone.
     """
+    parent.header.require_simulated("branched")
     parent.require_revealed("A branch")
     header, spec = parent.header, parent.header.spec
     decision = decision_at(parent, position, agent_index, action)

@@ -164,6 +164,7 @@ def reopen(run: RunReader, named: Collection[str] = (), episodes: int | None = N
     header, spec = run.header, run.header.spec
     if spec.external:
         raise InputError(f"{run.name} cannot be resumed: it was recorded from your own training loop. Run that again.")
+    header.require_simulated("resumed or extended")
     require_named(spec, named, run.name)
     state = run.status().state
     if episodes is not None and (episodes != spec.episodes or state == "finished"):

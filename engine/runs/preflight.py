@@ -10,11 +10,17 @@ from ..config.players import kind_of, require_known_network
 from ..config.spec import RewardSettings, RunSpec
 from ..errors import InputError, suggest
 from ..games import Scenario
+from ..games.emulation import Gap, require_emulated, require_namespaces
 from ..games.features import require_inputs
 from ..protocols import Game
 from ..store import tensorboard
 from ..store.overrides import read_overrides
 from ..store.records import NO_ATTACHMENTS, Attachments
+
+NO_EMULATED_TRAINING = (
+    "--emulate is for `play` and `evaluate`. Train on the simulator, and then try the agent on the emulator: "
+    "watchfloor evaluate RUN --emulate"
+)
 
 
 class Checked(NamedTuple):
@@ -39,6 +45,7 @@ def require_fit(spec: RunSpec, game: Game) -> None:
     game.require_length(spec.game.steps)
     if spec.external or "external" in map(kind_of, spec.bases):
         raise InputError("Only watchfloor.record makes a run of your own learner. Wrap its environment in that.")
+    require_emulator_settings(spec, game)
     if spec.log.tensorboard:
         tensorboard.require_installed()
     if spec.reward.function is not None and kind_of(spec.reward.function) != "code":
@@ -73,6 +80,21 @@ def _require_known_causes(reward: RewardSettings, game: Game) -> None:
     for cause in reward.without:
         if cause not in game.causes:
             raise InputError(f"reward.without: {game.describe()} has no cost '{cause}'. {suggest(cause, game.causes)}")
+
+
+def require_emulator_settings(spec: RunSpec, game: Game) -> None:
+    """Refuse what the emulator cannot play, and its settings in a run that is not emulated."""
+    if not spec.emulate:
+        if spec.gap != Gap():
+            raise InputError("gap: these are settings of the emulator. Leave them out, or add --emulate.")
+        return
+    if spec.learns:
+        raise InputError(NO_EMULATED_TRAINING)
+    require_emulated(game)
+    if spec.games != 1:
+        raise InputError("games: the emulator plays one episode at a time. Leave it out.")
+    if spec.opening:
+        raise InputError("opening: an emulated episode cannot be played again, so it cannot start as another did.")
 
 
 def _require_team_settings(spec: RunSpec, game: Game) -> None:
@@ -113,4 +135,6 @@ def check(spec: RunSpec, scenario: Scenario | None = None, inherited: Attachment
                     f"One of the overrides is {game.action_names[example.action]}, and this agent lays no decoys. "
                     "Add --set policy.actions=all."
                 )
+    if spec.emulate:
+        require_namespaces()
     return Checked(spec, game, attachments, scenario)

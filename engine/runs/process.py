@@ -21,6 +21,7 @@ from ..agents.loading import make_agent
 from ..config.players import base_of, kind_of
 from ..config.trust import code_in, named_in
 from ..errors import OUT_OF_MEMORY, InputError, is_out_of_memory
+from ..games.emulation import RangeError
 from ..store import tensorboard
 from ..store.reader import ResumePoint, RunReader
 from ..store.records import Attachments, RunHeader, Status
@@ -88,10 +89,11 @@ class Engine:
             state = "stopped"
         except Changed as error:  # a console tells of a run that failed; otherwise it only stays as it was
             state, message, self.error = "failed" if self._attended else "stopped", str(error), error
-        except (InputError, ModelError, FloatingPointError, OSError, sqlite3.OperationalError) as error:
+        except (InputError, ModelError, RangeError, FloatingPointError, OSError, sqlite3.OperationalError) as error:
             state, message, self.error = "failed", str(error), error
             if getattr(error, "sqlite_errorname", "").startswith(DISK_ERRORS):
-                message = f"The disk is full or cannot be written ({error}). Make room, then: watchfloor resume RUN"
+                cure = "play again." if self._header.spec.emulate else "watchfloor resume RUN"
+                message = f"The disk is full or cannot be written ({error}). Make room, then: {cure}"
         except Exception as error:
             state, message, self.error = "failed", traceback.format_exc(), error
             if is_out_of_memory(error):
@@ -113,7 +115,9 @@ class Engine:
         fingerprints = self._require_unchanged(attachments)
         if self._attended and (teacher := players.get(self._header.spec.teacher)):
             teacher.get_ready()
-        self.controller.busy("Loading the simulator and the agent", None)
+        self.controller.busy(
+            f"Loading the {'emulator' if self._header.spec.emulate else 'simulator'} and the agent", None
+        )
         # These take seconds to import, so the status and the model's download come first.
         from ..games import compiling
         from ..training.loop import Loop

@@ -44,6 +44,8 @@ def _states(rollout: Rollout, steps: Array, envs: Array) -> dict[str, Array]:
     columns |= rollout.env.situation(snapshot)
     if rollout.game.evidence_fields and rollout.game.evidence_is_by_host:
         columns["evidence"] = _team_evidence(rollout, steps, envs)
+    for name in rollout.measured[0] if rollout.measured else ():
+        columns[name] = np.array([rollout.measured[step][name] for step in steps], object)
     return columns | {
         "episode": rollout.first_episode + envs,
         "step": steps + 1,

@@ -12,8 +12,9 @@ from ..config.players import LEARNERS, PRETRAINED, TREES, base_of, kind_of
 from ..config.spec import RunSpec, envs_that_fit
 from ..config.unused_settings import require_guidance, require_used
 from ..errors import InputError
+from ..games.emulation import EMULATED_EPISODES
 from ..store.saved import find_saved
-from .preflight import Checked, check
+from .preflight import NO_EMULATED_TRAINING, Checked, check
 
 UNATTENDED_GAMES = 128
 # A secret seed is too long to search for, and short enough for every reader of JSON to keep exact.
@@ -24,6 +25,8 @@ def spec_for_training(preset: str, changes: Mapping[str, Any]) -> Checked:
     """Return a preset or a TOML file with the user's changes, each of which must have an effect."""
     preset = preset_for(preset, changes)
     spec, written = load_spec(preset, changes), settings_in(preset)
+    if spec.emulate:
+        raise InputError(NO_EMULATED_TRAINING)
     checked = check(spec)
     require_used([spec], changes, "The command line")
     require_used_by_llm([spec], checked.game, changes)
@@ -51,6 +54,8 @@ def spec_for_play(preset: str | None, changes: Mapping[str, Any], unattended: bo
         defaults["seed"] = secrets.randbits(SECRET_SEED_BITS)
     if written.get("agent", "ppo") in LEARNERS:
         defaults["log.steps_every"] = 1  # a thinned log suits only training
+    if spec.emulate and (written.get("agent", "ppo") in LEARNERS or "episodes" not in written):
+        defaults["episodes"] = EMULATED_EPISODES
     trained = [name for name in spec.bases if kind_of(name) == "trained"]
     if preset is None and trained:
         header = find_saved(trained[0]).header
@@ -81,6 +86,8 @@ def spec_for_play(preset: str | None, changes: Mapping[str, Any], unattended: bo
 
 
 def _gains_from_batches(spec: RunSpec) -> bool:
-    """Return whether both players gain from batches. A batch only delays one that works row by row."""
+    """Return whether the game and both players gain from batches. A batch only delays one that works row by row."""
+    if spec.emulate:
+        return False
     one_by_one = {"planner", "code"} | (set() if spec.llm.prompt in ("analyst", "per-host") else {"llm"})
     return not one_by_one & {kind_of(spec.agent), kind_of(spec.teacher)}

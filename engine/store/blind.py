@@ -18,7 +18,7 @@ ENDED = ("finished", "stopped", "failed")
 # Blue is told the results of its own actions. Every other event is red's or green's.
 _BLUES_EVENTS = {"decoy_placed", "files_found"}
 HIDDEN_COLUMNS = {
-    "states": {"seed", "access", "down", *TRUE_COLUMNS},
+    "states": {"seed", "access", "down", "written", "machines", *TRUE_COLUMNS},
     "decisions": {"shaped_reward"},
     "events": {"reward", "costs", *(EVENT_COLUMNS.keys() - _BLUES_EVENTS)},
     "episodes": {"raw_return", "normalised_return", "shaped_return", "seed", "red"},

@@ -1,5 +1,6 @@
 """The run file's format, as far as its writer and its reader share it."""
 
+from ..games.emulation import EMULATOR_COLUMNS
 from ..games.swarm_columns import SEEN_COLUMNS, TRUE_COLUMNS
 
 APPLICATION_ID = int.from_bytes(b"WFLR")
@@ -46,6 +47,7 @@ ADDED: dict[int, Tables] = {
         "frames": (None, {
             "phase": int, "firewall": str, "steps_left": int, "job_status": str, "message": str, "red_moves": str,
             "phished": str, **dict.fromkeys((*TRUE_COLUMNS, *SEEN_COLUMNS, "trojan", "loads", "sends"), str),
+            **dict.fromkeys(EMULATOR_COLUMNS, str),
         }),
     },
 }

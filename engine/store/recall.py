@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from ..games.emulation import read_measured, record_lines
 from ..games.status import Activity
 from ..protocols import Game
 from . import decoding
@@ -44,17 +45,25 @@ class Departures(NamedTuple):
 
 def seen_up_to(run: RunReader, position: Position, agent: int = 0) -> dict[int, Seen]:
     """Return what an agent had seen at each of an episode's latest steps, and at the next one if that is logged."""
-    sql = "SELECT step, activity, evidence FROM frames WHERE episode = ? AND step BETWEEN ? AND ? AND agent = 0"
+    sql = """SELECT step, activity, evidence, addresses, records FROM frames
+             WHERE episode = ? AND step BETWEEN ? AND ? AND agent = 0"""
     with run.open() as db:
         rows = db.execute(sql, (position.episode, position.step - HISTORY, position.step + 1))
-        return {int(step): _seen(run.header.game, agent, activity, evidence) for step, activity, evidence in rows}
+        return {int(step): _seen(run.header.game, agent, *columns) for step, *columns in rows}
 
 
 @lru_cache(maxsize=4096)
-def _seen(game: Game, agent: int, activity: str | None, evidence: str | None) -> Seen:
+def _seen(
+    game: Game, agent: int, activity: str | None, evidence: str | None, addresses: str | None, records: str | None
+) -> Seen:
     by_host = (decoding.digits(game, [activity])[0] * game.hosts_of(agent)).tolist()
     alerts = [(Activity(level), host) for host, level in enumerate(by_host) if level]
-    lines = decoding.evidence_lines(game, evidence, agent)
+    if records is None:
+        lines = decoding.evidence_lines(game, evidence, agent)
+    else:  # On the emulator many hosts may have records at once, so the gravest come first.
+        measured = read_measured({"addresses": addresses, "records": records})
+        hosts = sorted(measured.records, key=lambda host: -by_host[game.host_numbers[host]])
+        lines = {host: record_lines(measured, host) for host in hosts}
     return Seen(tuple(sorted(alerts, key=lambda alert: -alert[0])), lines)
 
 

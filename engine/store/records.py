@@ -11,6 +11,7 @@ from msgspec import Meta, Struct, field
 from numpy.typing import NDArray
 
 from ..config.spec import RunSpec
+from ..errors import InputError
 from ..games import Scenario
 from ..games.events import RedMove
 from ..games.status import Access, Activity, Belief
@@ -89,6 +90,11 @@ class RunHeader(Struct, frozen=True, dict=True):
     def withheld(self) -> bool:
         """Whether this was read from a blind run that had not ended, and so lacks the seed and the attacker."""
         return self.spec.game.red == WITHHELD
+
+    def require_simulated(self, done_to_it: str) -> None:
+        """Refuse something that needs an episode to be played again, if this run was emulated."""
+        if self.spec.emulate:
+            raise InputError(f"{self.name} cannot be {done_to_it}: an emulated episode cannot be played again.")
 
 
 class Position(NamedTuple):

@@ -3,6 +3,7 @@
 from sqlite_utils import Database, Migrations
 from sqlite_utils.db import COLUMN_TYPE_MAPPING
 
+from ..games.emulation import EMULATOR_COLUMNS
 from ..games.status import HOST_COLUMNS
 from ..games.swarm_columns import SEEN_COLUMNS, TRUE_COLUMNS
 from .format import ADDED, APPLICATION_ID, IMPLIED, Tables
@@ -79,7 +80,7 @@ _STEP_TABLES_3: dict[str, tuple[tuple[str, ...], dict[str, type]]] = {
 # fmt: on
 # The table that holds each column which a later format added to a frame.
 _TABLE_OF = {
-    **dict.fromkeys(("evidence", "phase", "firewall", *TRUE_COLUMNS, *SEEN_COLUMNS), "states"),
+    **dict.fromkeys(("evidence", "phase", "firewall", *TRUE_COLUMNS, *SEEN_COLUMNS, *EMULATOR_COLUMNS), "states"),
     **dict.fromkeys(("asked_about", "steps_left", "job_status", "message"), "decisions"),
     **dict.fromkeys(("red_moves", "phished", "trojan", "loads", "sends"), "events"),
 }

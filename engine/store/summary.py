@@ -42,11 +42,17 @@ class Summary(Struct, frozen=True):
     parent: Parent | None = None  # the run and the step that a branch left, or that a kept agent was taught from
     tags: tuple[str, ...] = ()
     note: str = ""
+    emulated: bool = False
 
     @property
     def withheld(self) -> bool:
         """Whether this is a blind run that has not ended."""
         return self.red == WITHHELD
+
+    @property
+    def game_label(self) -> str:
+        """The game's name, which says so if it was emulated."""
+        return f"emulated {self.game_name}" if self.emulated else self.game_name
 
     @property
     def score(self) -> float | None:
@@ -105,4 +111,5 @@ def _of_header(name: str, path: Path, header: RunHeader, state: str) -> Summary:
         parent=header.parent,
         tags=header.tags,
         note=header.note,
+        emulated=spec.emulate,
     )

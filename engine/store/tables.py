@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from ..games.emulation import EMULATOR_COLUMNS
 from ..games.events import JOB_COLUMNS
 from ..games.status import DIGITS, HOST_COLUMNS, NETWORK_COLUMNS
 from . import decoding
@@ -47,6 +48,8 @@ def read_table(run: RunReader, table: str) -> tuple[Columns, Iterator[Page]]:
         stored["blind"] = int
     if run.header.scenario:
         stored = {name: kind for name, kind in stored.items() if name not in _NOT_IN_CAGE_2}
+    if not run.header.spec.emulate:
+        stored = {name: kind for name, kind in stored.items() if name not in EMULATOR_COLUMNS}
     columns: Columns = {}
     for name, kind in stored.items():
         if name in HOST_COLUMNS:  # other programs would take a digit a host for a single number

@@ -17,6 +17,7 @@ from ..agents.agent import Agent, Assessment, Probabilities, allowed_only
 from ..agents.ood import load_detector
 from ..config.players import plays_as_teacher
 from ..config.spec import RunSpec
+from ..games.emulation import make_emulator
 from ..games.sampling import draw
 from ..games.user_attacker import UserAttacker
 from ..protocols import NOTHING, Array, Env, Game, TimeStep
@@ -121,6 +122,8 @@ class Loop:
 
     def _make_env(self) -> Env:
         settings, opening = self.spec.game, self.spec.opening
+        if self.spec.emulate:
+            return make_emulator(self.game, settings.red, settings.steps, self.spec.gap)
         if opening and opening.red_moves and not self.episodes_done:
             attacker = LoggedAttacker(opening.red_moves, afterwards=UserAttacker(settings.red, self.game))
             return self.game.make_env_against(attacker, self._num_envs, settings.steps)

@@ -64,6 +64,7 @@ class Rollout:
         self.chosen_by = np.full(moves, AGENT)
         self.steered = np.zeros(moves, np.bool_)
         self.rewards, self.shaped_rewards = np.zeros((2, *moves))
+        self.measured: list[dict[str, str]] = []  # for each state, if the environment is emulated
         self.always_acting = True  # whether every row has acted at every step so far
         self._keep_state()
 
@@ -102,6 +103,8 @@ class Rollout:
         self._ended[state] = time_step.terminated | time_step.truncated
         for kept, live in zip(self._snapshots, self.env.snapshot(), strict=True):
             kept[state] = live.view(kept.dtype)
+        if measured := self.env.measured():
+            self.measured.append(measured)
 
     def _cut_to_length(self) -> None:
         self.steps = self.played

@@ -34,7 +34,8 @@ class Evaluation(evaluation.Evaluation, frozen=True):
 
     def __repr__(self) -> str:
         margin = "" if self.margin is None else f" ± {self.margin:.2f}"
-        return f"<Evaluation: {self.total:.2f}{margin}, the sum of {len(self.cells)} cell(s)>"
+        cells = "emulated cell(s)" if self.emulated else "cell(s)"
+        return f"<Evaluation: {self.total:.2f}{margin}, the sum of {len(self.cells)} {cells}>"
 
 
 def evaluate(
@@ -48,16 +49,19 @@ def evaluate(
     game: str | None = None,
     scenario: Name | None = None,
     seed: int | None = None,
+    emulate: bool = False,
     trust: Trust = (),
     progress: bool = True,
 ) -> Evaluation:
     """Score an agent on episodes that it was not trained on: by default, 1,000 in each of its game's own cells.
 
     `agent` is a `Run`, or anything that `watchfloor evaluate` takes, and the keywords are that command's options.
-    `red` and `steps` each take one value or several. It plays in this process, and logs nothing.
+    `red` and `steps` each take one value or several. It plays in this process, and logs nothing. With `emulate` it
+    plays on the emulator, by default for 20 episodes in each cell.
     """
     with speaking_python():
-        given = changes_from(settings, agent=agent, episodes=episodes, game=game, scenario=scenario, seed=seed)
+        options = {"agent": agent, "episodes": episodes, "game": game, "seed": seed, "emulate": emulate or None}
+        given = changes_from(settings, **options, scenario=scenario)
         tell = logging.getLogger("watchfloor").warning
         plan = plan_evaluation(given, changes_from(settings), plain(preset), as_list(red), as_list(steps), tell)
         bar = progress_bar("Playing", plan.episodes * len(plan.cells), progress)

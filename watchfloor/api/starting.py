@@ -60,6 +60,7 @@ def play(
     teacher: Name | type | None = None,
     game: str | None = None,
     scenario: Name | None = None,
+    emulate: bool = False,
     name: str | None = None,
     tags: str | Iterable[str] = (),
     note: str | None = None,
@@ -70,12 +71,12 @@ def play(
 ) -> Run:
     """Have an agent play episodes, with nothing trained, and return the run that logs them.
 
-    This is `watchfloor play --headless`. The other arguments are as for `train`.
+    This is `watchfloor play --headless`, and `emulate` is its --emulate. The other arguments are as for `train`.
     """
     with speaking_python():
         labels, chosen = make_labels(name, as_list(tags), note), None if preset is None else os.fspath(preset)
         options = {"agent": agent, "seed": seed, "episodes": episodes, "teacher": teacher, "game": game}
-        changes = changes_from(settings, **options, scenario=scenario, trust=names(trust))
+        changes = changes_from(settings, **options, scenario=scenario, emulate=emulate or None, trust=names(trust))
         checked = spec_for_play(chosen, changes, unattended=True)
         return start(_create(checked, preset_for(chosen or "play", changes), out, labels), wait, progress)
 

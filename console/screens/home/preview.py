@@ -127,8 +127,8 @@ def _facts(run: Summary, parent_name: str) -> list[tuple[str, ...]]:
         facts.append(("from", f"{parent_name} at {run.parent.episode}:{run.parent.step}"))
     if run.created:
         agent, teacher = player_name(run.agent), player_name(run.teacher)
-        against = f"{run.game_name}, played blind" if run.withheld else f"{run.game_name} against {run.red}"
-        facts.append(("game", against, run.game_name))
+        against = f"{run.game_label}, played blind" if run.withheld else f"{run.game_label} against {run.red}"
+        facts.append(("game", against, run.game_label))
         facts.append(("agent", agent if teacher == "none" else f"{agent}, with the teacher {teacher}", agent))
         if run.state != "agent":
             took = f", in {duration(run.seconds)}" if run.seconds and run.seconds >= 1 else ""

@@ -350,14 +350,15 @@ class HomeScreen(Page):
             return
 
         def stop() -> None:
-            self._attempt(lambda: run.channel.send(commands.Stop()), f"{run.name} is stopping. Press u to resume it.")
+            way_on = "" if run.header.spec.emulate else " Press u to resume it."
+            self._attempt(lambda: run.channel.send(commands.Stop()), f"{run.name} is stopping.{way_on}")
 
         if not run.status().live:
             self.say(f"{run.name} is not live.")
         elif refusal := commands.why_not_steerable(run.header, commands.Stop):
             self.say(refusal)
-        elif run.header.withheld:
-            self.app.push_screen(stop_question(run.name, blind=True), lambda key: stop() if key == "y" else None)
+        elif run.header.withheld or run.header.spec.emulate:  # Neither can go on as it was.
+            self.app.push_screen(stop_question(run.name, run.header), lambda key: stop() if key == "y" else None)
         else:
             stop()
 

@@ -98,7 +98,8 @@ class Controls:
         """Return the frame that the operator may answer. If there is none, say why."""
         playhead = self._playhead
         if not playhead.status.live:
-            self._page.say("This run is over, so its steps cannot be changed. Press b to branch.")
+            cure = "Press w to ask what if." if playhead.reader.header.spec.emulate else "Press b to branch."
+            self._page.say(f"This run is over, so its steps cannot be changed. {cure}")
         elif refusal := commands.why_not_steerable(playhead.reader.header, commands.Override):
             self._page.say(refusal)
         elif not playhead.following:
@@ -208,7 +209,7 @@ class Controls:
 
         if self._playhead.status.live:
             self._remote.require_steerable(commands.Stop)
-            question = stop_question("the run", self._playhead.reader.header.withheld)
+            question = stop_question("the run", self._playhead.reader.header)
             await self._page.app.push_screen(question, answered)
 
     async def offer_breakpoints(self) -> None:

@@ -89,12 +89,17 @@ class Inspector:
         if frame is None or frame.decision is None:
             return
         waiting = self._playhead.at_the_controls and frame.outcome is None
+        emulated = self._playhead.reader.header.spec.emulate
         verb = "plays it" if waiting else "branches"
         play = self._controls.override if waiting else self._branch
+        if emulated and not waiting:  # Its episode cannot be branched.
+            verb, play = "closes", lambda *_: None
         # A model or the user's code may take any time to answer, and must not hold up the map or a host's details.
         may_be_slow = bool(self._successor.kinds & {"llm", "code"})
         analysis = self._slow_analysis if may_be_slow else self._analysis
-        what_if = WhatIfList(game, frame.position, frame.decision, self._successor.chosen, analysis, self._page.chooser)
+        what_if = WhatIfList(
+            game, frame.position, frame.decision, self._successor.chosen, analysis, self._page.chooser, emulated
+        )
 
         def closed() -> None:
             what_if.close()
@@ -102,7 +107,8 @@ class Inspector:
                 analysis.close()
 
         change_successor = partial(self._successor.offer, then=self.offer_what_if)
-        choices = what_if.choices(f"What if, at {self._playhead.describe_step()}", verb, change_successor)
+        title = "What if, on the simulator" if emulated else "What if"
+        choices = what_if.choices(f"{title}, at {self._playhead.describe_step()}", verb, change_successor)
         await self._page.choose(choices, partial(play, frame.position), closed)
         what_if.start(ASKING if "llm" in self._successor.kinds else THINKING)
 
@@ -167,7 +173,8 @@ class Inspector:
             lines = [*prose(scorecard.preamble(steps, finding.total)), [], *tables]
             return lines, Score(len(steps), successor) if len(steps) < finding.total else None
 
-        await self._ask("Scorecard", Score(0, successor), self._slow_analysis, grow)
+        title = "Scorecard, on the simulator" if self._playhead.reader.header.spec.emulate else "Scorecard"
+        await self._ask(title, Score(0, successor), self._slow_analysis, grow)
 
     async def _ask(
         self,

@@ -114,6 +114,7 @@ Blue cannot know red's moves, the rewards or the returns. They are the truth, wh
 CURVE_PANEL = 4
 NEED_THE_TRUTH = ("v", "e", "t", "b", "T")
 NEED_AN_AGENT = ("T",)
+NEED_THE_SIMULATOR = ("b",)
 ZOOMED_HINTS = (("z", "all panels", "back"), ("1-5", "another panel", "other"))
 ONLY_IN_CAGE_2 = ("w", "p")
 _HELP = "?", "help"

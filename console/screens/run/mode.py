@@ -67,6 +67,8 @@ def hints(playhead: Playhead, remote: Remote, zoomed: bool) -> Hints:
         left_out += keys.NEED_THE_TRUTH
     if playhead.reader.header.spec.external:
         left_out += keys.NEED_AN_AGENT
+    if playhead.reader.header.spec.emulate:
+        left_out += keys.NEED_THE_SIMULATOR
     if "planner" not in playhead.game.teachers:
         left_out += keys.ONLY_IN_CAGE_2
     offered: Hints = tuple(hint for hint in _mode_hints(playhead, remote) if hint[0] not in left_out)

@@ -296,6 +296,7 @@ class RunScreen(Page):
         await self._inspector.offer_what_if()
 
     async def action_branch(self) -> None:
+        self.reader.header.require_simulated("branched")
         self.reader.require_revealed("A branch")
         await self._inspector.offer_branch()
 

@@ -73,12 +73,14 @@ class Watch:
             cause = status.message.strip().rpartition("\n")[2] or "It was killed."
             page.say(f"Your script ended early. {cause}")
         elif status.state == "failed":
-            text = f"{status.message}\n\nAll that was played is in the run's file. Resume it from the list of runs."
+            way_on = "" if self._playhead.reader.header.spec.emulate else " Resume it from the list of runs."
+            text = f"{status.message}\n\nAll that was played is in the run's file.{way_on}"
             page.app.push_screen(Question("The run failed", text, {"enter": "look at it"}))
         elif status.state == "finished" and status.message and watched_live:
             page.app.push_screen(Question("The run was not extended", status.message, {"enter": "look at it"}))
         elif status.state == "lost":
-            page.say("The engine was killed. Its log is here; resume it from the list (esc).")
+            way_on = "" if self._playhead.reader.header.spec.emulate else "; resume it from the list (esc)"
+            page.say(f"The engine was killed. Its log is here{way_on}.")
 
     def _answer_no_model(self, key: str | None) -> None:
         app = self._page.app

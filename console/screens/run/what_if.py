@@ -53,6 +53,7 @@ class WhatIfList:
         successor: Successor,
         analysis: AnalysisClient,
         chooser: Chooser,
+        emulated: bool,
     ) -> None:
         self._game = game
         self._position = position
@@ -60,6 +61,7 @@ class WhatIfList:
         self._successor = successor
         self._analysis = analysis
         self._chooser = chooser
+        self._emulated = emulated
         picks = (pick for pick in (decision.proposed, decision.advised) if pick is not None)
         self._picks = tuple(dict.fromkeys(picks))
         self._forecasts: dict[int, Forecast] = {}
@@ -171,7 +173,8 @@ class WhatIfList:
     def _about_red(self, outlook: Outlook, width: int) -> Line:
         """Say what the planner makes of red, unless the run is blind, and how many actions have no price yet."""
         if outlook.mended:
-            doubt = f"No known attacker fits {outlook.mended} of the steps, so these are rough."
+            misfit = "The simulator cannot explain" if self._emulated else "No known attacker fits"
+            doubt = f"{misfit} {outlook.mended} of the steps, so these are rough."
             return [(first_that_fits(width, doubt), WARNING)]
         likely = ", ".join(f"{name} {share:.0%}" for name, share in outlook.attackers.items() if share >= 0.005)
         left = len(self._game.actions) - len(self._forecasts)

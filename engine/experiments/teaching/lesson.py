@@ -192,6 +192,7 @@ def _score(run: RunReader, fix: Fix, before: Array, after: Array) -> Score:
         worse=int((gains < 0).sum()),
         gained=by_size(gains[gains > 0]),
         lost=by_size(-gains[gains < 0]),
+        of_emulated_run=run.header.spec.emulate,
     )
 
 

@@ -58,6 +58,7 @@ class Score(Struct, frozen=True):
     # How many episodes gained, and how many lost, in each of the ranges that `SIZES` divides.
     gained: list[int]
     lost: list[int]
+    of_emulated_run: bool = False  # these episodes are simulated all the same
 
 
 class Report(Struct, frozen=True):

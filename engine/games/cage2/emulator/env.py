@@ -16,6 +16,7 @@ from .episode import Episode
 from .gap import Gap
 from .inside.messages import Machine, Reset
 from .layout import draw_up, require_fit
+from .log_columns import as_columns
 from .range import Range
 
 T = TypeVar("T")
@@ -80,6 +81,9 @@ class EmulatedEnv(Cage2Env):
     def machines(self, env_index: int = 0) -> dict[str, Machine]:
         """Return how each host really stood after the latest step. That is more than blue may know."""
         return self._by_name(self._episodes[env_index].machines)
+
+    def measured(self) -> dict[str, str]:
+        return as_columns(self.evidence(), self.logged(), self.machines())
 
     def _by_name(self, values: list[T]) -> dict[str, T]:
         return dict(zip(self._game.host_names, values, strict=True))

@@ -103,5 +103,5 @@ def read_alert(counts: Table, fact: Record, known: Record) -> tuple[int, int, in
     else:
         trace = Trace.CONNECTION.value if most > 0 else Trace.NONE.value
     if most == 0 and trace != Trace.NONE:  # the exploit's own connection was taken for a scan of the only listener
-        scans -= 1
+        scans = max(scans - 1, 0)  # On the emulator that connection's record may be missing.
     return scans, trace, rank

@@ -1,0 +1,104 @@
+"""Episodes of CAGE 2 as the OOD detector takes them, and each of their transitions in words."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..agents.agent import Agent
+from ..agents.ood import OODDetector
+from ..games.cage2 import BlueView, Cage2
+from ..games.emulation import Gap, Measured, read_measured
+from ..games.status import Activity
+from ..protocols import Array
+from ..training.loop import Batches
+from ..training.rollout import Rollout
+from .evaluation import play
+
+_SIGNS = {Activity.EXPLOIT: "an exploit on", Activity.SCAN: "a scan on"}
+
+
+class Episodes(NamedTuple):
+    """Some episodes of one length. Each array is `[steps, episodes, ...]`, with one more step of observations."""
+
+    observations: Array
+    actions: Array
+    rewards: Array
+    truths: list[list[str]]  # on the emulator: by episode and by step, a sentence on what really happened
+
+    @property
+    def returns(self) -> Array:
+        return np.asarray(self.rewards.sum(axis=0))
+
+    def first(self, count: int) -> "Episodes":
+        return Episodes(
+            self.observations[:, :count], self.actions[:, :count], self.rewards[:, :count], self.truths[:count]
+        )
+
+    def agrees_with(self, other: "Episodes") -> Array:
+        """Return, for each step, whether the two have had the same actions, observations and rewards up to its end."""
+        same = (self.observations[1:] == other.observations[1:]).all(axis=2)
+        return np.logical_and.accumulate(
+            same & (self.actions == other.actions) & np.isclose(self.rewards, other.rewards)
+        )
+
+    def unfamiliar_to(self, detector: OODDetector) -> Array:
+        """Return, for each step, whether the detector flags its transition."""
+        steps = map(detector.familiarity, self.observations, self.actions, self.observations[1:])
+        return np.array(list(steps)) <= detector.threshold
+
+    def describe(self, game: Cage2, episode: int, step: int) -> str:
+        """Say what blue saw, what it played and what it saw next in an emulated step, and then what lay behind that."""
+        view = BlueView.of(game, self.observations[step : step + 2, episode])
+        before, after = (_describe_activity(game, activity) for activity in view.activity)
+        action = int(self.actions[step, episode])
+        move = "waited" if action == game.idle_action else f"played {game.action_names[action]}"
+        return f"Blue saw {before}, and {move}. It then saw {after}. {self.truths[episode][step]}"
+
+
+def play_episodes(agent: Agent, red: str, steps: int, episodes: int, seed: int, gap: Gap | None) -> Episodes:
+    """Play on the emulator if its `gap` is given, and otherwise on the simulator."""
+    batches: list[tuple[Array, Array, Array]] = []
+    truths: list[list[str]] = []
+
+    def take(rollout: Rollout) -> None:
+        batches.append((rollout.observations, rollout.actions, rollout.rewards))
+        if rollout.measured:
+            truths.append(list(_truths(rollout)))
+
+    play(agent, red, steps, episodes, seed, Batches(take), gap)
+    observations, actions, rewards = (np.concatenate(parts, axis=1) for parts in zip(*batches, strict=True))
+    return Episodes(observations, actions, rewards, truths)
+
+
+def _describe_activity(game: Cage2, activity: Array) -> str:
+    hosts = {words: np.array(game.host_names)[activity == sign].tolist() for sign, words in _SIGNS.items()}
+    return _listed([f"{words} {_listed(names)}" for words, names in hosts.items() if names]) or "nothing"
+
+
+def _truths(rollout: Rollout) -> Iterator[str]:
+    """Yield a sentence for each step of a rollout of one emulated episode."""
+    events = rollout.env.events(rollout.snapshot(np.arange(1, rollout.played + 1), np.zeros(rollout.played, np.intp)))
+    for step, columns in enumerate(rollout.measured[1:]):
+        move, target, success, green = (
+            events[name][step] for name in ("red_move", "red_target", "red_success", "green_target")
+        )
+        red = f"red's {move} on {target} {'succeeded' if success else 'failed'}" if target else "red slept"
+        yield f"In truth, {'; '.join([red, *_faults(read_measured(columns), touched=(target, green))])}."
+
+
+def _faults(measured: Measured, touched: Sequence[str | None]) -> Iterator[str]:
+    """Say what befell the range in a step that the simulator has no rule for. Red and green `touched` some hosts."""
+    by_wording = {
+        "records from {} were lost or held up": [host for host in measured.written if measured.missing(host)],
+        "late records came from {}": [host for host in measured.records if measured.late(host)],
+        "background traffic reached {}": [
+            host for host, written in measured.written.items() if written.connections and host not in touched
+        ],
+        "a Restore kept {} off": [host for host, machine in measured.machines.items() if not machine.running],
+    }
+    return (wording.format(_listed(hosts)) for wording, hosts in by_wording.items() if hosts)
+
+
+def _listed(words: Sequence[str]) -> str:
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
