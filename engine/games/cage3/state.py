@@ -42,7 +42,7 @@ SCENE = _record(
     ("seen_x", "f8", (DRONES,)),
     ("seen_y", "f8", (DRONES,)),
     ("sight", SET, (DRONES,)),
-    ("loads", "i4", (DRONES,)),
+    ("loads", "i2", (DRONES,)),
     ("sent", "i4", (DRONES,)),  # each blue agent's message, or NOTHING
     ("heard", SET, (DRONES,)),  # the senders whose message reached each agent
     ("traffic", TRAFFIC, (3 * DRONES,)),
@@ -76,6 +76,7 @@ WORLD = _record(
     ("target", "i1", (DRONES,)),
     ("order", "i1", (3 * DRONES,)),  # of this step's traffic
     ("connected", SET, (DRONES,)),  # each drone is in its own set
+    ("entries", "i4", (DRONES,)),  # room for each drone's four bytes in the others' observations
     ("jammed", SET, (DRONES,)),
     ("rings", SET, (DRONES + 1, DRONES)),  # by a number of links and a drone, those that are just so far from it
     ("routes", "i1", (DRONES, 3 * DRONES)),  # by place along the route, and by traffic

@@ -24,6 +24,7 @@ from ..terms import (
 )
 from .actions import exploit, flood, remove, retake, seize, send, set_block, take_for_red
 from .draws import draw_other_drone, draw_share, draw_whole
+from .lanes import between
 from .links import link
 from .messages import broadcast
 from .movement import fly, launch
@@ -97,19 +98,19 @@ def _act(world: Record, actions: Table) -> int:
     """Carry the traffic, and let each kind of action take effect in its turn. Return how many green messages failed."""
     scene = world.scene
     blue = ~scene.awake
-    retaking = _among(actions, RETAKE, RETAKE + DRONES) & blue
-    exploiting = _among(scene.moves, Move.EXPLOIT.value, Move.EXPLOIT.value + 1)
-    flooding = _among(scene.moves, Move.FLOOD.value, Move.FLOOD.value + 1)
+    retaking = between(actions, RETAKE, RETAKE + DRONES) & blue
+    exploiting = between(scene.moves, Move.EXPLOIT.value, Move.EXPLOIT.value + 1)
+    flooding = between(scene.moves, Move.FLOOD.value, Move.FLOOD.value + 1)
     for drone in range(DRONES):
         scene.traffic[BLUE + drone].target = actions[drone] - RETAKE
     pass_traffic(world, retaking << BLUE | (exploiting | flooding) << RED | EVERY_DRONE << GREEN)
 
     scene.won = 0
-    drones = _among(actions, BLOCK, SLEEP) & blue
+    drones = between(actions, BLOCK, SLEEP) & blue
     while drones:
         drone, drones = lowest(drones), but_lowest(drones)
         _tell(scene, drone, set_block(world, drone, (actions[drone] - BLOCK) % DRONES, actions[drone] < ALLOW))
-    worms = _among(scene.moves, Move.BLOCK.value, Move.ALLOW.value + 1)
+    worms = between(scene.moves, Move.BLOCK.value, Move.ALLOW.value + 1)
     while worms:
         worm, worms = lowest(worms), but_lowest(worms)
         source = int(scene.traffic[RED + worm].target)
@@ -117,11 +118,11 @@ def _act(world: Record, actions: Table) -> int:
     while exploiting:
         worm, exploiting = lowest(exploiting), but_lowest(exploiting)
         scene.won |= exploit(world, worm) << worm
-    drones = _among(actions, REMOVE, REMOVE + 1) & blue
+    drones = between(actions, REMOVE, REMOVE + 1) & blue
     while drones:
         drone, drones = lowest(drones), but_lowest(drones)
         _tell(scene, drone, remove(world, drone))
-    worms = _among(scene.moves, Move.SEIZE.value, Move.SEIZE.value + 1)
+    worms = between(scene.moves, Move.SEIZE.value, Move.SEIZE.value + 1)
     while worms:
         worm, worms = lowest(worms), but_lowest(worms)
         scene.won |= seize(world, worm) << worm
@@ -137,15 +138,6 @@ def _act(world: Record, actions: Table) -> int:
 
 
 @rule
-def _among(choices: Table, low: int, high: int) -> int:
-    """Return the drones whose choice is from `low` up to `high`."""
-    drones = 0
-    for drone in range(DRONES):
-        drones |= ((choices[drone] >= low) & (choices[drone] < high)) << drone
-    return drones
-
-
-@rule
 def _tell(scene: Record, drone: int, result: bool) -> None:
     scene.results[drone] = Result.TRUE.value if result else Result.FALSE.value
 
@@ -158,7 +150,7 @@ def reset(worlds: Table, env_indices: Table, seeds: Table, observations: Table, 
         world.rng = world.seed = seeds[place]
         start_episode(world)
     for env_index in range(len(worlds)):
-        observe(worlds[env_index].scene, observations[env_index], held[env_index])
+        observe(worlds[env_index], observations[env_index], held[env_index])
 
 
 @entry_point
@@ -193,7 +185,7 @@ def step(
         else:
             scene.awake = scene.red
             _clear_step(scene)
-        observe(scene, observations[env_index], held[env_index])
+        observe(world, observations[env_index], held[env_index])
         rewards[env_index] = -cost
         ended[env_index] = scene.over
     return True

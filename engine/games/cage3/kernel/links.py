@@ -1,9 +1,15 @@
 """Which drones are linked and connected, and the route that traffic takes between two of them."""
 
 from ...jit import rule
-from ..state import Record
+from ..state import Record, Table
 from ..terms import DRONES, LINK_RANGE
-from .sets import but_lowest, has, lowest, only, size
+from .lanes import least, nearer_than, widen
+from .sets import but_lowest, lowest, only, size
+
+
+@rule
+def neighbours(x: Table, y: Table, drone: int) -> int:
+    return int(nearer_than(x, y, x[drone], y[drone], float(LINK_RANGE**2)) ^ only(drone))
 
 
 @rule
@@ -12,11 +18,7 @@ def link(world: Record) -> None:
     scene = world.scene
     changed = scene.step == 0
     for drone in range(DRONES):
-        linked = 0
-        for other in range(DRONES):
-            across, along = scene.x[drone] - scene.x[other], scene.y[drone] - scene.y[other]
-            linked |= (across * across + along * along < LINK_RANGE**2) << other
-        linked ^= only(drone)
+        linked = neighbours(scene.x, scene.y, drone)
         changed |= linked != scene.links[drone]
         new = linked & ~scene.links[drone]
         scene.links[drone] = linked
@@ -33,18 +35,9 @@ def _measure_rings(world: Record) -> None:
     rings, connected, links = world.rings, world.connected, world.scene.links
     for drone in range(DRONES):
         rings[0, drone] = connected[drone] = only(drone)
-    for distance in range(1, DRONES + 1):
-        found = 0
-        for drone in range(DRONES):
-            ring = 0
-            for other in range(DRONES):
-                ring |= links[other] if has(rings[distance - 1, drone], other) else 0
-            ring &= ~connected[drone]
-            rings[distance, drone] = ring
-            connected[drone] |= ring
-            found |= ring
-        if not found:
-            return
+    distance = 0
+    while widen(rings[distance], links, connected, rings[distance + 1]):
+        distance += 1
 
 
 @rule
@@ -65,32 +58,11 @@ def find_route(world: Record, traffic: int, source: int, target: int) -> int:
     links = from_source + from_target
     routes[0, traffic] = source
     routes[links, traffic] = target
-    if links > 1:
-        start, way = (0, 1) if source_last else (links, -1)
-        first_leg = from_source if source_last else from_target
-        far_end = target if source_last else source
-        meeting = _follow(world, traffic, start, way, first_leg, far_end, links)
-        _follow(world, traffic, links - start, -way, links - first_leg - 1, meeting, links - first_leg)
+    place, goal = (0, links) if source_last else (links, 0)
+    for _ in range(links - 1):
+        drone, distance = routes[place, traffic], abs(goal - place)
+        nearer = world.scene.links[drone] & rings[distance - 1, routes[goal, traffic]]
+        place += 1 if goal > place else -1
+        routes[place, traffic] = least(world.born[drone], nearer)
+        place, goal = (goal, place) if place == from_source else (place, goal)
     return links + 1
-
-
-@rule
-def _follow(world: Record, traffic: int, place: int, way: int, hops: int, goal: int, distance: int) -> int:
-    """Extend a route from one of its places by so many hops toward a goal, and return the drone that it reaches."""
-    drone = int(world.routes[place, traffic])
-    for hop in range(1, hops + 1):
-        drone = _oldest_link(world, drone, world.scene.links[drone] & world.rings[distance - hop, goal])
-        world.routes[place + way * hop, traffic] = drone
-    return drone
-
-
-@rule
-def _oldest_link(world: Record, drone: int, neighbours: int) -> int:
-    """Return the neighbour to which the drone has been linked for longest, and of equals the lowest."""
-    oldest = lowest(neighbours)
-    others = but_lowest(neighbours)
-    while others:
-        other = lowest(others)
-        oldest = other if world.born[drone, other] < world.born[drone, oldest] else oldest
-        others = but_lowest(others)
-    return oldest

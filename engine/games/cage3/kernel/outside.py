@@ -5,7 +5,8 @@ import numpy as np
 from ...jit import entry_point
 from ...rng import random_bits
 from ..state import Table
-from ..terms import DRONES, LINK_RANGE, RED_FEATURES
+from ..terms import DRONES, RED_FEATURES
+from .links import neighbours
 from .sets import has
 from .worm import farthest
 
@@ -20,11 +21,11 @@ def show(worlds: Table, envs: Table, worms: Table, hosts: Table, streams: Table,
     for row in range(len(envs)):
         world, worm = worlds[envs[row]], worms[row]
         scene = world.scene
+        linked = neighbours(scene.seen_x, scene.seen_y, worm)
         for drone in range(DRONES):
-            across, along = scene.seen_x[worm] - scene.seen_x[drone], scene.seen_y[worm] - scene.seen_y[drone]
             hosts[row, OWN, drone] = drone == worm
             hosts[row, CONNECTED, drone] = drone != worm and has(scene.sight[worm], drone)
-            hosts[row, LINKED, drone] = drone != worm and across * across + along * along < LINK_RANGE**2
+            hosts[row, LINKED, drone] = has(linked, drone)
             hosts[row, SHELL, drone] = has(scene.intruders[drone], worm)
             hosts[row, BLOCKED, drone] = has(scene.blocks[worm], drone)
         hosts[row, FARTHEST, farthest(scene, worm)] = True

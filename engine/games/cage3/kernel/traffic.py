@@ -5,6 +5,7 @@ from ...jit import rule
 from ..state import Record
 from ..terms import ARRIVED, BANDWIDTH, DRONES, GREEN, RED, Cause, Move
 from .draws import draw_order
+from .lanes import add_to
 from .links import find_route
 from .sets import has, only
 
@@ -39,10 +40,8 @@ def _carry(world: Record, traffic: int, source: int, load: int) -> None:
         if has(scene.blocks[drone], source):
             carried.fate, carried.at = Cause.BLOCKED.value, drone
             return
-        neighbours = scene.links[drone]
-        for other in range(DRONES):
-            scene.loads[other] += load * has(neighbours, other)
-        scene.loads[drone] += load << (scene.step & 1)  # quirk: on odd steps a drone is its own neighbour
+        add_to(scene.loads, only(drone), load)
+        add_to(scene.loads, scene.links[drone] | (scene.step & 1) << drone, load)  # quirk: on odd steps, itself again
         if scene.loads[drone] > BANDWIDTH:
             carried.fate, carried.at = Cause.DROPPED.value, drone
             return
