@@ -121,7 +121,6 @@ class CageVectorEnv(SimulatedEnvs, VectorEnv[Array, Array, Array]):
         self.single_observation_space, self.single_action_space = self._spaces()
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
-        self._has_info = bool(self._gives_costs or self.game.masks_actions)
         self._all_started = False
 
     def reset(

@@ -1,7 +1,7 @@
 """Any game for PettingZoo: one environment, in which each agent has its original's name, observation and actions."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import gymnasium
@@ -26,6 +26,12 @@ STATE_COLUMNS = ("access", "down", "decoys", "absent")
 Infos = dict[str, dict[str, Any]]
 
 
+def _unpadded(array: Array, sizes: list[int]) -> Iterable[Array]:
+    """Return each agent's part of an array, cut to that agent's size."""
+    rows = array.reshape(len(sizes), -1)
+    return rows if rows.size == sum(sizes) else [rows[place, :size] for place, size in enumerate(sizes)]
+
+
 class CageParallelEnv(SimulatedEnvs, ParallelEnv):  # type: ignore[misc]
     """All agents get the team's reward. An agent that is left out of the actions does nothing."""
 
@@ -38,6 +44,7 @@ class CageParallelEnv(SimulatedEnvs, ParallelEnv):  # type: ignore[misc]
         self.agents: list[str] = []
         self.np_random = seeding.np_random()[0]
         self._places = {name: place for place, name in enumerate(self.possible_agents)}
+        self._not_ended = dict.fromkeys(self._places, False)
         self._counts, self._idle = self._own_actions(pad_spaces)
         self.action_spaces = {name: spaces.Discrete(self._counts[place]) for name, place in self._places.items()}
         self.observation_spaces: dict[str, Any] = {
@@ -86,15 +93,17 @@ class CageParallelEnv(SimulatedEnvs, ParallelEnv):  # type: ignore[misc]
             choices = list(map(operator.index, given))
         except TypeError:
             raise InputError("actions: each agent's action is one whole number.") from None
-        for name, choice, count in zip(self.possible_agents, choices, self._counts, strict=True):
-            if not 0 <= choice < count:
-                raise InputError(f"There is no action {choice}: those of {name} run from 0 to {count - 1}.")
+        if min(choices) < 0 or any(map(operator.ge, choices, self._counts)):
+            for name, choice, count in zip(self.possible_agents, choices, self._counts, strict=True):
+                if not 0 <= choice < count:
+                    raise InputError(f"There is no action {choice}: those of {name} run from 0 to {count - 1}.")
         observations, rewards, ended = self._play(np.array(choices).reshape(self._shape), self._messages(messages))
-        names = self.possible_agents
+        terminated, truncated = self._not_ended.copy(), self._not_ended.copy()
         if ended.item():
             self.agents = []
-        flags = (dict.fromkeys(names, ending.item()) for ending in self._endings(ended))
-        return self._by_agent(observations), dict.fromkeys(names, rewards.item()), *flags, self._infos()
+            terminated, truncated = (dict.fromkeys(self._places, ending.item()) for ending in self._endings(ended))
+        shared = dict.fromkeys(self._places, rewards.item())
+        return self._by_agent(observations), shared, terminated, truncated, self._infos()
 
     def _in_order(self, keyword: str, given: Mapping[str, Any], defaults: list[Any]) -> list[Any]:
         """Return each agent's entry, or its default if it has none."""
@@ -115,13 +124,12 @@ class CageParallelEnv(SimulatedEnvs, ParallelEnv):  # type: ignore[misc]
         return np.array([[unsent if message is None else message for message in sent]])
 
     def _by_agent(self, observations: Array) -> dict[str, Array]:
-        rows = observations.astype(self._type).reshape(len(self._sizes), -1)
-        return {name: rows[place, : self._sizes[place]] for name, place in self._places.items()}
+        return dict(zip(self._places, _unpadded(observations.astype(self._type), self._sizes), strict=True))
 
     def _infos(self) -> Infos:
         """The masks are bytes, which is what `Discrete.sample` takes."""
-        masks = self._choice_masks().astype(np.int8).reshape(len(self._counts), -1)
-        infos = {name: {"action_mask": masks[place, : self._counts[place]]} for name, place in self._places.items()}
+        masks = _unpadded(self._choice_masks().astype(np.int8), self._counts)
+        infos: Infos = {name: {"action_mask": mask} for name, mask in zip(self._places, masks, strict=True)}
         if (acting := self._simulation.acting()) is not None:
             for info, acts in zip(infos.values(), acting[0].tolist(), strict=True):
                 info["acting"] = acts

@@ -84,6 +84,7 @@ class SimulatedEnvs(Adapter):
         self._agents = np.tile(np.arange(agents), num_envs)
         self._may_restart = True
         self._has_info = bool(self._gives_costs or agents > 1)
+        self._all_allowed = np.broadcast_to(True, (*self._shape, len(self.game_actions)))
         self._narrows = len(self.game_actions) < len(played.actions)
         if played.own_actions is not None:
             names = [tuple(played.action_names[action] for action in own) for own in played.own_actions]
@@ -139,6 +140,8 @@ class SimulatedEnvs(Adapter):
     def _choice_masks(self) -> NDArray[np.bool_]:
         """Return which choices from the action space are allowed and, with `useful`, can help."""
         allowed = self._simulation.action_masks()
+        if allowed is None and self._inputs is None and len(self._shape) > 1:
+            return self._all_allowed
         if allowed is None:
             return self._masks().reshape(*self._shape, -1)
         if not self._narrows:
