@@ -3,12 +3,12 @@
 import sqlite3
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from ..games.events import RedMove
-from ..games.swarm_columns import BASE, PAIR, from_text
+from ..games.swarm_columns import BASE, PAIR, SEEN_COLUMNS, TRUE_COLUMNS, from_text
 from ..protocols import Game
 
 Drones = frozenset[int]
@@ -93,6 +93,26 @@ def _truth(game: Game, state: sqlite3.Row, before: Sequence[sqlite3.Row]) -> Swa
         trojan=None if events["trojan"] is None else game.host_numbers[events["trojan"]],
         worms={game.red_agents.index(name): move for name, move in worms.items()},
     )
+
+
+# By each of the log's columns for a swarm, the values that an export makes of a drone's number, and their types.
+EXPORTED: dict[str, dict[str, type]] = {name: {name: int} for name in (*TRUE_COLUMNS, *SEEN_COLUMNS, "loads")} | {
+    "positions": {"x": float, "y": float},
+    "seen_positions": {"seen_x": int, "seen_y": int},
+    "sends": {"send_target": int, "send_fate": str, "send_end": int},
+}
+
+
+def exported(game: Game, column: str, text: str | None) -> list[Any]:
+    """Return the first of a column's `EXPORTED` values for each drone, then the second for each, and so on."""
+    if text is None:
+        return [None] * (len(EXPORTED[column]) * game.hosts)
+    numbers = from_text(text, game.hosts)
+    if len(EXPORTED[column]) == 1:
+        return numbers
+    by_drone = (_send(game, number) if column == "sends" else divmod(number, PAIR) for number in numbers)
+    values: list[Any] = [value for part in zip(*by_drone, strict=True) for value in part]
+    return [tenths / 10 for tenths in values] if column == "positions" else values
 
 
 def _send(game: Game, number: int) -> Send:

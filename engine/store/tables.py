@@ -14,7 +14,7 @@ import msgspec
 from ..games.emulation import EMULATOR_COLUMNS
 from ..games.events import JOB_COLUMNS
 from ..games.status import DIGITS, HOST_COLUMNS, NETWORK_COLUMNS
-from . import decoding
+from . import decoding, swarm
 from .by_action import unpack_probabilities
 from .reader import BULK_SECONDS, RunReader
 
@@ -44,6 +44,9 @@ def read_table(run: RunReader, table: str) -> tuple[Columns, Iterator[Page]]:
         if db.execute("SELECT 1 FROM sqlite_master WHERE type = 'view' AND sql LIKE '%UNION%'").fetchone():
             raise ValueError("it has a view that Watchfloor did not make")
         stored = {row["name"]: _TYPES.get(row["type"], str) for row in db.execute(f"PRAGMA table_info({table})")}
+        has_swarm = db.execute("SELECT sees NOT NULL FROM frames").fetchone()
+    if not (has_swarm and has_swarm[0]):
+        stored = {name: kind for name, kind in stored.items() if name not in (*swarm.EXPORTED, "trojan")}
     if "blind" in stored:  # SQLite gives no type to a column that a view works out
         stored["blind"] = int
     if run.header.scenario:
@@ -54,6 +57,8 @@ def read_table(run: RunReader, table: str) -> tuple[Columns, Iterator[Page]]:
     for name, kind in stored.items():
         if name in HOST_COLUMNS:  # other programs would take a digit a host for a single number
             columns |= {f"{name}.{host}": int for host in hosts}
+        elif name in swarm.EXPORTED:
+            columns |= {f"{part}.{host}": each for part, each in swarm.EXPORTED[name].items() for host in hosts}
         else:
             columns[name] = {"question": str, "tree_path": list[int], "message": list[int]}.get(name, kind)
     return columns, _pages(run, table, keys, stored)
@@ -93,6 +98,9 @@ def _decode(run: RunReader, stored: Columns, rows: Sequence[sqlite3.Row]) -> Pag
         values = by_name[name]
         if name in HOST_COLUMNS:
             page += decoding.digits(game, values).T.tolist()
+        elif name in swarm.EXPORTED:  # a step's agents share each text
+            by_text = {text: swarm.exported(game, name, text) for text in set(values)}
+            page += map(list, zip(*(by_text[text] for text in values), strict=True))
         elif name == "question":  # as a number, this hash would be rounded in any column that has a gap
             page.append([None if key is None else f"q{key}" for key in values])
         elif name == "tree_path":
