@@ -20,7 +20,7 @@ Precision = Literal["float32", "bfloat16", "auto"]
 SERVER_URL = re.compile(r"https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?(/[^?#\s]*)?(#.*)?")
 
 # The networks that `policy.network` takes by name.
-NETWORKS = ("mlp", "per-host")
+NETWORKS = ("mlp", "per-host", "graph")
 
 
 class PPOSettings(Struct, frozen=True):

@@ -105,16 +105,23 @@ def import_(file: Path, images: Path | None, name: str | None, out: Path | None)
 @click.option(
     "--seed", type=click.IntRange(0, 10**15 - 1), default=0, metavar="N", help="Chooses among networks of that size."
 )
+@click.option(
+    "--family",
+    type=click.Choice(["generated", "varied"]),
+    default="generated",
+    help="A generated network is like the official one. A varied one has 2 to 8 subnets and mixed services.",
+)
 @_out_option
-def generate(hosts: int, seed: int, out: Path | None) -> None:
-    """Write a network of three subnets with a route for B-line.
+def generate(hosts: int, seed: int, family: str, out: Path | None) -> None:
+    """Write a network with a route for B-line.
 
-    Other commands take the same network as --scenario generated-HOSTS-SEED, with no file.
+    Other commands take the same network as --scenario FAMILY-HOSTS-SEED, with no file.
     """
     from ...engine.games.cage2 import load_scenario
-    from ...engine.games.cage2.scenarios import generator
+    from ...engine.games.cage2.scenarios.generator import require_size
 
-    _write(generator.generate(load_scenario(), hosts, seed), out)
+    require_size(hosts)
+    _write(load_scenario(f"{family}-{hosts}-{seed}"), out)
 
 
 def _write(network: Scenario, out: Path | None) -> None:

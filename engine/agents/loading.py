@@ -132,7 +132,7 @@ def load_agent(
     spec = change_spec(RunSpec(), {"agent": str(name)}, "load_agent", Path.cwd())
     settings, network, header = GameSettings(rules="official"), None, None
     if kind_of(base := base_of(spec.agent)) == "trained":
-        header = find_saved(base).header
+        header = find_saved(base).usual_header
         settings, network = header.spec.game, header.scenario
     if option is not None and option != settings.option:
         settings, network = GameSettings(**find_game(option).settings), None

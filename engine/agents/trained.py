@@ -22,6 +22,7 @@ from ..games.features import FeatureExtractor
 from ..protocols import Array, Game, View
 from ..store.saved import Saved
 from .agent import Agent, Assessment
+from .graph import GraphExtractor, graph_maker
 from .history import views_before
 from .per_host import PerHostExtractor, per_host_maker
 from .user_network import network_maker
@@ -29,7 +30,8 @@ from .user_network import network_maker
 
 def make_extractor(spec: RunSpec, game: Game) -> FeatureExtractor:
     """Return what turns a view into the inputs of the spec's network."""
-    return (PerHostExtractor if spec.policy.network == "per-host" else FeatureExtractor)(game, spec.policy)
+    extractors = {"per-host": PerHostExtractor, "graph": GraphExtractor}
+    return extractors.get(spec.policy.network, FeatureExtractor)(game, spec.policy)
 
 
 def new_model(spec: RunSpec, game: Game, seed: int, device: str) -> tuple[FeatureExtractor, ActorCritic | QNetwork]:
@@ -42,6 +44,8 @@ def new_model(spec: RunSpec, game: Game, seed: int, device: str) -> tuple[Featur
     if isinstance(extractor, PerHostExtractor):
         action_space = PerHostActions(len(game.actions), extractor.actions, extractor.table)
         make_network = per_host_maker(spec, extractor, action_space, device)
+    elif isinstance(extractor, GraphExtractor):
+        action_space, make_network = extractor.action_space(), graph_maker(spec, extractor, device)
     else:
         action_space = ActionSpace(len(game.actions), extractor.actions, extractor.flags, strict=game.masks_actions)
         make_network = network_maker(spec, game, extractor.names[extractor.flags :], device)
@@ -67,7 +71,7 @@ class TrainedAgent(Agent):
         self, saved: Saved, make_teacher: Callable[[], Agent], device: str = "cpu", with_values: bool = False
     ) -> None:
         """`make_teacher` is called only if the teacher is needed. A separate critic runs only `with_values`."""
-        super().__init__(saved.header.game)
+        super().__init__(saved.game)
         spec = saved.header.spec
         require_storable(spec, self.game)
         self.saved, self._make_teacher, self._with_values = saved, make_teacher, with_values

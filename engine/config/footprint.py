@@ -28,6 +28,8 @@ ROW_BYTES = 1500
 MEMORY_FEATURES, HOST_BYTES = 26, 48
 # About how much text an emulated run logs of a host in each step, counting the copy that SQLite is handed.
 MEASURED_BYTES = 400
+# About how many inputs the graph network has for a host, and how many numbers it keeps there for each hidden unit.
+GRAPH_FEATURES, GRAPH_ACTIVATIONS = 42, 3
 
 
 def require_memory(spec: RunSpec, game: Game) -> None:
@@ -66,6 +68,8 @@ def estimate(spec: RunSpec, game: Game) -> dict[str, int]:
     if not spec.learns:
         return {episodes: batch}
     inputs, *hidden = _layers(spec, game)
+    if spec.policy.network == "graph":
+        hidden = [GRAPH_ACTIVATIONS * game.hosts * width for width in hidden]
     # An update holds each sample's inputs and activations, and their gradients.
     sample = 4 * (3 * inputs + 2 * sum(hidden) + 6 * actions)
     parts = {
@@ -77,6 +81,9 @@ def estimate(spec: RunSpec, game: Game) -> dict[str, int]:
         if spec.overlaps:  # two batches wait in shared memory, and a third here, beside a second copy of the libraries
             parts[episodes] += 3 * 4 * (inputs + actions) * steps
             parts["the learner's own process. Set ppo.overlap=false"] = LEARNER_BYTES // 2
+        if spec.varies_scenario and spec.scenarios.hosts[1] > game.hosts:
+            largest = parts.pop(episodes) * spec.scenarios.hosts[1] // game.hosts
+            parts["the episodes on the largest network. Lower scenarios.hosts, ppo.games or game.steps"] = largest
     else:
         # It holds each state and the next, and a resumed run holds a second copy while it loads them.
         parts["the replay buffer. Lower dqn.buffer"] = (
@@ -104,7 +111,7 @@ def input_type(spec: RunSpec, game: Game) -> type[np.generic]:
     if spec.policy.network == "per-host" and not spec.shows_advice:
         return np.uint16
     masked = spec.policy.actions == "useful" or game.masks_actions
-    derived = spec.policy.memory or spec.policy.evidence
+    derived = spec.policy.memory or spec.policy.evidence or spec.policy.network == "graph"
     return np.float32 if derived or masked or spec.shows_advice else game.observation_type
 
 
@@ -115,15 +122,19 @@ def _layers(spec: RunSpec, game: Game) -> list[int]:
         features += len(game.evidence_fields) * game.hosts
     if spec.policy.network == "per-host" and game.parts:
         features = game.parts.actions[0].size
+    if spec.policy.network == "graph":
+        features = GRAPH_FEATURES * game.hosts
     hidden = spec.dqn.hidden if spec.agent == "dqn" else spec.ppo.hidden
     return [spec.guidance_after(0, game).inputs(features), *hidden]
 
 
 def _weights(spec: RunSpec, game: Game) -> int:
-    layers = _layers(spec, game)
-    trunk = sum(inputs * outputs for inputs, outputs in pairwise(layers))
+    layers, outputs = _layers(spec, game), len(game.actions)
+    if spec.policy.network == "graph":  # all hosts share the weights
+        layers[0], outputs = GRAPH_FEATURES, outputs // game.hosts
+    trunk = sum(before * after for before, after in pairwise(layers))
     has_critic = spec.agent == "ppo" and not spec.ppo.shared
-    return trunk * (2 if has_critic else 1) + layers[-1] * len(game.actions)
+    return trunk * (2 if has_critic else 1) + layers[-1] * outputs
 
 
 def memory_limit() -> int:

@@ -10,6 +10,7 @@ from ...models.guidance import Guidance
 from ...models.guidance.techniques import AnyTechnique, Features
 from ...models.settings import Count, DAggerSettings, DQNSettings, Handover, LLMSettings, Positive, PPOSettings
 from ..games import GameSettings
+from ..games.cage2 import MAX_HOSTS, MIN_HOSTS
 from ..games.emulation import Gap
 from ..protocols import Game
 from .players import LEARNERS, base_of
@@ -30,6 +31,7 @@ FILE_SETTINGS = (
 BATCH_PROBABILITIES = 1 << 24
 
 Seed = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
+HostCount = Annotated[int, Meta(ge=MIN_HOSTS, le=MAX_HOSTS)]
 
 
 class RewardSettings(Struct, frozen=True):
@@ -52,6 +54,16 @@ class PolicySettings(Struct, frozen=True):
     evidence: bool | Literal["auto"] = False
     actions: Literal["all", "no_decoys", "useful"] = "all"
     start_from: str | None = None  # a trained agent whose weights it starts with
+    messages: bool = True  # whether the graph network's hosts hear each other
+
+
+class ScenarioSettings(Struct, frozen=True):
+    """The other networks that a learner trains on. Each batch draws a new one, and an attacker."""
+
+    families: tuple[Literal["generated", "varied"], ...] = ()  # with none, every batch is on `game.scenario`
+    hosts: tuple[HostCount, HostCount] = (6, 48)  # the fewest and the most
+    reds: tuple[str, ...] = ()  # by default, only `game.red`
+    own_every: Count = 32  # one batch in this many is on `game.scenario`, and only its steps are logged and shown
 
 
 class LogSettings(Struct, frozen=True):
@@ -103,6 +115,7 @@ class RunSpec(Struct, frozen=True):
     guidance: tuple[AnyTechnique, ...] = ()
     game: GameSettings = field(default_factory=GameSettings)
     gap: Gap = field(default_factory=Gap)  # what a real network has and the simulator lacks
+    scenarios: ScenarioSettings = field(default_factory=ScenarioSettings)
     policy: PolicySettings = field(default_factory=PolicySettings)
     reward: RewardSettings = field(default_factory=RewardSettings)
     ppo: PPOSettings = field(default_factory=PPOSettings)
@@ -135,6 +148,11 @@ class RunSpec(Struct, frozen=True):
     @property
     def learns(self) -> bool:
         return self.agent in LEARNERS
+
+    @property
+    def varies_scenario(self) -> bool:
+        """Whether the agent trains on other networks besides the run's own."""
+        return self.learns and bool(self.scenarios.families)
 
     @property
     def overlaps(self) -> bool:

@@ -49,7 +49,7 @@ def why_unused(key: str, value: Any, spec: RunSpec) -> str | None:
         return (
             f"it is for {learner.upper()}, and the agent is {spec.agent}. Leave it out, or train with agent={learner}."
         )
-    if (table in ("policy", "corrections", "guidance") or key == "log.checkpoints") and not spec.learns:
+    if (table in ("policy", "scenarios", "corrections", "guidance") or key == "log.checkpoints") and not spec.learns:
         return f"it is for an agent that learns, and {spec.agent} only plays. Leave it out, or use `train`."
     if key in ("ppo.hidden", "dqn.hidden") and not _takes_hidden_sizes(spec.policy.network):
         return f"{spec.policy.network} has no parameter hidden_sizes. Leave it out, or add that parameter."
@@ -78,8 +78,12 @@ def why_unused(key: str, value: Any, spec: RunSpec) -> str | None:
             f"no states are imagined in {team_game}, where rehearsal uses only those that were played. "
             "Leave imagined out."
         )
-    if key == "policy.memory" and not spec.policy.memory and spec.policy.network == "per-host":
-        return "the per-host network always reads blue's memory. Leave it out, or set policy.network=mlp."
+    if key == "policy.memory" and not spec.policy.memory and spec.policy.network in ("per-host", "graph"):
+        return f"the {spec.policy.network} network always reads blue's memory. Leave it out, or set policy.network=mlp."
+    if key == "policy.messages" and spec.policy.network != "graph":
+        return "only the graph network passes messages. Leave it out, or set policy.network=graph."
+    if table == "scenarios" and not spec.scenarios.families:
+        return "no other networks are drawn. Leave it out, or set scenarios.families."
     if key == "log.checkpoints" and min(spec.log.checkpoints, default=0) > spec.episodes:
         return f"the run ends after {spec.episodes} episodes. Name earlier ones."
     if key.startswith("guidance.") and spec.techniques and not any(each.weight(0) for each in spec.techniques):

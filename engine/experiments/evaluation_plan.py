@@ -101,7 +101,7 @@ def _own_game(spec: RunSpec) -> RunHeader | None:
     """Return the header of the run that trained the spec's agent, if the agent cannot play the spec's game."""
     if kind_of(base_of(spec.agent)) != "trained":
         return None
-    header = find_saved(base_of(spec.agent)).header
+    header = find_saved(base_of(spec.agent)).usual_header
     return None if header.game.plays_like(spec.game.on(spec.game.load_scenario())) else header
 
 

@@ -128,6 +128,8 @@ class Game(ABC):
     logs_sparsely = False
     # Whether its views have features of blue's memory.
     has_memory = False
+    # Whether the `graph` network can play it.
+    is_host_graph = False
     # The least and the most that a feature of its memory or its evidence can be.
     feature_bounds = (-np.inf, np.inf)
     # The return that heads its curves: `raw`, or `normalised` if `normalise` changes it.

@@ -56,6 +56,10 @@ def require_fit(spec: RunSpec, game: Game) -> None:
         require_inputs(game, spec.policy, "policy.")
         _require_known_causes(spec.reward, game)
     _require_team_settings(spec, game)
+    if spec.learns and spec.policy.network == "graph":
+        _require_graph_settings(spec, game)
+    if spec.varies_scenario:
+        _require_scenario_settings(spec, game)
     if any(earlier >= later for earlier, later in pairwise((*spec.extended_after, spec.episodes))):
         raise InputError("extended_after: each number must be lower than the next, and the last lower than episodes.")
     if spec.learns and spec.games != 1:
@@ -119,6 +123,36 @@ def _require_team_settings(spec: RunSpec, game: Game) -> None:
                 f"guidance.{place}.encoding: an action's number means nothing to the per-host network, which treats "
                 "all hosts alike. Use one_hot."
             )
+
+
+def _require_graph_settings(spec: RunSpec, game: Game) -> None:
+    if not game.is_host_graph:
+        raise InputError(f"policy.network: graph is for CAGE 2 without Block, not for {game.describe()}. Use mlp.")
+    if not (spec.dqn.hidden if spec.agent == "dqn" else spec.ppo.hidden):
+        raise InputError(f"{spec.agent}.hidden: the graph network needs at least one layer.")
+    if spec.shows_advice:
+        raise InputError("guidance: the graph network takes no advice as features. Use another technique, or mlp.")
+
+
+def _require_scenario_settings(spec: RunSpec, game: Game) -> None:
+    """Refuse whatever is tied to one network, in a run that trains on many."""
+    tied = {
+        "policy.network=graph": spec.policy.network != "graph",
+        "agent=ppo": spec.agent != "ppo",
+        "ppo.overlap=false": spec.overlaps,
+        "teacher=none": spec.teacher != "none",
+        "no monitor": spec.monitor is not None,
+    }
+    if needed := [setting for setting, is_lacking in tied.items() if is_lacking]:
+        raise InputError(
+            f"scenarios.families: training on many networks needs {' and '.join(needed)}. "
+            "To train on game.scenario alone, add --set 'scenarios.families=[]'."
+        )
+    if spec.scenarios.hosts[0] > spec.scenarios.hosts[1]:
+        raise InputError("scenarios.hosts: give the fewest hosts first, and then the most.")
+    for red in spec.scenarios.reds:
+        if red not in game.attackers:
+            raise InputError(f"scenarios.reds: '{red}' is not a built-in attacker. {suggest(red, game.attackers)}")
 
 
 def check(spec: RunSpec, scenario: Scenario | None = None, inherited: Attachments = NO_ATTACHMENTS) -> Checked:

@@ -112,7 +112,7 @@ class Recorder(Callback):
 
     def to_review(self, rollout: Rollout) -> Iterator[int]:
         """Yield the watched environment and then, for as long as the run goes on, any other that meets a breakpoint."""
-        if not self._is_new(rollout):
+        if rollout.other_scenario or not self._is_new(rollout):
             return
         controller, watched = self._controller, rollout.watched
         if self._replaying and self._logged:
@@ -159,7 +159,9 @@ class Recorder(Callback):
         self._shown[watched] = rollout.played
 
     def _kept_envs(self, rollout: Rollout) -> NDArray[np.intp]:
-        """Return the environments whose steps go into the log."""
+        """Return the environments whose steps go into the log, which holds steps only of the run's own network."""
+        if rollout.other_scenario:
+            return np.zeros(0, np.intp)
         episodes = rollout.first_episode + np.arange(rollout.num_envs)
         kept = (episodes - 1) % self._loop.spec.log.steps_every == 0
         kept |= rollout.by_env(rollout.steered).any(axis=(0, 2))

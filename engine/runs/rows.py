@@ -163,7 +163,12 @@ def episode_columns(rollout: Rollout, seconds: float) -> Columns:
         "agreed": where(always_advised, count(rollout.proposed == advised) / decisions),
         "steered_steps": count(rollout.steered),
     }
-    shared = {"teacher_weight": rollout.teacher_weight, "seconds": seconds, "batch": rollout.first_episode}
+    shared = {
+        "teacher_weight": rollout.teacher_weight,
+        "seconds": seconds,
+        "batch": rollout.first_episode,
+        "scenario": rollout.other_scenario,
+    }
     repeated = {name: [value] * rollout.num_envs for name, value in shared.items()}
     return {name: column.tolist() for name, column in columns.items()} | repeated
 

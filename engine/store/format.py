@@ -44,6 +44,7 @@ ADDED: dict[int, Tables] = {
         "decision_times": (("episode", "step", "agent"), {"episode": int, "step": int, "agent": int, "seconds": float}),
     },
     5: {
+        "episodes": (None, {"scenario": str}),
         "frames": (None, {
             "phase": int, "firewall": str, "steps_left": int, "job_status": str, "message": str, "red_moves": str,
             "phished": str, **dict.fromkeys((*TRUE_COLUMNS, *SEEN_COLUMNS, "trojan", "loads", "sends"), str),

@@ -6,10 +6,12 @@ import re
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from .. import paths
 from ..config.players import AGENTS, NO_AGENT, PRETRAINED
 from ..errors import InputError
+from ..games import GameSettings
 from ..protocols import Game
 from .catalogue import agent_file, agent_files, find_run
 from .reader import RunReader
@@ -40,6 +42,21 @@ class Saved(NamedTuple):
     weights: bytes  # as safetensors
     sha256: str
     attachments: Attachments  # its teacher's files, if the teacher's advice is among its inputs
+    wanted_for: Game | None = None  # another network than its own, if its weights fit that too
+
+    @property
+    def game(self) -> Game:
+        """The game that it is to play."""
+        return self.wanted_for or self.header.game
+
+    @property
+    def usual_header(self) -> RunHeader:
+        """Its header, for a user who names no game. An agent that trained on many networks plays the official one."""
+        spec = self.header.spec
+        if not spec.varies_scenario:
+            return self.header
+        settings = replace(spec.game, scenario=GameSettings().scenario)
+        return replace(self.header, spec=replace(spec, game=settings), scenario=settings.load_scenario())
 
     @classmethod
     def in_run(cls, run: RunReader, near: int = LATEST) -> "Saved":
@@ -96,6 +113,8 @@ def find_saved(
     else:
         saved = _find_checkpoint(name, also, what)
     trained_on = saved.header.game
+    if game and game.is_host_graph and game.id == trained_on.id and saved.header.spec.policy.network == "graph":
+        return saved._replace(wanted_for=game)
     if game and not trained_on.plays_like(game):
         called = name.removeprefix(f"{SHIPPED}/").removesuffix(SUFFIX) if name.startswith(str(SHIPPED)) else name
         cure = f" Add --game {saved.header.spec.game.option}." if trained_on.id != game.id else ""

@@ -26,6 +26,7 @@ from ..store.commands import Accept, OperatorDecision, Override
 from ..store.records import NO_ATTACHMENTS, Attachments, Position, Script, Scripted
 from .reward import Reward
 from .rollout import AGENT, CHOOSERS, OPERATOR, TEACHER, Rollout
+from .scenarios import settings_of_batch
 
 if TYPE_CHECKING:
     from ...models.learning import UpdateReport
@@ -37,6 +38,7 @@ ALL_ROWS = slice(None)
 # Each of these has a random stream of its own, which comes from the spec's one seed.
 EPISODES_STREAM, WEIGHTS_STREAM, AGENT_STREAM, MASK_STREAM = range(4)
 LEARNER_STREAM, ADVICE_STREAM, CLONING_STREAM, BATCH_STREAM = range(4, 8)
+SCENARIO_STREAM = 8
 
 
 class Callback:
@@ -237,8 +239,18 @@ class Loop:
         return min(wanted, self.spec.end_ahead(self.episodes_done) - self.episodes_done)
 
     def _start(self, guidance: Guidance) -> Rollout:
+        """Start the next batch, on the run's own network or on one that is drawn for it."""
         seeds = self._prepare(guidance)
-        return Rollout(self.game, self.env, self.spec.game, seeds, self.episodes_done + 1, guidance.weight)
+        game, env = self.game, self.env
+        settings = settings_of_batch(self.spec, self.episodes_done, self._seed(SCENARIO_STREAM, self.episodes_done))
+        if settings is not self.spec.game:
+            game = settings.on(settings.load_scenario())
+            env = game.make_env(len(seeds), settings.red, settings.steps)
+        if self.trainer and self.spec.varies_scenario:
+            self.trainer.move_to(game)
+        rollout = Rollout(game, env, settings, seeds, self.episodes_done + 1, guidance.weight)
+        rollout.other_scenario = None if game is self.game else settings.scenario
+        return rollout
 
     def _prepare(self, guidance: Guidance) -> Array:
         """Get the environments and the players ready for the next batch, and return its episodes' seeds."""

@@ -43,6 +43,7 @@ class Rollout:
         self.num_envs, self.agents = len(seeds), len(game.agents)
         self.rows = self.num_envs * self.agents
         self.played, self.over = 0, False
+        self.other_scenario: str | None = None  # the name of its network, if that is not the run's own
         self.watched = 0  # the environment that the operator sees and steers: the first, until a breakpoint picks one
         self.time_steps = [env.reset(seeds)]
         self.view = game.make_view(self.time_steps[0])

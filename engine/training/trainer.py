@@ -21,6 +21,7 @@ from ...models.ppo import PPO
 from ...models.recurrence import Recurrence
 from ...models.recurrent_dqn import RecurrentDQN
 from ..agents.agent import Agent, Assessment
+from ..agents.graph import GraphExtractor, move_to
 from ..agents.history import views_before
 from ..agents.loading import load_trained
 from ..agents.trained import new_model
@@ -147,6 +148,12 @@ class Trainer(Agent):
             return {}
         return {"precision": str(self.model.actor.precision).removeprefix("torch.")}
 
+    def move_to(self, game: Game) -> None:
+        """Play and learn on another network from now on."""
+        assert isinstance(self.model, ActorCritic)
+        self.game, self.extractor = game, GraphExtractor(game, self._spec.policy)
+        move_to(self.model, self.extractor)
+
     def prepare_for(self, guidance: Guidance) -> None:
         """Get ready to play a batch. One that a teacher guides is played on the newest weights."""
         if self._overlap and guidance.needs_teacher:
@@ -181,7 +188,7 @@ class Trainer(Agent):
             self._cloner.clone(rollout, guidance, partial(progress, "Fitting the agent to its teacher"))
         elif self._cloner and experience.last:
             self._cloner.forget()  # A finished run keeps its state, of which the examples would be nearly all.
-        if self._dagger:
+        if self._dagger and not rollout.other_scenario:  # the operator's overrides are of the run's own network
             self._dagger.fit(rollout.inputs[:-1] if self.model.recurrent else experience.of_samples(rollout.inputs))
         require_finite(self.model)
         return report
@@ -226,7 +233,7 @@ class Trainer(Agent):
 
 def _differences_in_build(theirs: RunSpec, ours: RunSpec) -> str:
     """Name each setting that shapes the networks, and in which another agent differs from ours."""
-    keys = ["policy.network", "policy.memory", "policy.evidence", "policy.actions"]
+    keys = ["policy.network", "policy.memory", "policy.evidence", "policy.actions", "policy.messages"]
     if theirs.agent != ours.agent:
         keys.insert(0, "agent")
     elif ours.agent == "ppo":

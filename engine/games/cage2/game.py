@@ -110,6 +110,7 @@ class Cage2(Game):
         self.observation_size = 4 * self.hosts + (2 if thesis else 0)
         self.observation_type = np.float32 if thesis else np.int8
         self.measure = "normalised" if thesis else "raw"
+        self.is_host_graph = not block  # Block is aimed at a pair of hosts
         self.has_green = thesis if green is None else green
         # The thesis's game has no Sleep, so there it is Analyse on the foothold, where there is nothing to learn.
         self.idle_action = scenario.number[scenario.foothold] if thesis else 0

@@ -6,11 +6,13 @@ from pathlib import Path
 from .... import documents
 from ..scenario import Scenario
 from .generator import generate
+from .varied import generate_varied
 
 
 def load_scenario(name: str = "cage2") -> Scenario:
-    """Load `cage2`, `generated-HOSTS`, `generated-HOSTS-SEED`, or the YAML file at a path."""
-    if wanted := re.fullmatch(r"generated-(\d{1,9})(?:-(\d{1,15}))?", name, re.IGNORECASE):
-        return generate(load_scenario(), int(wanted[1]), int(wanted[2] or 0))
+    """Load `cage2`, `generated-HOSTS[-SEED]`, `varied-HOSTS[-SEED]`, or the YAML file at a path."""
+    if wanted := re.fullmatch(r"(generated|varied)-(\d{1,9})(?:-(\d{1,15}))?", name.lower()):
+        family, hosts, seed = wanted[1], int(wanted[2]), int(wanted[3] or 0)
+        return generate_varied(hosts, seed) if family == "varied" else generate(load_scenario(), hosts, seed)
     path = documents.locate(name, Path(__file__).parent, (".yaml", ".yml"), "scenario")
     return documents.convert_file(documents.read_yaml(path), Scenario, path, path)

@@ -16,15 +16,20 @@ MIN_HOSTS = 4
 T = TypeVar("T")
 
 
-def generate(official: Scenario, hosts: int, seed: int) -> Scenario:
-    """Return a network of three subnets in the official proportions, 5:4:4, on which B-line can play."""
+def require_size(hosts: int) -> None:
     if not MIN_HOSTS <= hosts <= MAX_HOSTS:
         raise InputError(f"A generated network has from {MIN_HOSTS} to {MAX_HOSTS:,} hosts, not {hosts:,}.")
-    rng = random.Random(seed)
 
-    def pick(options: Sequence[T]) -> T:
-        # Only `random()` is promised to repeat in every version of Python.
-        return options[int(rng.random() * len(options))]
+
+def pick(rng: random.Random, options: Sequence[T]) -> T:
+    """Draw one of the options. Only `random()` is promised to repeat in every version of Python."""
+    return options[int(rng.random() * len(options))]
+
+
+def generate(official: Scenario, hosts: int, seed: int) -> Scenario:
+    """Return a network of three subnets in the official proportions, 5:4:4, on which B-line can play."""
+    require_size(hosts)
+    rng = random.Random(seed)
 
     def like(tier: str, *reveals: str) -> Host:
         """Return a copy of a random official host of this tier, which reveals the given hosts."""
@@ -33,7 +38,7 @@ def generate(official: Scenario, hosts: int, seed: int) -> Scenario:
             for name, host in official.hosts.items()
             if host.tier == tier and name not in (official.foothold, official.critical)
         ]
-        return structs.replace(pick(models), reveals=reveals)
+        return structs.replace(pick(rng, models), reveals=reveals)
 
     operational = max(1, hosts * 4 // 13)
     enterprise = max(1, (hosts - operational) * 4 // 9)
@@ -55,7 +60,7 @@ def generate(official: Scenario, hosts: int, seed: int) -> Scenario:
             **{name: like("operational") for name in plant[1:]},
             plant[0]: official.hosts[official.critical],
             users[0]: official.hosts[official.foothold],
-            **{name: like("user", pick(entries)) for name in users[1:]},
+            **{name: like("user", pick(rng, entries)) for name in users[1:]},
         },
     )
 
