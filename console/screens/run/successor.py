@@ -42,8 +42,10 @@ class SuccessorChoice:
             offered[None] = "not in this run, so rules stands in"
         if teacher not in ("none", "planner"):
             offered[teacher] = "the teacher"
-        is_official = spec.game.rules == "official" and spec.game.scenario == "cage2"
-        for name in ("rules", *(SHIPPED if is_official else ()), "sleep"):
+        shipped = SHIPPED if spec.game.rules == "official" and spec.game.scenario == "cage2" else ()
+        if spec.game.option == "cage2":
+            shipped = (*shipped, "generalist")
+        for name in ("rules", *shipped, "sleep"):
             offered.setdefault(name, "")
         for episodes in self._run.checkpoints():
             offered[f"{self._run.path.resolve()}@{episodes}"] = "a checkpoint"
