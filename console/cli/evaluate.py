@@ -43,10 +43,10 @@ def evaluate(
 ) -> None:
     """Score AGENT as its challenge does, beside the published scores.
 
-    AGENT is champion, forensic, cage4-champion, tree, planner, llm, rules, random, sleep, a run, an agent or tree
-    file, or module:attribute. planner@AGENT is the planner on top of any of the others. CAGE 2 has nine cells, each an
-    attacker and a length. With --game cage4 there is one, of 498 steps, and with --game cage3 one of 500. For the
-    terms of CAGE 3's leaderboard, add --set game.retake_bug=false.
+    AGENT is champion, forensic, generalist, cage4-champion, tree, planner, llm, rules, random, sleep, a run, an agent
+    or tree file, or module:attribute. planner@AGENT is the planner on top of any of the others. CAGE 2 has nine cells,
+    each an attacker and a length. With --game cage4 there is one, of 498 steps, and with --game cage3 one of 500. For
+    the terms of CAGE 3's leaderboard, add --set game.retake_bug=false.
     """
     from ...engine.experiments.evaluation import is_official
     from ...engine.experiments.evaluation_plan import plan_evaluation

@@ -81,7 +81,7 @@ def graph_maker(spec: RunSpec, extractor: GraphExtractor, device: str) -> MakeNe
             acts=acts,
             values=outputs - len(layout.slots) if acts else outputs,
             values_first=spec.agent == "dqn",
-            messages=spec.policy.messages,
+            messages=spec.policy.message_passing,
         )
 
     def make(inputs: int, outputs: int, generator: torch.Generator) -> Network:

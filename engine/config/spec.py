@@ -54,7 +54,7 @@ class PolicySettings(Struct, frozen=True):
     evidence: bool | Literal["auto"] = False
     actions: Literal["all", "no_decoys", "useful"] = "all"
     start_from: str | None = None  # a trained agent whose weights it starts with
-    messages: bool = True  # whether the graph network's hosts hear each other
+    message_passing: bool = True  # whether the graph network's hosts hear each other
 
 
 class ScenarioSettings(Struct, frozen=True):

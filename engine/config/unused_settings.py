@@ -80,7 +80,7 @@ def why_unused(key: str, value: Any, spec: RunSpec) -> str | None:
         )
     if key == "policy.memory" and not spec.policy.memory and spec.policy.network in ("per-host", "graph"):
         return f"the {spec.policy.network} network always reads blue's memory. Leave it out, or set policy.network=mlp."
-    if key == "policy.messages" and spec.policy.network != "graph":
+    if key == "policy.message_passing" and spec.policy.network != "graph":
         return "only the graph network passes messages. Leave it out, or set policy.network=graph."
     if table == "scenarios" and not spec.scenarios.families:
         return "no other networks are drawn. Leave it out, or set scenarios.families."

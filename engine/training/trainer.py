@@ -233,7 +233,7 @@ class Trainer(Agent):
 
 def _differences_in_build(theirs: RunSpec, ours: RunSpec) -> str:
     """Name each setting that shapes the networks, and in which another agent differs from ours."""
-    keys = ["policy.network", "policy.memory", "policy.evidence", "policy.actions", "policy.messages"]
+    keys = ["policy.network", "policy.memory", "policy.evidence", "policy.actions", "policy.message_passing"]
     if theirs.agent != ours.agent:
         keys.insert(0, "agent")
     elif ours.agent == "ppo":

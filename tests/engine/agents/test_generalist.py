@@ -150,7 +150,7 @@ def test_dqn_trains_the_graph_network():
         ("generalist", {"ppo.hidden": []}, "at least one layer"),
         ("generalist", {"scenarios.hosts": [6, 4096], "ppo.games": 4096}, "Lower scenarios.hosts"),
         ("forensic", {"scenarios.own_every": 2}, "no other networks are drawn"),
-        ("forensic", {"policy.messages": False}, "only the graph network"),
+        ("forensic", {"policy.message_passing": False}, "only the graph network"),
         ("guided", {"policy.network": "graph", "game.block": True}, "without Block, not for the thesis"),
         ("cage4-champion", {"policy.network": "graph"}, "is for CAGE 2"),
     ],
