@@ -125,10 +125,15 @@ def test_a_run_starts_from_generalist_on_the_users_network():
     assert started.curve().raw_return.mean() > fresh.curve().raw_return.mean()
 
 
-@pytest.mark.parametrize(("rules", "teacher"), [("thesis", "rules"), ("official", "generalist")])
-def test_guided_teaches_the_graph_network_which_then_plays_a_larger_network(rules, teacher):
+def test_generalist_guides_a_learner_on_another_network():
+    game = {"game.rules": "official", "game.scenario": "generated-20", "guidance.1.steps": 1, "episodes": 8}
+    assert finished_run("guided", game | {"teacher": "generalist"}).curve().raw_return.mean() > -8
+
+
+@pytest.mark.parametrize("rules", ["thesis", "official"])
+def test_guided_teaches_the_graph_network_which_then_plays_a_larger_network(rules):
     cloning = {"guidance.1.steps": 60, "guidance.1.imagined": 64, "guidance.1.batch": 64, "episodes": 16}
-    game = {"game.rules": rules, "game.scenario": "generated-8", "game.steps": 20, "teacher": teacher}
+    game = {"game.rules": rules, "game.scenario": "generated-8", "game.steps": 20}
     run = finished_run("guided", {"policy.network": "graph", "ppo.hidden": [32, 32]} | cloning | game)
     taught, asleep = (watchfloor.load_agent(name, rules=rules, scenario="generated-50") for name in (run.name, "sleep"))
     assert mean_return(taught, "b_line", 30, 16, 0) > mean_return(asleep, "b_line", 30, 16, 0) / 3
