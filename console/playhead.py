@@ -1,10 +1,12 @@
 """Where in a run the console is looking. The live view is a replay with the playhead on the newest frame."""
 
+from ..engine.games.cage3 import Cage3
 from ..engine.games.status import Activity
 from ..engine.protocols import NOTHING, Game
 from ..engine.store import recall
 from ..engine.store.reader import RunReader
 from ..engine.store.records import Frame, Position
+from .text import absence
 
 BEFORE_FIRST = Position(0, 0)
 AFTER_LAST_STEP = 1 << 62
@@ -33,6 +35,10 @@ class Playhead:
     @property
     def has_several_agents(self) -> bool:
         return len(self.game.agents) > 1
+
+    @property
+    def has_swarm(self) -> bool:
+        return isinstance(self.game, Cage3)
 
     @property
     def at_the_controls(self) -> bool:
@@ -78,6 +84,8 @@ class Playhead:
         evidence: dict[str, list[str]] = {}
         if (frame := self.frame) is None:
             return recall.Seen((), {})
+        if frame.swarm:  # A drone is never busy, and forgets all while it is lost.
+            return self.seen[frame.position.step]
         for step in range(self.last_choice + 1, frame.position.step + 1):
             if seen := self.seen.get(step):
                 alerts |= dict.fromkeys(seen.alerts)
@@ -92,7 +100,7 @@ class Playhead:
         """Return a notice if the agent is busy or out of the game at this step, and otherwise None."""
         if self.frame is None or self.frame.over or self.frame.decision:
             return None
-        state = "busy at this step" if self.frame.busy else "out of the game"
+        state = "busy at this step" if self.frame.busy else absence(self.game)
         cure = "Press tab for another agent." if self.has_several_agents else "Press n for the next step."
         return f"{self.game.agents[self.agent]} is {state}. {cure}"
 
@@ -142,9 +150,15 @@ class Playhead:
         return False
 
     def select_subject(self, reason: str) -> None:
-        """Show the agent that a breakpoint's reason starts with, or that defends the host which it starts with."""
+        """Show the agent that a breakpoint's reason starts with, or that defends the host which it starts with.
+
+        For a drone, that is the nearest one that sees it.
+        """
         subject, agents = reason.partition(" ")[0], self.game.agents
         agent = agents.index(subject) if subject in agents else self.game.defender_of(subject)
+        if self.frame and self.frame.swarm and subject in self.game.host_numbers:
+            witness = self.frame.swarm.sight.nearest_witness(self.game.host_numbers[subject])
+            agent = NOTHING if witness is None else witness
         if agent not in (NOTHING, self.agent):
             self.select_agent(agent)
 

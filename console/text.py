@@ -129,10 +129,17 @@ def _shorten(name: str) -> str:
     words: list[str] = re.findall("[A-Za-z0-9]+", stem)
     if len(stem) <= 4 or not words:
         return name
+    if stem == "drone_":  # All of a swarm have this name, so their numbers say everything.
+        return name.replace(stem, "d")
     if len(words) == 2 and words[0].isupper():  # A code such as RZA is as short as it can be.
         return stem[: stem.rindex(words[1]) + 1] + name.removeprefix(stem)
     letters = words[0][:3] if len(words) == 1 else words[0][:2] + words[-1][0]
     return letters + name.removeprefix(stem)
+
+
+def absence(game: Game) -> str:
+    """Say what an agent is that has neither a choice nor a job."""
+    return "lost to red" if game.loses_agents else "out of the game"
 
 
 def stands_for_waiting(game: Game, action: int) -> bool:

@@ -2,11 +2,12 @@
 
 from itertools import chain
 
-from ...engine.games.status import Activity
+from ...engine.games.cage3 import Cage3
+from ...engine.games.status import Access, Activity
 from ...engine.protocols import NOTHING, Game
 from ...engine.store.losses import Loss, block_behind, is_beyond_reach
 from ...engine.store.review import Episode
-from ..text import first_that_fits, short_names
+from ..text import absence, first_that_fits, short_names
 from ..widgets.red_moves import deeds, deeds_line
 
 CHOOSERS = {"agent": "the agent's pick", "teacher": "the teacher's advice", "operator": "your override"}
@@ -23,6 +24,8 @@ def where_it_was_lost(game: Game, episode: Episode, loss: Loss | None) -> str:
         return "No decision in this episode cost anything."
     start = f"In truth it was lost at step {loss.step}, when"
     price = f"That cost {loss.cost:.1f} of a raw total of {episode.costs.total():.1f}."
+    if isinstance(game, Cage3):
+        return f"The greatest cost began at step {loss.step}, when {_in_a_swarm(game, episode, loss)} {price}"
     if (block := block_behind(game, episode, loss)) is not None:
         return f"{start} blue played {game.action_names[block]}, which cut users off. {price}"
     host = game.host_numbers.get(loss.host, NOTHING)
@@ -40,8 +43,23 @@ def where_it_was_lost(game: Game, episode: Episode, loss: Loss | None) -> str:
     return f"{start} a cost began on {loss.host}. {price}"
 
 
+def _in_a_swarm(game: Game, episode: Episode, loss: Loss) -> str:
+    """Say how a drone was lost and when it came back, or else which of blue's moves on it cost so much."""
+    drone = game.host_numbers[loss.host]
+    if not loss.breach:
+        played = (game.actions[move.action] for move in chain(*episode.outcomes) if move.step == loss.step)
+        kinds = {action.kind for action in played if action.host == drone} & {"Block", "Retake"}
+        return f"blue played {' and '.join(sorted(kinds))} on {loss.host}."
+    by_trojan = max(episode.outcomes, key=len)[loss.step - 1].trojan == loss.host
+    [held] = (episode.access[loss.step :, drone] != Access.PRIVILEGED).nonzero()
+    answer = f"Blue retook it at step {loss.step + held[0] + 1}." if len(held) else "Blue never retook it."
+    return f"{'the trojan took' if by_trojan else 'red seized'} {loss.host}. {answer}"
+
+
 def beyond_reach(game: Game, episode: Episode) -> str:
     """Say how much of an episode's cost blue could do nothing about, if any."""
+    if unrouted := sum(cost for (_, cause), cost in episode.costs.items() if cause == "no_route"):
+        return f" Of the total, {unrouted:.0f} were messages with no route, beyond blue's reach."
     costs = {
         key: cost for key, cost in episode.costs.items() if is_beyond_reach(game, *key) and key[0] in game.subnet_of
     }
@@ -52,16 +70,17 @@ def beyond_reach(game: Game, episode: Episode) -> str:
 def blues_step(game: Game, episode: Episode, agent: int, step: int, width: int) -> str:
     """Say what an agent played at a step, and what blue then saw."""
     move = next((move for move in episode.outcomes[agent] if move.step == step), None)
-    if move is None:
-        return f"{game.agents[agent]} is out of the game"
+    if move is None or (game.loses_agents and not move.acting):
+        return f"{game.agents[agent]} is {absence(game)}"
     activity = episode.activity[step - 1] * game.hosts_of(agent)
     active = sorted(activity.nonzero()[0].tolist(), key=lambda host: -int(activity[host]))
+    saw = "the team saw" if isinstance(game, Cage3) else "saw"
     wordings = []
     for names in (game.host_names, short_names(game.host_names)):
         action = game.actions[move.action].name(names)
         played = f"{action} ({CHOOSERS.get(move.chosen_by, move.chosen_by)})" if move.acting else f"busy with {action}"
-        alerts = ", ".join(f"{Activity(activity[host]).name.lower()} {names[host]}" for host in active)
-        wordings.append(f"{played} · saw {alerts or 'nothing'}")
+        alerts = ", ".join(f"{game.wording.alert(activity[host])} {names[host]}" for host in active)
+        wordings.append(f"{played} · {saw} {alerts or 'nothing'}")
     return first_that_fits(width, *wordings)
 
 
@@ -70,7 +89,7 @@ def true_step(game: Game, episode: Episode, step: int, width: int) -> str:
     move = next((move for move in max(episode.outcomes, key=len) if move.step == step), None)
     if move is None:
         return ""
-    if move.red_moves:
+    if move.red_moves or move.trojan:
         phase = f"phase {episode.phases[step - 1]} · " if game.mission else ""
         start, short = (
             f"{phase}raw reward {move.reward:.1f} · red: ",

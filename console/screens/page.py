@@ -184,7 +184,7 @@ class Page(Screen[None]):
         else:
             closed()
 
-    def _listed_bindings(self) -> list[Binding]:
+    def listed_bindings(self) -> list[Binding]:
         """Return the bindings that have help, and that apply to what this page shows."""
         return [
             binding
@@ -200,7 +200,7 @@ class Page(Screen[None]):
     async def action_help(self) -> None:
         if self.is_active:
             dialog = self.app.get_screen("help", Help)
-            dialog.read("Help", partial(help_lines, self.glyphs(), self._listed_bindings(), self.LEGEND))
+            dialog.read("Help", partial(help_lines, self.glyphs(), self.listed_bindings(), self.LEGEND))
             await self.app.push_screen(dialog)
 
     async def action_palette(self) -> None:
@@ -208,7 +208,7 @@ class Page(Screen[None]):
 
         This opens in 8 ms, where Textual's command palette takes 38 ms (benchmarks/textual_parts.py).
         """
-        bindings = [each for each in self._listed_bindings() if not each.action.startswith(("palette", "move"))]
+        bindings = [each for each in self.listed_bindings() if not each.action.startswith(("palette", "move"))]
         names = [binding.tooltip for binding in bindings]
         draw = with_notes(names, [binding.key_display or binding.key for binding in bindings])
         choices = Choices("Commands", "does it", names, draw=draw)

@@ -18,11 +18,11 @@ from ..text import AGENT, DANGER, FAINT, PLAIN, STRONG, Line, first_that_fits, s
 from ..widgets.costs import BEYOND, CostsPanel
 from ..widgets.panel import Lines, paragraph
 from ..widgets.rows import PAGE_ROW_KEYS, Rows
-from ..widgets.signs import POST_MORTEM_SIGNS, STEERED, explained
+from ..widgets.signs import COST, LOST, POST_MORTEM_SIGNS, STEERED, explained
 from ..widgets.strip import EpisodeStrip
 from .help import Legend
 from .page import COMMON_KEYS, PAINT_SECONDS, Page, group, key, read_in_background
-from .run.keys import AGENT_HINT, AGENT_KEYS
+from .run.keys import AGENT_HINT, AGENT_KEYS, DRONE_HINT
 
 # From this width on, the list has a bar for each episode's cost.
 WIDE_LIST = 34
@@ -97,7 +97,8 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
     def compose(self) -> ComposeResult:
         self.show_title(f"Post-mortem of {self._reader.header.name}", "sorting…")
         hints = (*HINTS[:3], ("c", "other costs", "costs"), *HINTS[3:]) if self._costs.has_tables else HINTS
-        self.hint((AGENT_HINT, *hints) if self._playhead.has_several_agents else hints)
+        next_agent = DRONE_HINT if self._playhead.has_swarm else AGENT_HINT
+        self.hint((next_agent, *hints) if self._playhead.has_several_agents else hints)
         yield self.top
         yield self._verdict
         yield Horizontal(Vertical(self._rows, self._costs), self._strip, id="post-mortem")
@@ -105,6 +106,9 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
         yield self.foot
 
     def glyphs(self) -> Legend:
+        if self._playhead.has_swarm:
+            signs = *self._strip.palette.signs, COST, LOST, STEERED
+            return {"Drones and steps": explained(*signs), "Blue's moves": explained(*self._strip.move_signs)}
         legend = {"Hosts and steps": explained(*POST_MORTEM_SIGNS), "Blue's moves": explained(*self._strip.move_signs)}
         if self._costs.has_tables:
             return legend | {"Costs": [(BEYOND, FAINT, "red's damage in a subnet that nobody defends")]}
@@ -234,7 +238,8 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
         self._agent = self._defender_of(loss.host, position)
         self._replay(position)
         otherwise = "Blue's move on" if tells_damage_apart(game) else "A cost begins on"
-        what = "Red breaks into" if loss.breach else otherwise
+        breach = "Red takes" if self._playhead.has_swarm else "Red breaks into"
+        what = breach if loss.breach else otherwise
         self.say(f"{what} {loss.host} here: {loss.cost:.1f} of the raw cost of {episode.costs.total():.1f}.")
 
     def _defender_of(self, host: str, position: Position) -> int:
@@ -242,6 +247,8 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
         game = self._playhead.game
         if (defender := game.defender_of(host)) != NOTHING:
             return defender
+        if self._playhead.has_swarm:  # Only the drone itself can remove a shell.
+            return game.host_numbers[host]
         on_host = [action.host != NOTHING and game.host_names[action.host] == host for action in game.actions]
         for agent in range(len(game.agents)):
             frame = self._reader.frame(position, agent)

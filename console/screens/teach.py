@@ -22,9 +22,9 @@ from ...engine.store.records import Frame, Position
 from ...models.subprocesses import Died, Subprocess
 from ..reports import teaching
 from ..text import AGENT, FAINT, GOOD, OPERATOR, PLAIN, STRONG, WARNING, bar, first_that_fits, player_name
+from ..widgets.maps import map_for, map_signs
 from ..widgets.panel import Contents, Panel, paragraph
 from ..widgets.signs import explained
-from ..widgets.zones import map_for, map_signs
 from .chooser import Choices
 from .dialogs import Entry
 from .help import Legend

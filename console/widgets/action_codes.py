@@ -26,6 +26,12 @@ PURPOSES = {
     "Block": "stops one host from reaching it",
     "Unblock": "lifts a block",
 }
+SWARM_PURPOSES = {
+    "Retake": "takes a drone back from red, but uses much bandwidth",
+    "Remove": "ends the shells on this drone",
+    "Block": "refuses a drone's traffic",
+    "Allow": "lifts a block",
+}
 NO_MOVE = "·"
 # The two that cut red off have capitals.
 LETTERS = {
@@ -41,6 +47,7 @@ LETTERS = {
     "Isolate": "I",
     "Block": "b",
     "Restore": "R",
+    "Retake": "R",
 }
 
 

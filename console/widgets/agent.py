@@ -9,6 +9,7 @@ from rich.style import Style
 
 from ...engine.config.players import kind_of
 from ...engine.config.spec import RunSpec
+from ...engine.games.cage3 import Cage3
 from ...engine.protocols import NOTHING, Game
 from ...engine.store.recall import family_of
 from ...engine.store.records import Decision, Frame, RunHeader
@@ -21,6 +22,7 @@ from ..text import (
     STRONG,
     TEACHER,
     Line,
+    absence,
     action_labels,
     bar,
     first_that_fits,
@@ -28,7 +30,7 @@ from ..text import (
     plural,
     short_names,
 )
-from .action_codes import PURPOSES, grid_codes
+from .action_codes import PURPOSES, SWARM_PURPOSES, grid_codes
 from .panel import Contents, Panel, padded, paragraph
 from .signs import Sign, key_lines
 from .tree import tree_lines
@@ -103,7 +105,7 @@ class AgentPanel(Panel):
             return Contents("Agent", _with_notes(_plan(header, handover, width), [self._purposes(width)], height))
         agents = len(self._game.agents)
         title = f"Agent {frame.agent + 1}/{agents}" if agents > 1 else "Agent"
-        if self._game.defenders is not None:  # The map lists these agents by their numbers.
+        if self._game.defenders is not None or frame.swarm:  # The map lists these agents by their numbers.
             title = f"Agent {frame.agent}"
         if frame.over:
             return Contents(title, _with_notes(self._tally(frame, width), [self._purposes(width)], height))
@@ -145,20 +147,22 @@ class AgentPanel(Panel):
 
     def _purposes(self, width: int) -> list[Line]:
         """Say what each family of actions does to a host, as far as that is known."""
-        known = [family for family in self._codes if family in PURPOSES]
+        known = {family: PURPOSES[family] for family in self._codes if family in PURPOSES}
+        if isinstance(self._game, Cage3):
+            known = SWARM_PURPOSES
         margin = max(map(len, known), default=0) + 1
         lines: list[Line] = [
             [(("" if row else family).ljust(margin), PLAIN), *line]
             for family in known
-            for row, line in enumerate(paragraph(PURPOSES[family], max(1, width - margin), FAINT))
+            for row, line in enumerate(paragraph(known[family], max(1, width - margin), FAINT))
         ]
-        return [[("What blue can do to a host", STRONG)], *lines] if lines else []
+        return [[(f"What blue can do to a {self._game.wording.host}", STRONG)], *lines] if lines else []
 
     def _without_decision(self, frame: Frame, width: int, height: int) -> list[Line]:
         game = self._game
         name = game.agents[frame.agent]
         if (job := frame.team[frame.agent].job) is None:
-            return paragraph(f"{name} is out of the game.", width, FAINT)
+            return paragraph(f"{name} is {absence(game)}.", width, FAINT)
         left = f"{plural(job.steps_left, 'step')} left"
         lines = [
             *paragraph(f"{name} is busy with", width),

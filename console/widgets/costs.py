@@ -1,8 +1,10 @@
 """What an episode cost: by host and cause or, in a game of zones and phases, in a table for each way to add it up."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from ...engine.games.cage3 import Cage3
 from ...engine.protocols import NOTHING, Game
 from ...engine.store import losses, review
 from ..text import DANGER, FAINT, PLAIN, STRONG, Line, bar, first_that_fits, short_names, spread
@@ -10,8 +12,9 @@ from .panel import Contents, Panel
 from .rows import cell
 
 # The causes that the map has another word for than the log.
-CAUSES = {"privileged": "root"}
+CAUSES = {"privileged": "root", "no_route": "no route", "wipe_out": "wipe-out"}
 TABLES = ("by zone and cause", "by zone and phase", "by its first step", "by host and cause")
+SWARM_TABLES = ("by cause", "by its first step", "by drone and cause")
 BEYOND = "beyond"
 
 
@@ -23,46 +26,49 @@ class CostsPanel(Panel):
         self._game = game
         self._first = 0
         self._draw_costs: Callable[[int, int], Contents] | None = None
-        self.has_tables = game.defenders is not None
+        self._titles = SWARM_TABLES if isinstance(game, Cage3) else TABLES
+        self.has_tables = game.defenders is not None or isinstance(game, Cage3)
         self.set_class(self.has_tables, "tables")
 
     def update(self, episode: review.Episode, charged: Sequence[losses.Loss]) -> None:
         game = self._game
         self._draw_costs = partial(_by_host, episode, game.host_names)
-        if self.has_tables:
+        if isinstance(game, Cage3):
+            self._draw_costs = partial(self._tables, episode, [partial(_by_cause, episode)], charged)
+        elif self.has_tables:
             by_cause = losses.by_subnet(game, episode, lambda _, cause: cause)
             by_phase = losses.by_subnet(game, episode, lambda phase, _: f"phase {phase}")
-            self._draw_costs = partial(self._tables, episode, by_cause, by_phase, charged)
+            phases = [f"phase {phase}" for phase in range(len(game.mission.phases) if game.mission else 1)]
+            sums = partial(self._table, by_cause, game.causes), partial(self._table, by_phase, phases)
+            self._draw_costs = partial(self._tables, episode, sums, charged)
         self.fill(self._draw_costs)
 
     def next_table(self) -> None:
-        self._first = (self._first + 1) % len(TABLES)
+        self._first = (self._first + 1) % len(self._titles)
         if self._draw_costs:
             self.fill(self._draw_costs)
 
     def _tables(
         self,
         episode: review.Episode,
-        by_cause: losses.Totals,
-        by_phase: losses.Totals,
+        sums: Sequence[Callable[[int], list[Line]]],
         charged: Sequence[losses.Loss],
         width: int,
         height: int,
     ) -> Contents:
-        game = self._game
-        phases = [f"phase {phase}" for phase in range(len(game.mission.phases) if game.mission else 1)]
+        """Each of the `sums` draws a table for a width. Those are shown whole or not at all."""
+        game, titles = self._game, self._titles
         tables = [
-            self._table(by_cause, game.causes, width),
-            self._table(by_phase, phases, width),
+            *(draw(width) for draw in sums),
             [_loss_line(game, episode, loss, width) for loss in charged[:height]],
             _by_host(episode, game.host_names, width, height).lines,
         ]
         lines = tables[self._first][:height] or [[("Nothing was lost.", FAINT)]]
-        for place in range(self._first + 1, len(TABLES)):
+        for place in range(self._first + 1, len(titles)):
             room = height - len(lines) - 2
-            if tables[place] and room >= (len(tables[place]) if place < 2 else 2):
-                lines += [[], [(TABLES[place].capitalize(), STRONG)], *tables[place][:room]]
-        title = first_that_fits(width - 2, f"Cost {TABLES[self._first]}")
+            if tables[place] and room >= (len(tables[place]) if place < len(sums) else 2):
+                lines += [[], [(titles[place].capitalize(), STRONG)], *tables[place][:room]]
+        title = first_that_fits(width - 2, f"Cost {titles[self._first]}")
         total = _total(episode)
         return Contents(title, lines, footnote=first_that_fits(width - 2, f"c: next · {total}", total))
 
@@ -100,12 +106,27 @@ class CostsPanel(Panel):
 
 
 def _loss_line(game: Game, episode: review.Episode, loss: losses.Loss, width: int) -> Line:
-    what = f"breach of {loss.host}" if loss.breach else f"blue's move on {loss.host}"
+    what = (
+        f"{'loss' if game.loses_agents else 'breach'} of {loss.host}" if loss.breach else f"blue's move on {loss.host}"
+    )
     if (block := losses.block_behind(game, episode, loss)) is not None:
         what = game.action_names[block]
     figure = f"{loss.cost:.0f}"
     text = first_that_fits(width - len(figure) - 5, what, loss.host)
     return spread([(f"{loss.step:>3} ", FAINT), (text, DANGER if loss.breach else PLAIN)], [(figure, PLAIN)], width)
+
+
+def _by_cause(episode: review.Episode, width: int) -> list[Line]:
+    """Draw a bar for each cause, with the costliest first."""
+    totals = Counter[str]()
+    for (_, cause), cost in episode.costs.items():
+        totals[CAUSES.get(cause, cause)] += cost
+    margin = max(map(len, totals), default=0)
+    lines: list[Line] = []
+    for cause, cost in totals.most_common():
+        text = f"{cause:<{margin}} {cost:5.0f} "
+        lines.append([(text, PLAIN), (bar(cost / (max(totals.values()) or 1), max(0, width - len(text))), DANGER)])
+    return lines
 
 
 def _total(episode: review.Episode) -> str:

@@ -23,6 +23,7 @@ from ..text import (
     TEACHER,
     WARNING,
     Line,
+    absence,
     action_label,
     bar,
     duration,
@@ -41,7 +42,7 @@ READABLE_SPEED = 4
 PROGRESS_WIDTH = 20
 ESTIMATE_SECONDS = 5
 ALERT_STYLES = {Activity.SCAN: WARNING, Activity.EXPLOIT: DANGER + STRONG}
-_ALERTS = {Activity.SCAN: "a scan of", Activity.EXPLOIT: "an exploit on"}
+SILENCE_STYLE = WARNING + STRONG
 
 
 class Narration(Lines):
@@ -132,6 +133,8 @@ class Narration(Lines):
         playhead = self._playhead
         game, seen = playhead.game, playhead.news
         subject = game.agents[frame.agent] if playhead.has_several_agents else "Blue"
+        if frame.swarm:
+            subject = game.host_names[frame.agent]
         long_opening, short_opening = _in_charge(playhead, frame, for_this_step=True)
         whole, short = game.host_names, short_names(game.host_names)
         for opening, names, detail in (
@@ -195,10 +198,16 @@ def _in_charge(playhead: Playhead, frame: Frame, for_this_step: bool) -> list[Li
 
 def _sighting(seen: Seen, game: Game, names: tuple[str, ...], most: int) -> Line:
     """Name the gravest alerts, up to so many of them."""
-    if seen.alerts:
+    parts = [(names[drone], SILENCE_STYLE) for drone in seen.silent[:most]]
+    if parts:
+        parts[-1] = f"{parts[-1][0]} silent", SILENCE_STYLE
+    parts += [
+        (f"{game.wording.sightings[level - 1]} {names[host]}", ALERT_STYLES[level]) for level, host in seen.alerts
+    ]
+    if parts:
         line: Line = []
-        for activity, host in seen.alerts[:most]:
-            line += [(" and " if line else "", PLAIN), (f"{_ALERTS[activity]} {names[host]}", ALERT_STYLES[activity])]
+        for part in parts[:most]:
+            line += [(" and " if line else "", PLAIN), part]
         return line
     if seen.evidence:
         return [(f"new records on {names[game.host_names.index(next(iter(seen.evidence)))]}", WARNING)]
@@ -224,16 +233,27 @@ def _moves(game: Game, frame: Frame, subject: str, saw: Line, names: tuple[str, 
             line.append((f" in place of the agent's {named(decision.proposed)}", FAINT))
         return [*line, (".", PLAIN)]
     if decision is None:
-        state = f"is still busy with {named(frame.history[-1].action)}" if frame.busy and frame.history else "is out"
-        return [(f"{subject} {state}.", PLAIN)]
-    if frame.history:
-        line = [(f"{subject} ", PLAIN), *played(frame.history[-1].action), (", then saw ", PLAIN), *saw, (".", PLAIN)]
+        state = f"still busy with {named(frame.history[-1].action)}" if frame.busy and frame.history else absence(game)
+        return [(f"{subject} is {state}.", PLAIN)]
+    if frame.history and game.loses_agents and not frame.history[-1].acting:
+        line = [(f"{subject} was retaken, and saw ", PLAIN), *saw, (".", PLAIN)]
+    elif frame.history:
+        last = frame.history[-1].action
+        line = [(f"{subject} ", PLAIN), *played(last), (f"{_how_it_went(game, frame, last)}, then saw ", PLAIN)]
+        line += [*saw, (".", PLAIN)]
     else:
         line = [(f"{subject} starts a new episode.", PLAIN)]
     if (detail > 1 or not frame.history) and decision.due is not None:
         move = "wait" if decision.due == game.idle_action else f"play {named(decision.due)}"
         line.append((f" The agent would {move}." if yours else f" Next it will {move}.", PLAIN))
     return line
+
+
+def _how_it_went(game: Game, frame: Frame, action: int) -> str:
+    """Say what a drone was told of its Retake. Its other actions seldom have anything to tell."""
+    if frame.swarm is None or game.actions[action].kind != "Retake":
+        return ""
+    return ", which worked" if frame.swarm.sight.results[frame.agent] else " in vain"
 
 
 def _result(game: Game, frame: Frame) -> str:

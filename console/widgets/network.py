@@ -62,6 +62,14 @@ class Node(NamedTuple):
         return self.state in (signs.USER, signs.ROOT, signs.DOWN)
 
 
+class AgentChosen(Message):
+    """Says that the operator clicked on an agent in a map."""
+
+    def __init__(self, agent: int) -> None:
+        super().__init__()
+        self.agent = agent
+
+
 class NetworkMap(Panel):
     """Draws the hosts as blue sees them, or as they truly are.
 

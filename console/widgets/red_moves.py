@@ -11,12 +11,12 @@ from .signs import Sign
 WORKED = Sign("✓", "worked", DANGER, "red's move worked (truth)")
 FAILED = Sign("✗", "failed", FAINT, "red's move failed (truth)")
 UNDER_WAY = Sign("…", "under way", FAINT, "red's move needs more steps (truth)")
-# These come first, in this order. An Impact costs even if it fails.
-GRAVEST = ("impact", "degrade", "escalate", "exploit", "phish")
+# These come first, in this order. An Impact costs even if it fails, but a seizure that fails is nothing.
+GRAVEST = ("impact", "degrade", "escalate", "trojan", "seize", "exploit", "phish", "flood")
 
 
 class Deed(NamedTuple):
-    """One attacker's move, or a phish."""
+    """One attacker's move, a phish or the trojan."""
 
     sign: Sign
     move: str
@@ -28,9 +28,12 @@ def deeds(outcome: Outcome, wanted: Callable[[str], bool], under_way: bool = Fal
     signs = {"succeeded": WORKED, "in_progress": UNDER_WAY}
     found = [Deed(signs.get(move.outcome, FAILED), move.words, move.target) for move in outcome.red_moves]
     found += [Deed(WORKED, "phish", host) for host in outcome.phished]
+    if outcome.trojan:
+        found.append(Deed(WORKED, "trojan", outcome.trojan))
 
     def rank(deed: Deed) -> tuple[bool, int, bool]:
-        gravity = GRAVEST.index(deed.move) if deed.move in GRAVEST else len(GRAVEST)
+        is_grave = deed.move in GRAVEST and (deed.move, deed.sign) != ("seize", FAILED)
+        gravity = GRAVEST.index(deed.move) if is_grave else len(GRAVEST)
         return deed.sign is UNDER_WAY, gravity, deed.sign is FAILED
 
     return sorted(

@@ -1,16 +1,14 @@
 """An episode as hosts by time: what was true, and what blue saw and did."""
 
 import math
-from collections.abc import Sequence
-from itertools import count
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from rich.style import Style
 from textual import events
 from textual.message import Message
 
+from ...engine.games.cage3 import Cage3
 from ...engine.protocols import NOTHING, Game
 from ...engine.store.losses import Loss
 from ...engine.store.review import Episode
@@ -34,9 +32,10 @@ from .signs import (
     Sign,
     key_lines,
 )
+from .strip_grid import Grid, Levels
+from .swarm_scene import FLAGGED, PROCESS, RED, SHELL
 
 MOVE = AGENT + STRONG
-AT_CURSOR = Style(reverse=True)
 BUSY = Sign("-", "busy", MOVE, "blue is still at its last action")
 IDLE = Sign(NO_MOVE, "", FAINT)
 GONE = Sign(" ", "", PLAIN)
@@ -55,7 +54,22 @@ GAP = 2
 WIDEST_STEP = 6
 EVICTIONS = ("Remove", "Restore")
 
-Levels = NDArray[np.int64]
+
+class Palette(NamedTuple):
+    """A game's signs for the two grids, with the level in `seen` for each activity and each belief."""
+
+    truth: tuple[Sign, ...]
+    seen: tuple[Sign, ...]
+    activities: Levels
+    beliefs: Levels
+
+    @property
+    def signs(self) -> list[Sign]:
+        return [sign for sign in dict.fromkeys((*self.truth, *self.seen)) if sign is not GREEN]
+
+
+HOSTS = Palette(TRUE_SIGNS, SEEN_SIGNS, ACTIVITIES, BELIEFS)
+DRONES = Palette((QUIET, GREEN, SHELL, RED), (QUIET, FLAGGED, PROCESS, RED), np.arange(3), np.array([0, 0, 2, 3]))
 
 
 class _Marks(NamedTuple):
@@ -94,6 +108,8 @@ class EpisodeStrip(Panel):
     def __init__(self, game: Game) -> None:
         super().__init__("strip")
         self._game = game
+        self._is_swarm = isinstance(game, Cage3)
+        self.palette = DRONES if self._is_swarm else HOSTS
         letters = move_letters(action.family for action in game.actions)
         if (idle := game.actions[game.idle_action]).host == NOTHING:
             letters[idle.family] = NO_MOVE
@@ -128,6 +144,8 @@ class EpisodeStrip(Panel):
         self._subtitle = f"against {red}"
         whose = "moves" if self._game.defenders is None else "hosts and moves"
         self._whose = f"the {whose} are those of {agents[agent]}" if len(agents) > 1 else ""
+        if self._is_swarm:
+            self._whose = f"the last row is {self._game.host_names[agent]}'s"
         self._loss = loss
         self._marks = self._mark(episode, agent) if len(episode.access) else None
 
@@ -147,14 +165,19 @@ class EpisodeStrip(Panel):
         for outcome in max(episode.outcomes, key=len):
             if (host := number_of.get(outcome.green_target or "")) is not None:
                 truth[outcome.step - 1, host] = max(truth[outcome.step - 1, host], TRUE_SIGNS.index(GREEN))
-        seen = np.maximum.reduce([ACTIVITIES[episode.activity], BELIEFS[episode.belief], ISOLATION[episode.isolated]])
+        levels = self.palette.activities[episode.activity], self.palette.beliefs[episode.belief]
+        seen = np.maximum.reduce([*levels, ISOLATION[episode.isolated]])
         acted, moves = np.zeros_like(seen), np.zeros(steps, np.int64)
         for outcome in episode.outcomes[agent]:
+            if game.loses_agents and not outcome.acting:
+                continue
             action = game.actions[outcome.action]
             level = self._move_levels[action.family]
             moves[outcome.step - 1] = self._moves.index(BUSY) if BUSY in self._moves and not outcome.acting else level
             if action.host != NOTHING and self._moves[level] is not IDLE:
                 acted[outcome.step - 1, action.host] = moves[outcome.step - 1]
+        if self._is_swarm:  # Any drone may retake any other, so the grid has the whole team's Retakes.
+            acted = self._retakes(episode)
         spent = np.array([sum(sum(causes.values()) for causes in costs.values()) for costs in episode.step_costs])
         costs = np.ceil(np.maximum(spent, 0) / max(spent.max(), 1e-9) * (len(COST_SIGNS) - 1)).astype(np.int64)
 
@@ -165,8 +188,16 @@ class EpisodeStrip(Panel):
         hosts = [host for host in np.argsort(-interest, kind="stable").tolist() if own[host]]
         if self._loss and (lost := number_of.get(self._loss.host)) in hosts:
             hosts.insert(0, hosts.pop(hosts.index(lost)))
-        eventful = int((own & (fought_over | acted.any(axis=0))).sum())
+        # A swarm tries to retake nearly every drone at some time, so that is no event.
+        eventful = int((own & (fought_over if self._is_swarm else fought_over | acted.any(axis=0))).sum())
         return _Marks(truth, seen, acted, moves, costs, hosts, eventful)
+
+    def _retakes(self, episode: Episode) -> Levels:
+        acted = np.zeros(episode.access.shape, np.int64)
+        for outcome in chain.from_iterable(episode.outcomes):
+            if outcome.acting and (action := self._game.actions[outcome.action]).kind == "Retake":
+                acted[outcome.step - 1, action.host] = self._move_levels[action.family]
+        return acted
 
     def _plan(self, marks: _Marks, width: int, height: int) -> _Plan:
         """Put the grids side by side or one above the other: whichever shows more of what happened, in finer steps."""
@@ -203,10 +234,10 @@ class EpisodeStrip(Panel):
 
         canvas = Canvas(width, height - len(key))
         foot = 2 + len(plan.hosts)
-        truth = _Grid(canvas, (plan.left, 0), columns, cell, self._cursor)
+        truth = Grid(canvas, (plan.left, 0), columns, cell, self._cursor)
         corner = (plan.left, foot + 2) if plan.stacked else (plan.left + plan.room + GAP, 0)
-        view = _Grid(canvas, corner, columns, cell, self._cursor)
-        for grid, heading in ((truth, "the truth"), (view, "blue's view")):
+        view = Grid(canvas, corner, columns, cell, self._cursor)
+        for grid, heading in ((truth, "the truth"), (view, "the team's view" if self._is_swarm else "blue's view")):
             canvas.write(grid.x, grid.y, heading, STRONG)
             canvas.write(0, grid.y + 1, "step", FAINT)
             grid.ruler(self._loss.step if self._loss else None)
@@ -214,12 +245,14 @@ class EpisodeStrip(Panel):
                 lost = self._loss is not None and self._game.host_names[host] == self._loss.host
                 canvas.write(0, grid.y + row, plan.names[host], LOST.style if lost else PLAIN)
             self._steps_at |= grid.steps_at()
-        acted = marks.acted
+        seen, acted = marks.seen, marks.acted
+        if each > 1 and self._is_swarm:  # Flags are so common that they would fill every column.
+            seen, acted = seen * (seen != self.palette.seen.index(FLAGGED)), np.zeros_like(acted)
         if each > 1 and self._game.defenders is not None:  # A team's routine would hide all that it saw.
             acted = acted * np.isin(acted, [self._move_levels.get(family, 0) for family in EVICTIONS])
         for row, host in enumerate(plan.hosts, 2):
-            truth.row(row, marks.truth[:, host], TRUE_SIGNS)
-            view.row(row, marks.seen[:, host], SEEN_SIGNS)
+            truth.row(row, marks.truth[:, host], self.palette.truth)
+            view.row(row, seen[:, host], self.palette.seen)
             view.overlay(row, acted[:, host], self._moves)
         moves_row = foot if plan.stacked else foot + 1
         canvas.write(0, foot, "cost", FAINT)
@@ -231,82 +264,17 @@ class EpisodeStrip(Panel):
         if each > 1:
             notes.append(f"{each} steps a column")
         if hidden := len(marks.hosts) - len(plan.hosts):
-            notes.append(f"{plural(hidden, 'quieter host')} not shown")
+            notes.append(f"{plural(hidden, f'quieter {self._game.wording.host}')} not shown")
         footnote = first_that_fits(width - 2, *(" · ".join(filter(None, notes[:some])) for some in (3, 2, 1)))
         return Contents(self._title, padded(canvas.lines(), height - len(key)) + key, self._subtitle, footnote)
 
     def _signs_in(self, marks: _Marks) -> list[Sign]:
         """Return the signs that this episode uses."""
-        used = [
-            signs[level]
-            for levels, signs in ((marks.truth, TRUE_SIGNS), (marks.seen, SEEN_SIGNS), (marks.moves, self._moves))
-            for level in np.unique(levels).tolist()
-        ]
+        rows = [(marks.truth, self.palette.truth), (marks.seen, self.palette.seen)]
+        rows += [(marks.moves, self._moves), (marks.acted, self._moves)]
+        used = [signs[level] for levels, signs in rows for level in np.unique(levels).tolist()]
         if self._game.defenders is not None:  # The zones' map has another word for it.
             used = [DEGRADED if sign is DOWN else sign for sign in used]
         if self._loss:
             used.append(LOST)
         return [sign for sign in dict.fromkeys(used) if sign.meaning]
-
-
-class _Grid(NamedTuple):
-    """One of the two grids. Each of its `columns` holds some steps, counted from 0, and is `cell` characters wide."""
-
-    canvas: Canvas
-    corner: tuple[int, int]
-    columns: Sequence[range]
-    cell: int
-    cursor: int
-
-    @property
-    def x(self) -> int:
-        return self.corner[0]
-
-    @property
-    def y(self) -> int:
-        return self.corner[1]
-
-    def steps_at(self) -> dict[int, int]:
-        cells = range(len(self.columns) * self.cell)
-        return {self.x + offset: self.columns[offset // self.cell].start + 1 for offset in cells}
-
-    def _column_of(self, step: int) -> int | None:
-        return next((column for column, steps in enumerate(self.columns) if step - 1 in steps), None)
-
-    def _gravest(self, levels: Levels) -> list[int]:
-        starts = [steps.start for steps in self.columns]
-        return list(np.maximum.reduceat(levels[: self.columns[-1].stop], starts).tolist())
-
-    def _write(self, column: int, offset: int, row: int, text: str, style: Style) -> None:
-        if self.cursor - 1 in self.columns[column]:
-            style = style + AT_CURSOR
-        self.canvas.write(self.x + column * self.cell + offset, self.y + row, text, style)
-
-    def row(self, row: int, levels: Levels, signs: Sequence[Sign], solid: bool = False) -> None:
-        for column, level in enumerate(self._gravest(levels)):
-            sign = signs[level]
-            if solid and level:  # A bar in reverse would read as its opposite, so the cursor passes it by.
-                self.canvas.write(self.x + column * self.cell, self.y + row, sign.glyph * self.cell, sign.style)
-            else:
-                self._write(column, 0, row, sign.glyph.ljust(min(2, self.cell)), sign.style)
-
-    def overlay(self, row: int, levels: Levels, signs: Sequence[Sign]) -> None:
-        """Write these signs beside those in the row or, if a column has room for only one, over them."""
-        for column, level in enumerate(self._gravest(levels)):
-            if level:
-                self._write(column, min(1, self.cell - 1), row, signs[level].glyph, signs[level].style)
-
-    def ruler(self, lost_at: int | None) -> None:
-        """Number some steps, each from its own column on, and point at the one at which the episode was lost."""
-        first, last, width = self.columns[0].start + 1, self.columns[-1].stop, len(self.columns) * self.cell
-        least = (len(str(last)) + 2) * len(self.columns[0]) / self.cell
-        every = next(step for power in count() for digit in (1, 2, 5) if (step := digit * 10**power) >= least)
-        taken: set[int] = set()
-        if lost_at and (column := self._column_of(lost_at)) is not None:
-            self.canvas.write(self.x + column * self.cell, self.y + 1, LOST.glyph, LOST.style)
-            taken.update((column * self.cell - 1, column * self.cell))  # A number just before it would read as its own.
-        for step in [*range(math.ceil(first / every) * every, last + 1, every), first]:
-            start, label = (step - first) // len(self.columns[0]) * self.cell, str(step)
-            if start + len(label) <= width + 1 and taken.isdisjoint(range(start, start + len(label))):
-                taken.update(range(start - 1, start + len(label) + 1))
-                self.canvas.write(self.x + start, self.y + 1, label, FAINT)

@@ -51,6 +51,8 @@ OBSTACLES = {
     "Isolate": ("the host is already isolated", "Already isolated"),
     "Unisolate": ("the host is not isolated", "Not isolated"),
     "Decoy": ("the host has no free port", "No free port"),
+    "Retake": ("it cannot retake itself", "It is this drone"),
+    "Allow": ("the drone is not blocked", "Not blocked"),
 }
 
 Section = list[Line]
@@ -102,7 +104,7 @@ class TeacherPanel(Panel):
             sections = _reading(reading, obstacle, width, height - sum(map(len, advice)), height >= ROOMY_LINES)
         elif not header.game.evidence_fields:
             sections = []
-        elif frame.evidence_logged:
+        elif frame.evidence_logged or frame.swarm:
             sections = [_evidence(evidence, width)]
         else:
             sections = [paragraph("This run did not log its records.", width, FAINT)]
@@ -148,11 +150,13 @@ class TeacherPanel(Panel):
         if rationales := recall.earlier_rationales(playhead.reader, frame.position, frame.agent, MOST_EARLIER):
             return [Earlier(f"step {step}", [text if done else f"{text}…"]) for step, text, done in rationales]
         steps = sorted((step for step in playhead.seen if step <= playhead.last_choice), reverse=True)
-        return [
-            Earlier(f"step {step}, {host}", records)
-            for step in steps
-            for host, records in playhead.seen[step].evidence.items()
-        ]
+        entries = []
+        for step in steps:
+            # A drone's silence goes on from step to step, and is listed only where it began.
+            before = playhead.seen[step - 1].evidence if frame.swarm and step - 1 in playhead.seen else {}
+            news = ((host, lines) for host, lines in playhead.seen[step].evidence.items() if lines != before.get(host))
+            entries += [Earlier(f"step {step}, {host}", lines) for host, lines in news]
+        return entries
 
 
 def _teacher_name(header: RunHeader, width: int) -> str:

@@ -10,9 +10,21 @@ from ...engine.protocols import Game
 from ...engine.store.recall import Seen
 from ...engine.store.records import Frame, Outcome
 from ..playhead import Playhead
-from ..text import DANGER, FAINT, OPERATOR, PLAIN, STRONG, Line, action_labels, first_that_fits, short_names, spread
+from ..text import (
+    DANGER,
+    FAINT,
+    OPERATOR,
+    PLAIN,
+    STRONG,
+    Line,
+    absence,
+    action_labels,
+    first_that_fits,
+    short_names,
+    spread,
+)
 from .agent import ADVICE, CHOOSER_STYLES, PICK
-from .narration import ALERT_STYLES
+from .narration import ALERT_STYLES, SILENCE_STYLE
 from .panel import Contents, Panel
 from .red_moves import FAILED, WORKED, deeds, deeds_line
 from .signs import NO_MARK, Sign
@@ -60,6 +72,7 @@ class Timeline(Panel):
 
     def __init__(self, game: Game) -> None:
         super().__init__("timeline")
+        self._game = game
         self._moves = Moves(game)
 
     def update(self, playhead: Playhead) -> None:
@@ -80,7 +93,9 @@ class Timeline(Panel):
             lines.append(self._moves.line(frame.outcome, current=True, width=width))
         else:
             step = "" if frame.over else frame.position.step
-            lines.append([(f"{CURRENT.glyph}{step:>3} ", STRONG), (_why_no_outcome(frame, answered), FAINT)])
+            lines.append(
+                [(f"{CURRENT.glyph}{step:>3} ", STRONG), (_why_no_outcome(self._game, frame, answered), FAINT)]
+            )
         subtitle = f"true raw return {frame.raw_return + frame.reward:.1f}"
         if frame.withheld:
             subtitle = first_that_fits(width - 13, "blind: red and the rewards are withheld", "blind")
@@ -99,12 +114,12 @@ def footnote(notes: Sequence[str], width: int) -> str:
     return first_that_fits(width - 2, *("  ".join(notes[:count]) for count in range(max(1, len(notes)), 0, -1)))
 
 
-def _why_no_outcome(frame: Frame, answered: bool) -> str:
+def _why_no_outcome(game: Game, frame: Frame, answered: bool) -> str:
     if frame.over:
         return "the end"
     if answered:
         return "answered; waiting for other agents"
-    return "not played yet" if frame.decision or frame.busy else "out of the game"
+    return "not played yet" if frame.decision or frame.busy else absence(game)
 
 
 def _is_starred(outcome: Outcome) -> bool:
@@ -160,6 +175,8 @@ class Moves:
         columns = _columns(width, self.withheld)
         chooser = outcome.chosen_by if outcome.acting else "busy"
         [blue] = action_labels(self._game, [outcome.action], columns.blue - 1)
+        if self._game.loses_agents and not outcome.acting:
+            chooser, blue = "", "lost"
         blue_style = PLAIN if outcome.acting and outcome.action != self._game.idle_action else FAINT
         chooser_style = CHOOSER_STYLES.get(chooser, blue_style)
         line = [
@@ -178,7 +195,7 @@ class Moves:
             line.append((saw.ljust(columns.saw), style))
         if self.withheld:
             return line
-        if outcome.red_moves:
+        if outcome.red_moves or outcome.trojan:
             listed = deeds(
                 outcome, lambda target: self._game.defenders is None or self._game.defender_of(target) == self.agent
             )
@@ -189,14 +206,16 @@ class Moves:
 
     def _saw(self, outcome: Outcome, room: int) -> tuple[str, Style]:
         """Name the alerts that followed a step, or as many of the gravest as fit."""
-        if not (seen := self.seen.get(outcome.step + 1)) or not seen.alerts:
+        if not (seen := self.seen.get(outcome.step + 1)) or not (seen.alerts or seen.silent):
             return "", PLAIN
-        names = self._game.host_names
-        whole = [f"{activity.name.lower()} {names[host]}" for activity, host in seen.alerts]
-        gravest, host = seen.alerts[0]
+        names, wording = self._game.host_names, self._game.wording
+        alerts = [("silent", drone, SILENCE_STYLE) for drone in seen.silent]
+        alerts += [(wording.alert(activity), host, ALERT_STYLES[activity]) for activity, host in seen.alerts]
+        whole = [f"{word} {names[host]}" for word, host, _ in alerts]
+        gravest, host, style = alerts[0]
         more = f" +{len(whole) - 1}" if len(whole) > 1 else ""
-        short = f"{gravest.name.lower()} {self._short_names[names[host]]}"
-        return first_that_fits(room, ", ".join(whole), whole[0] + more, short + more), ALERT_STYLES[gravest]
+        short = f"{gravest} {self._short_names[names[host]]}"
+        return first_that_fits(room, ", ".join(whole), whole[0] + more, short + more), style
 
     def _red(self, outcome: Outcome, room: int) -> str:
         """Describe red's move. It is empty in a game that does not log red's moves."""

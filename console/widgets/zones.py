@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from rich.style import Style
 from textual import events
-from textual.message import Message
 
 from ...engine.games.status import Activity
 from ...engine.protocols import NOTHING, Game
@@ -16,7 +15,7 @@ from ..text import AGENT, FAINT, PLAIN, STRONG, TEACHER, Line, first_that_fits, 
 from . import signs
 from .jobs import Task, advice_line, job_line
 from .narration import ALERT_STYLES
-from .network import ACCESS_SIGNS, ACTIVITY_SIGNS, BELIEF_SIGNS, NetworkMap
+from .network import ACCESS_SIGNS, ACTIVITY_SIGNS, BELIEF_SIGNS, AgentChosen, NetworkMap
 from .panel import Contents, Panel, fitted, padded
 from .red_moves import FAILED, UNDER_WAY, WORKED, deeds, deeds_line, within_subnet
 from .signs import NO_MARK, Sign, key_lines
@@ -52,13 +51,6 @@ class Columns(NamedTuple):
 class ZoneMap(Panel):
     """Draws the zones as blue sees them or as they truly are, with what each agent is doing. All of it is in sight."""
 
-    class Chosen(Message):
-        """Says that the operator clicked on an agent's row."""
-
-        def __init__(self, agent: int) -> None:
-            super().__init__()
-            self.agent = agent
-
     def __init__(self, game: Game) -> None:
         super().__init__("network")
         self._game = game
@@ -92,10 +84,9 @@ class ZoneMap(Panel):
         if (host := self._hosts_at.get((x, y))) is not None:
             self.post_message(NetworkMap.Clicked(host))
         elif (agent := self._defender.get(self._zones_at.get(y, ""), NOTHING)) != NOTHING:
-            self.post_message(self.Chosen(agent))
+            self.post_message(AgentChosen(agent))
 
-    def update(self, frame: Frame | None, truth: bool, chances: Sequence[float] | None = None) -> None:
-        """Show this frame. No planner gives `chances` in such a game."""
+    def update(self, frame: Frame | None, truth: bool) -> None:
         self._frame, self._truth = frame, truth and bool(frame and frame.truths)
         self.fill(self._contents)
 
@@ -315,15 +306,8 @@ def _key_in_words(key: Sequence[Sign], width: int) -> str:
     return first_that_fits(width, *("  ".join(f"{sign.glyph} {sign.meaning}" for sign in kept) for kept in shorter))
 
 
-def map_for(game: Game) -> NetworkMap | ZoneMap:
-    """Return the kind of map that suits a game."""
-    return NetworkMap(game) if game.defenders is None else ZoneMap(game)
-
-
-def map_signs(game: Game) -> tuple[Sign, ...]:
-    """Return all the signs that a game's map can show."""
-    if game.defenders is None:
-        return signs.MAP_SIGNS
+def zone_signs(game: Game) -> tuple[Sign, ...]:
+    """Return all the signs that a game's zones can show."""
     firewall: tuple[Sign, ...] = ()
     if game.mission:
         first, *others = game.topology.subnets

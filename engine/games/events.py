@@ -39,6 +39,7 @@ class RedMove(msgspec.Struct, frozen=True, omit_defaults=True):
     outcome: Literal["in_progress", "dropped", "blocked", "failed", "succeeded"]
     steps_left: int = 0
     exploit: str | None = None
+    agent: str = ""  # The log has this as the move's key.
 
     @property
     def words(self) -> str:

@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+from ..protocols import Game
+
 # Patch scores are counted in twentieths, so that they stay exact.
 PATCH_UNIT = 20
 
@@ -41,6 +43,11 @@ class Belief(IntEnum):
     UNKNOWN = 1
     USER = 2
     PRIVILEGED = 3
+
+
+def flagged_from(game: Game) -> Belief:
+    """Return the belief from which a host counts as flagged. Where red takes agents' own hosts, it is their loss."""
+    return Belief.PRIVILEGED if game.loses_agents else Belief.USER
 
 
 _ACCESS = {Access.NONE: "no", Access.USER: "user", Access.PRIVILEGED: "root"}

@@ -6,7 +6,7 @@ the teachers all work on rows, so a game with one agent needs no special case. N
 
 from .env import Env
 from .game import Game, HostLogs, Policy, Situation, Teacher
-from .terms import NOTHING, Action, Array, Mission, Parts, Snapshot, Topology
+from .terms import NOTHING, Action, Array, Mission, Parts, Snapshot, Topology, Wording
 from .view import Graph, Past, TimeStep, View
 
 __all__ = [
@@ -27,4 +27,5 @@ __all__ = [
     "TimeStep",
     "Topology",
     "View",
+    "Wording",
 ]

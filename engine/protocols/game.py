@@ -12,7 +12,7 @@ from ..errors import InputError, suggest
 from ..red_view import Attacker
 from ..user_code import is_code
 from .env import Env
-from .terms import NOTHING, Action, Array, Mission, Parts, Topology
+from .terms import NOTHING, Action, Array, Mission, Parts, Topology, Wording
 from .view import Past, TimeStep, View
 
 
@@ -135,6 +135,7 @@ class Game(ABC):
     # The return that heads its curves: `raw`, or `normalised` if `normalise` changes it.
     measure = "raw"
     has_green = False
+    wording = Wording()
 
     @abstractmethod
     def make_env(self, num_envs: int, red: str, steps: int) -> Env:

@@ -42,6 +42,19 @@ class Topology(NamedTuple):
     critical: int = NOTHING
 
 
+class Wording(NamedTuple):
+    """A game's own words for what the console and the breakpoints say of any game."""
+
+    host: str = "host"
+    flagged: str = "flagged"  # what a host is once blue is sure that red is on it
+    # The milder and the graver kind of activity, as one word and as the words before a host's name.
+    alerts: tuple[str, str] = ("scan", "exploit")
+    sightings: tuple[str, str] = ("a scan of", "an exploit on")
+
+    def alert(self, activity: int) -> str:
+        return self.alerts[activity - 1] if activity else ""
+
+
 class Mission(NamedTuple):
     """The phases of a game whose subnets have firewalls. Both arrays are `[phases, subnets, subnets]`."""
 

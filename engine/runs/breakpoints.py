@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..games.status import Belief
+from ..games.status import flagged_from
 from ..protocols import NOTHING, Array, Snapshot
 from ..store.records import Breakpoints
 from ..training.rollout import Rollout
@@ -54,13 +54,13 @@ def _news(breakpoints: Breakpoints, rollout: Rollout) -> Iterator[tuple[int, str
         wanted = np.zeros(belief.shape, np.bool_)
         wanted[:, list(breakpoints.hosts)] = True
         wanted[running_on | breakpoints.intruder] = True
-        wanted &= belief >= Belief.USER
+        wanted &= belief >= flagged_from(game)
         for agent in range(1 if game.defenders is None else rollout.agents):
             deciding = anyone if game.defenders is None else acting[..., agent]
             if (flagged := wanted & game.hosts_of(agent) & deciding[-1, :, None]).any():
-                flagged &= env.hosts(_at_latest_decision(rollout, deciding))["belief"] < Belief.USER
+                flagged &= env.hosts(_at_latest_decision(rollout, deciding))["belief"] < flagged_from(game)
             for env_index, host in np.argwhere(flagged).tolist():
-                yield env_index, f"{game.host_names[host]} is flagged"
+                yield env_index, f"{game.host_names[host]} is {game.wording.flagged}"
     if game.mission:
         phases, before = (env.situation(state)["phase"] for state in (now, _at_latest_decision(rollout, anyone)))
         for env_index in np.flatnonzero((running_on | breakpoints.phase) & (phases != before)).tolist():

@@ -266,7 +266,7 @@ class Controller:
                 return f"{game.action_names[decision.action]} is not allowed at this step."
         self._decisions[decision.agent] = decision
         self._log_decision_time(decision.position, [decision.agent])
-        if len(self._decisions) == waiting.acting.sum():
+        if decision.plays_step or len(self._decisions) == waiting.acting.sum():
             self._open_step = None
         else:
             self.publish(answered=tuple(sorted(self._decisions)))

@@ -32,10 +32,14 @@ class SetSpeed(_Command, frozen=True, tag="speed"):
 
 
 class Accept(_Command, frozen=True, tag="accept"):
-    """Play the teacher's advice. Like the two below, it names the step that it answers, so a late one is refused."""
+    """Play the teacher's advice. Like the two below, it names the step that it answers, so a late one is refused.
+
+    With `plays_step`, the other agents need no answer: they play as they would have anyway.
+    """
 
     position: Position
     agent: int = 0
+    plays_step: bool = False
 
 
 class AcceptAll(_Command, frozen=True, tag="accept_all"):
@@ -49,6 +53,7 @@ class TakeAgent(_Command, frozen=True, tag="take_agent"):
 
     position: Position
     agent: int = 0
+    plays_step: bool = False
 
 
 class Override(_Command, frozen=True, tag="override"):
@@ -57,6 +62,7 @@ class Override(_Command, frozen=True, tag="override"):
     position: Position
     action: int
     agent: int = 0
+    plays_step: bool = False
 
 
 class Explain(_Command, frozen=True, tag="explain"):

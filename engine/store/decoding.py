@@ -110,7 +110,8 @@ def events(row: sqlite3.Row) -> Outcome:
     red = row["red_move"], row["red_target"], bool(row["red_success"]), row["red_exploit"]
     fields = row["step"], NOTHING, "", False, finite(row["reward"] or 0.0), *red, row["trace"], row["green_target"]
     several = _red_moves(row["red_moves"] or "{}"), _NAMES.decode(row["phished"] or "[]")
-    return Outcome._make((*msgspec.convert(fields, _SHARED), None, False, *several))
+    trojan = msgspec.convert(row["trojan"], _Text)
+    return Outcome._make((*msgspec.convert(fields, _SHARED), None, False, *several, trojan))
 
 
 def with_move(
@@ -128,7 +129,7 @@ def with_move(
 
 @lru_cache(maxsize=1024)
 def _red_moves(text: str) -> tuple[RedMove, ...]:
-    return tuple(_RED_MOVES.decode(text).values())
+    return tuple(msgspec.structs.replace(move, agent=agent) for agent, move in _RED_MOVES.decode(text).items())
 
 
 def phase(game: Game, number: object) -> int:

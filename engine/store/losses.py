@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..games.cage3 import Cage3
 from ..protocols import NOTHING, Game
 from .records import Firewall
 from .review import Episode
+from .swarm_losses import swarm_charges
 
 # These costs go on for as long as an isolation or a block of a host stands.
 STANDING = ("isolation", "block")
@@ -38,7 +40,14 @@ def greatest_loss(game: Game, episode: Episode) -> Loss | None:
 
 
 def losses(game: Game, episode: Episode) -> list[Loss]:
-    """Return the steps that started a cost, with the costliest first.
+    """Return the steps that started a cost, with the costliest first."""
+    charges = swarm_charges(game, episode) if isinstance(game, Cage3) else _charges(game, episode)
+    found = (Loss(step, host, breach, round(cost, 1)) for (step, host, breach), cost in sorted(charges.items()))
+    return sorted(found, key=lambda loss: -loss.cost)
+
+
+def _charges(game: Game, episode: Episode) -> dict[tuple[int, str, bool], float]:
+    """Add up an episode's costs by the step that started them, its host, and whether that was a breach.
 
     A breach is charged with all of red's damage to the host until the next breach, and with the Restore that ends it.
     Blue acts first in a step, so the breach's own step holds the last decision before it. An isolation or a block is
@@ -76,8 +85,7 @@ def losses(game: Game, episode: Episode) -> list[Loss]:
                     charges[blocked_since[block], block[0], False] += cost / len(blocks)
             else:
                 charges[since if cause in STANDING else step, host, False] += cost
-    found = (Loss(step, host, breach, round(cost, 1)) for (step, host, breach), cost in sorted(charges.items()))
-    return sorted(found, key=lambda loss: -loss.cost)
+    return charges
 
 
 def _restores(game: Game, episode: Episode) -> tuple[dict[int, list[int]], dict[int, list[int]]]:

@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from ..games.cage3 import Cage3
 from ..games.emulation import read_measured, record_lines
 from ..games.status import Activity
 from ..protocols import Game
 from . import decoding
 from .reader import HISTORY, RunReader
 from .records import Position, Rationale
+from .swarm import set_of, silent_drones
 
 # The agent is compared with its teacher on this many steps. The teacher's habits are taken from the run's first steps.
 COMPARED_STEPS = 320
@@ -32,6 +34,7 @@ class Seen(NamedTuple):
 
     alerts: tuple[tuple[Activity, int], ...]  # each with its host, and the gravest first
     evidence: Mapping[str, Sequence[str]]
+    silent: tuple[int, ...] = ()  # in a swarm, the drones that it sees and did not hear
 
 
 class Departures(NamedTuple):
@@ -45,11 +48,14 @@ class Departures(NamedTuple):
 
 def seen_up_to(run: RunReader, position: Position, agent: int = 0) -> dict[int, Seen]:
     """Return what an agent had seen at each of an episode's latest steps, and at the next one if that is logged."""
-    sql = """SELECT step, activity, evidence, addresses, records FROM frames
-             WHERE episode = ? AND step BETWEEN ? AND ? AND agent = 0"""
+    game = run.header.game
+    columns, decode = "evidence, addresses, records", _seen
+    if isinstance(game, Cage3):
+        columns, decode = "sees, heard, flagged", _seen_by_drone
+    sql = f"SELECT step, activity, {columns} FROM frames WHERE episode = ? AND step BETWEEN ? AND ? AND agent = 0"
     with run.open() as db:
         rows = db.execute(sql, (position.episode, position.step - HISTORY, position.step + 1))
-        return {int(step): _seen(run.header.game, agent, *columns) for step, *columns in rows}
+        return {int(step): decode(game, agent, *texts) for step, *texts in rows}
 
 
 @lru_cache(maxsize=4096)
@@ -65,6 +71,21 @@ def _seen(
         hosts = sorted(measured.records, key=lambda host: -by_host[game.host_numbers[host]])
         lines = {host: record_lines(measured, host) for host in hosts}
     return Seen(tuple(sorted(alerts, key=lambda alert: -alert[0])), lines)
+
+
+@lru_cache(maxsize=4096)
+def _seen_by_drone(game: Game, drone: int, activity: str, *sets: str) -> Seen:
+    """Return what one drone's own observation and messages told it."""
+    sees, heard, flagged = (set_of(game, text, drone) for text in sets)
+    silent, names = sorted(silent_drones(drone, sees, heard)), game.host_names
+    alerts = [(Activity.SCAN, other) for other in sorted(flagged)]
+    lines = {names[other]: ["connected, but no heartbeat came"] for other in silent}
+    if decoding.digits(game, [activity])[0, drone] == Activity.EXPLOIT:
+        alerts.insert(0, (Activity.EXPLOIT, drone))
+        lines[names[drone]] = ["a new process started"]
+    for other in sorted(flagged):
+        lines.setdefault(names[other], []).append("its traffic was flagged here")
+    return Seen(tuple(alerts), lines, tuple(silent))
 
 
 def earlier_rationales(run: RunReader, position: Position, agent: int, count: int) -> list[Rationale]:

@@ -250,6 +250,7 @@ class Outcome(NamedTuple):
     acting: bool = True  # if not, the agent was still busy with `action`
     red_moves: tuple[RedMove, ...] = ()  # in a game with several attackers, which has no `red_move`
     phished: tuple[str, ...] = ()
+    trojan: str | None = None  # the drone on which it fired
 
 
 class Job(NamedTuple):

@@ -1,14 +1,16 @@
 """Finds the next step of note in a run, and the agent that it is about."""
 
 import json
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ..games.status import Activity, Belief
+from ..games.cage3 import Cage3
+from ..games.status import Activity, Belief, flagged_from
 from ..protocols import NOTHING, Game
 from .reader import RunReader
-from .records import Position
+from .records import Frame, Position
 from .review import SEARCH_SECONDS
 
 _NEXT_ACTIVITY = """(SELECT substr(activity, 1 + (SELECT key FROM json_each(:hosts) WHERE value = {}), 1)
@@ -26,6 +28,8 @@ _MISSED = f"""red_move = 'exploit' AND red_success AND {_UNSEEN.format("frames.r
               OR {_ANY_RED.format(_MISSED_EXPLOIT)}"""
 _IMPACT = _ANY_RED.format(f"{_MOVE} = 'impact' AND {_OUTCOME} != 'in_progress'")
 _FLAGGED = f"newly_flagged({_BEFORE.format('belief')}, belief)"
+_RETAKEN = f"newly_flagged(belief, {_BEFORE.format('belief')})"
+_FLOOD = _ANY_RED.format(f"{_MOVE} = 'flood' AND {_OUTCOME} = 'succeeded'")
 _NEW_PHASE = f"phase != {_BEFORE.format('phase')}"
 NEWS = "flagged host, new phase or new episode"
 NOTABLE = {
@@ -38,7 +42,15 @@ NOTABLE = {
     "flagged host": f"agent = 0 AND step > 1 AND {_FLAGGED}",
     "new phase": f"agent = 0 AND {_NEW_PHASE}",
 }
-_SEARCHES = NOTABLE | {NEWS: f"agent = 0 AND (step = 1 OR {_FLAGGED} OR {_NEW_PHASE})"}
+SWARM_NEWS = "lost drone or new episode"
+NOTABLE_IN_A_SWARM = {
+    "lost drone": NOTABLE["flagged host"],
+    "retaken drone": f"agent = 0 AND step > 1 AND {_RETAKEN}",
+    "flood": f"agent = 0 AND {_FLOOD}",
+    **{kind: NOTABLE[kind] for kind in ("breach that blue missed", "disagreement", "override", "bookmark")},
+}
+_NEWS = f"agent = 0 AND (step = 1 OR {_FLAGGED} OR {_NEW_PHASE})"
+_SEARCHES = NOTABLE | NOTABLE_IN_A_SWARM | {NEWS: _NEWS, SWARM_NEWS: _NEWS}
 
 
 class Note(NamedTuple):
@@ -50,12 +62,19 @@ class Note(NamedTuple):
 
 def notable_kinds(game: Game) -> list[str]:
     """Return the `NOTABLE` kinds of step that this game can have."""
+    if isinstance(game, Cage3):
+        return list(NOTABLE_IN_A_SWARM)
     return [kind for kind in NOTABLE if game.mission or kind != "new phase"]
 
 
-def _newly_flagged(before: object, now: object) -> bool:
+def news_kind(game: Game) -> str:
+    """Return the kind of step at which a run that is told to run on waits."""
+    return SWARM_NEWS if isinstance(game, Cage3) else NEWS
+
+
+def _newly_flagged(level: Belief, before: object, now: object) -> bool:
     """Return whether, between two states' beliefs, blue has come to believe that red is on another host."""
-    held = str(Belief.USER.value)
+    held = str(level.value)
     return any(was < held <= belief for was, belief in zip(str(before), str(now), strict=False))
 
 
@@ -70,7 +89,7 @@ def next_notable(run: RunReader, kind: str, position: Position, forward: bool) -
     defended = [game.host_names[host] for host in np.flatnonzero(game.hosts_of())]
     facts = {"hosts": json.dumps(game.host_names), "defended": json.dumps(defended), "threshold": run.header.threshold}
     with run.open(SEARCH_SECONDS) as db:
-        db.create_function("newly_flagged", 2, _newly_flagged)
+        db.create_function("newly_flagged", 2, partial(_newly_flagged, flagged_from(game)))
         row = db.execute(sql, position._asdict() | facts).fetchone()
         return row and Position(*map(int, row))
 
@@ -80,6 +99,8 @@ def note_on(run: RunReader, kind: str, position: Position, agent: int) -> Note:
     game, words = run.header.game, kind.capitalize()
     if (frame := run.frame(position, agent)) is None:
         return Note(words, agent)
+    if kind in (SWARM_NEWS, "lost drone", "retaken drone"):
+        return _change_of_hands(run, frame, retaken=kind == "retaken drone")
     places: list[str] = []
     if kind in (NEWS, "flagged host", "new phase"):
         before = run.frame(position._replace(step=position.step - 1))
@@ -102,3 +123,15 @@ def note_on(run: RunReader, kind: str, position: Position, agent: int) -> Note:
         with run.open() as db:
             agents = [range(len(game.agents))[number] for (number,) in db.execute(sql, position)]
     return Note(words, agent if agent in agents or not agents else agents[0])
+
+
+def _change_of_hands(run: RunReader, frame: Frame, retaken: bool) -> Note:
+    """Name the drone that has just been lost or retaken. A loss is the business of the nearest drone that sees it."""
+    game, before = run.header.game, run.frame(frame.position._replace(step=frame.position.step - 1))
+    for drone, (was, now) in enumerate(zip(before.sightings if before else (), frame.sightings, strict=False)):
+        held, lost = (now, was) if retaken else (was, now)
+        if frame.swarm and held.belief < flagged_from(game) <= lost.belief:
+            agent = drone if retaken else frame.swarm.sight.nearest_witness(drone)
+            words = f"{game.host_names[drone]} is {'retaken' if retaken else 'lost'}"
+            return Note(words, frame.agent if agent is None else agent)
+    return Note("A new episode starts", frame.agent)

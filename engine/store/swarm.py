@@ -1,5 +1,6 @@
 """A swarm as the log has it at one step. The file may be anyone's, so whatever does not fit is a `ValueError`."""
 
+import math
 import sqlite3
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -36,6 +37,22 @@ class SwarmSight(NamedTuple):
     blocked: tuple[Drones, ...]
     results: tuple[bool | None, ...]
     messages: tuple[int | None, ...]
+
+    def silent(self, drone: int) -> Drones:
+        return silent_drones(drone, self.sees[drone], self.heard[drone])
+
+    def nearest_witness(self, drone: int) -> int | None:
+        """Return the nearest other drone that sees this one, if any does."""
+        if (position := self.positions[drone]) is None:
+            return None
+        witnesses = {other: place for other, place in enumerate(self.positions) if place and drone in self.sees[other]}
+        witnesses.pop(drone, None)
+        return min(witnesses, key=lambda other: math.dist(witnesses[other], position), default=None)
+
+
+def silent_drones(drone: int, sees: Drones, heard: Drones) -> Drones:
+    """Return those that a drone sees and did not hear. If it heard nobody, not even itself, silence means nothing."""
+    return sees - heard - {drone} if heard else Drones()
 
 
 class SwarmTruth(NamedTuple):
@@ -121,6 +138,11 @@ def _send(game: Game, number: int) -> Send:
     if max(target, at) >= game.hosts:
         raise ValueError("a message names a drone that the game does not have")
     return Send(target, game.causes[cause - 1], at) if cause else Send(target, ARRIVED, target)
+
+
+def set_of(game: Game, text: str, drone: int) -> Drones:
+    """Decode one drone's set from a column that has one for each."""
+    return _members(from_text(text, game.hosts)[drone], game.hosts)
 
 
 def _sets(game: Game, text: str) -> tuple[Drones, ...]:

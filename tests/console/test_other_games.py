@@ -177,6 +177,6 @@ async def test_the_form_takes_a_game():
 
 
 def test_families_whose_names_start_alike_get_different_codes():
-    families = ["Retake", "Restore", "Retire", "Remove"]
-    assert grid_codes(families) == {"Retake": "Re", "Restore": "Rs", "Retire": "Rt", "Remove": "Rm"}
-    assert move_letters(families) == {"Retake": "e", "Restore": "R", "Retire": "t", "Remove": "r"}
+    families = ["Reroute", "Restore", "Retire", "Remove"]
+    assert grid_codes(families) == {"Reroute": "Re", "Restore": "Rs", "Retire": "Rt", "Remove": "Rm"}
+    assert move_letters(families) == {"Reroute": "e", "Restore": "R", "Retire": "t", "Remove": "r"}

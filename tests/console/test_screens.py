@@ -108,7 +108,7 @@ async def test_a_branch_that_starts_under_a_dialog_waits_for_it_to_close():
         await see(app, "Timeline")
         page = app.screen
         await drive(app, pilot, ("question_mark", "esc closes"))
-        page.branch(Position(1, 1), 0)
+        page._subpages.branch(Position(1, 1), 0)
         await see(app, "has started", page)
         assert app.screen.is_modal
         await drive(app, pilot, ("escape", "against its parent"))

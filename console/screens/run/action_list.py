@@ -13,6 +13,8 @@ def action_choices(title: str, verb: str, header: RunHeader, frame: Frame) -> Ch
     hint = "Type to search, as in: res ent1" if header.scenario else "Type to search"
     if header.game.mission:
         hint += ", as in: res user2, or: block con"
+    elif frame.swarm:
+        hint += ", as in: ret 12"
     if decision is None:
         return Choices(title, verb, names, order=[], hint=hint)
 

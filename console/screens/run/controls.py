@@ -32,6 +32,7 @@ class Controls:
         self._remote = remote
         self._navigator = navigator
         self._send = send
+        self._steers_one = playhead.has_swarm  # It has too many agents to answer for, so one answer plays the step.
         self._last_pace = DEFAULT_SPEED  # Leaving flat out goes back to this speed.
         self._overriding: Position | None = None  # the step that the override list is open for
         self._answered_at: Position | None = None  # the step of an answer that the engine has yet to take
@@ -119,7 +120,7 @@ class Controls:
         elif reason := self._playhead.why_no_choice():
             self._page.say(reason)
         else:
-            self._send_answer(command(frame.position, frame.agent))
+            self._send_answer(command(frame.position, frame.agent, plays_step=self._steers_one))
 
     def accept_all(self) -> None:
         """Play the teacher's advice for every agent that has a choice and no answer yet."""
@@ -135,12 +136,13 @@ class Controls:
         self._send(commands.Pause())
         self._page.say("Paused, since steps were going by too fast. Press the key again to answer this one.")
 
-    def override(self, position: Position, action: int) -> None:
+    def override(self, position: Position, action: int, holds_step: bool = False) -> None:
+        """With `holds_step`, a swarm's step goes on waiting, so that the operator can answer for more drones."""
         if frame := self._live_frame():
-            self._send_answer(commands.Override(position, action, frame.agent))
+            self._send_answer(commands.Override(position, action, frame.agent, self._steers_one and not holds_step))
 
     def _send_answer(self, answer: commands.OperatorDecision) -> None:
-        if self._remote.paused and self._playhead.has_several_agents:
+        if self._remote.paused and self._playhead.has_several_agents and not answer.plays_step:
             self._answered_at = answer.position
         self._send(answer)
 
@@ -172,7 +174,7 @@ class Controls:
         self._waited_at = frame.position
         return frame.decision is None and playhead.select_next_unanswered()
 
-    async def offer_override(self) -> None:
+    async def offer_override(self, holds_step: bool = False) -> None:
         if (frame := self._live_frame()) is None:
             return
         if not self._remote.paused:
@@ -187,7 +189,7 @@ class Controls:
         self._overriding = frame.position
         await self._page.choose(
             self._override_choices(frame),
-            lambda action: self.override(self._overriding or frame.position, action),
+            lambda action: self.override(self._overriding or frame.position, action, holds_step),
             closed,
         )
 
@@ -254,8 +256,14 @@ def switches(now: Breakpoints, game: Game) -> list[Switch]:
         listed.append(Switch(f"the agent is unsure: no action reaches {level:.0%}", on, flipped))
     if game.mission:
         listed.append(Switch("a new phase starts", now.phase, structs.replace(now, phase=not now.phase)))
-    listed.append(Switch("any host is flagged", now.intruder, structs.replace(now, intruder=not now.intruder)))
+    listed.append(
+        Switch(
+            f"any {game.wording.host} is {game.wording.flagged}",
+            now.intruder,
+            structs.replace(now, intruder=not now.intruder),
+        )
+    )
     for host in game.hosts_of().nonzero()[0].tolist():
         flipped = structs.replace(now, hosts=tuple(sorted(set(now.hosts) ^ {host})))
-        listed.append(Switch(f"{game.host_names[host]} is flagged", host in now.hosts, flipped))
+        listed.append(Switch(f"{game.host_names[host]} is {game.wording.flagged}", host in now.hosts, flipped))
     return listed

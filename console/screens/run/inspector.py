@@ -23,6 +23,7 @@ from ...reports import scorecard
 from ...reports.llm_call import step_lines
 from ...text import PLAIN, STRONG, TURN_SECONDS, Line, still_working
 from ...widgets.rows import aligned
+from ...widgets.swarm_scene import is_lost
 from ..chooser import Choices, with_notes
 from ..dialogs import prose
 from ..page import Page
@@ -146,8 +147,12 @@ class Inspector:
             order = sorted(
                 present, key=lambda host: (-seen[host].belief, -seen[host].activity, ~own[host], ~defended[host])
             )
-            notes = [host.activity.name.lower() if host.activity else "" for host in seen]
-            choices = Choices("Host", "shows it", names, draw=with_notes(names, notes), order=order)
+            notes = [game.wording.alert(host.activity) for host in seen]
+            if frame.swarm:
+                notes = [game.wording.flagged if is_lost(frame, drone) else note for drone, note in enumerate(notes)]
+            choices = Choices(
+                game.wording.host.capitalize(), "shows it", names, draw=with_notes(names, notes), order=order
+            )
             await self._page.choose(choices, self.show_host)
 
     async def show_host(self, host: int) -> None:

@@ -1,6 +1,8 @@
 """The run screen's keys, their help, and the hints at its foot."""
 
-from textual.binding import BindingType
+from dataclasses import replace
+
+from textual.binding import Binding, BindingType
 
 from ....engine.store.curve import FINAL
 from ...text import AGENT, FAINT, GOOD, PLAIN, TEACHER, WARNING
@@ -15,6 +17,7 @@ AGENT_KEYS = [
     key("shift+tab", "agent(-1)"),
 ]
 AGENT_HINT = "tab", "next agent", "agent"
+DRONE_HINT = "tab", "next drone", "drone"
 
 BINDINGS: list[BindingType] = [
     *group(
@@ -26,6 +29,7 @@ BINDINGS: list[BindingType] = [
         key("A", "accept_all", helps="accept it for every agent that has no answer yet"),
         key("g", "take_agent", helps="take the agent's own pick"),
         key("o", "override", helps="override: choose any action from a searchable list"),
+        key("O", "override_and_hold", helps="override, but keep the step waiting, to answer for more drones"),
         *AGENT_KEYS,
         key("k", "breakpoints", helps="breakpoints: run until something happens, then wait"),
         key("plus,equals_sign", "speed(1)", "+ -", "faster, slower"),
@@ -56,6 +60,7 @@ BINDINGS: list[BindingType] = [
     *group(
         "Ask about this step",
         key("v", "view", helps="show the truth, or blue's view"),
+        key("V", "team_view", helps="show the whole team's view, or one drone's"),
         key("w", "what_if", helps="what if: the planner's expected cost of each action here"),
         key("c", "chances", helps="show on the map the chance that red is on each host"),
         key("p", "prompt", helps="the LLM's exact prompt, raw answer and latency"),
@@ -85,6 +90,22 @@ BINDINGS: list[BindingType] = [
     *COMMON_KEYS,
 ]
 
+ONLY_IN_A_TEAM = ("agent", "accept_all")
+ONLY_IN_A_SWARM = ("override_and_hold", "team_view")
+# By action, the help that a swarm has in place of the above. With none, the key is not listed.
+SWARM_HELP = {
+    "step": "play one step, in which every drone plays as it would have anyway",
+    "run_on": "run on until a drone is lost",
+    "accept": "accept the teacher's advice for this drone, and play the step",
+    "accept_all": "accept it for every drone that has no answer yet",
+    "take_agent": "take this drone's own pick, and play the step",
+    "override": "override: choose any action for this drone, and play the step",
+    "agent(1)": "show the next drone; shift+tab shows the previous one, and a click any",
+    "find": "jump to the next lost or retaken drone, flood, missed breach, disagreement or override",
+    "chances": "show on the map the detector's chance that red holds each drone",
+    "host": "a drone's position, links, blocks and shells",
+    **dict.fromkeys(("pan(1, 0)", "follow_alerts", "what_if", "scorecard"), ""),
+}
 
 # The map's own glyphs go before these.
 GLYPHS: Legend = {
@@ -108,6 +129,14 @@ GLYPHS: Legend = {
 }
 LEGEND = """
 You are blue, the defender. Red attacks, and green stands for the ordinary users, whose scans look like red's.
+
+Blue cannot know red's moves, the rewards or the returns. They are the truth, which play --blind withholds."""
+
+SWARM_LEGEND = """
+You are blue, which has an agent on each drone that it holds. At each step every drone sends a message to another, and
+blue loses a point for each one that fails: at a red drone, at a block, in a flood, or for lack of a route.
+
+Red gets in through a hardware trojan. It spreads by exploiting a drone, which leaves a shell, and then seizing it.
 
 Blue cannot know red's moves, the rewards or the returns. They are the truth, which play --blind withholds."""
 
@@ -141,6 +170,19 @@ TEAM_HINTS = (
     ("g", "agent's pick", "pick"),
     ("space", "run"),
     ("v", "truth"),
+    ("←→", "scrub"),
+    _HELP,
+    ("q", "detach"),
+)
+SWARM_HINTS = (
+    ("a", "accept teacher", "accept"),
+    ("o", "override"),
+    ("n", "step"),
+    ("N", "next loss", "loss"),
+    ("space", "run"),
+    ("v", "truth"),
+    ("c", "detector"),
+    ("A", "accept for all", "all"),
     ("←→", "scrub"),
     _HELP,
     ("q", "detach"),
@@ -195,3 +237,10 @@ TEAM_REPLAY_HINTS = (
     ("e", "episodes"),
     *(hint for hint in REPLAY_HINTS[2:] if hint[0] not in ("v", "e")),
 )
+SWARM_REPLAY_HINTS = (*_SEEK[:2], ("N", "next loss", "loss"), ("v", "truth"), ("c", "detector"), *TEAM_REPLAY_HINTS[4:])
+
+
+def for_a_swarm(bindings: list[Binding]) -> list[Binding]:
+    """Return the bindings that the help lists for a swarm, in its own words."""
+    reworded = (replace(binding, tooltip=SWARM_HELP.get(binding.action, binding.tooltip)) for binding in bindings)
+    return [binding for binding in reworded if binding.tooltip]

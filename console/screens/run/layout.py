@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from textual.app import ComposeResult
-from textual.containers import Horizontal
+from textual.containers import Horizontal, Vertical
 
 from ...widgets.panel import SHORTCUTS, Panel
 
@@ -14,16 +14,26 @@ class Layout:
     The operator can hide or show any panel, whatever its share, or zoom one to the whole screen.
     """
 
-    def __init__(self, **rows: Sequence[Panel]) -> None:
-        """Each row is named by its id in the style sheet."""
-        self._rows = {Horizontal(*panels, id=name): panels for name, panels in rows.items()}
-        self._panels = [panel for panels in rows.values() for panel in panels]
+    def __init__(self, **rows: Sequence[Panel | Sequence[Panel]]) -> None:
+        """Each row is named by its id in the style sheet. Panels that are grouped within a row form a column."""
+        self._rows: dict[Horizontal, list[Panel]] = {}
+        self._columns: dict[Vertical, Sequence[Panel]] = {}
+        for name, places in rows.items():
+            widgets = [place if isinstance(place, Panel) else self._column(place) for place in places]
+            groups = ([place] if isinstance(place, Panel) else place for place in places)
+            self._rows[Horizontal(*widgets, id=name)] = [panel for group in groups for panel in group]
+        self._panels = [panel for panels in self._rows.values() for panel in panels]
         self._first_height: int | None = None
         for panel, shortcut in zip(self._panels, SHORTCUTS, strict=False):
             panel.shortcut = shortcut
         self._shares: Mapping[Panel, int] = dict.fromkeys(self._panels, 1)
         self._wanted: dict[Panel, bool] = {}  # the panels that the operator has hidden or shown
         self.zoomed: Panel | None = None
+
+    def _column(self, panels: Sequence[Panel]) -> Vertical:
+        column = Vertical(*panels)
+        self._columns[column] = panels
+        return column
 
     def compose(self) -> ComposeResult:
         yield from self._rows
@@ -61,6 +71,11 @@ class Layout:
                 panel.display = self.is_shown(panel)
                 panel.styles.width = f"{self._shares[panel] or max(self._shares.values())}fr"
             row.display = any(map(self.is_shown, panels))
+        for column, stacked in self._columns.items():  # It has its widest panel's share, and they share its height.
+            column.display = any(map(self.is_shown, stacked))
+            column.styles.width = f"{max(self._shares[panel] for panel in stacked)}fr"
+            for panel in stacked:
+                panel.styles.height, panel.styles.width = panel.styles.width, "100%"
         if self._first_height:
             first, *others = self._rows
             first.styles.height = self._first_height if any(row.display for row in others) else "1fr"

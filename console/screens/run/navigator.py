@@ -30,7 +30,7 @@ class Navigator:
         self.direction = 0  # It is 1 while the recording plays, -1 while it rewinds, and otherwise 0.
         self.speed = 2.0  # in steps a second
         self._timer: Timer | None = None
-        self._sought = next(iter(search.NOTABLE))
+        self._sought = search.notable_kinds(playhead.game)[0]
 
     def play(self, direction: int) -> None:
         """Play the recording forwards (1) or backwards (-1), or stand still (0). Then draw the screen."""
@@ -123,7 +123,7 @@ class Navigator:
     def run_on(self) -> None:
         """Go to the next step at which a live run that was told to run on would have waited."""
         if frame := self._playhead.frame:
-            self._page.run_worker(self._search(search.NEWS, frame.position, forward=True))
+            self._page.run_worker(self._search(search.news_kind(self._playhead.game), frame.position, forward=True))
 
     async def _search(self, kind: str, start: Position, forward: bool) -> None:
         found = await read_in_background(partial(search.next_notable, self._playhead.reader, kind, start, forward))

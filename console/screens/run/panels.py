@@ -3,35 +3,39 @@
 import time
 
 from textual.app import ComposeResult
+from textual.geometry import Size
 
-from ....engine.analysis.messages import Finding, Outlook, Refusal, WhatIf
 from ....engine.config.players import kind_of
-from ....engine.errors import InputError
 from ....engine.store import overview
 from ...analysis_client import AnalysisClient
 from ...playhead import Playhead
 from ...widgets.agent import AgentPanel, is_plain
 from ...widgets.curve import CurvePanel
 from ...widgets.narration import Narration
+from ...widgets.swarm import SwarmMap
 from ...widgets.teacher import TeacherPanel
 from ...widgets.timeline import Timeline
-from ...widgets.zones import KEYED_ROWS, ZoneMap, map_for
+from ...widgets.zones import KEYED_ROWS, ZoneMap
 from ..page import Page
 from .layout import Layout
+from .map_layers import MapLayers
 
 # While a run is live, its curve is read again at most this often.
 CURVE_SECONDS = 1.0
+# A swarm leaves room for the curve and the timeline from this many rows on, and has its list from this many columns.
+SWARM_HISTORY_ROWS, SWARM_LIST_COLUMNS = 36, 120
+# Its width, in tenths of that of the panels beside it, without its list and with it.
+SWARM_SHARES = 13, 22
 
 
 class Panels:
     """Draws the step at the playhead: the map, the agent, the teacher, the learning curve and the timeline."""
 
     def __init__(self, page: Page, playhead: Playhead, analysis: AnalysisClient) -> None:
-        self._page = page
         self._playhead = playhead
-        self._analysis = analysis
         game = playhead.game
-        self._network = map_for(game)
+        self.layers = MapLayers(page, playhead, analysis)
+        self._network = self.layers.map
         self._agent = AgentPanel(game)
         self._teacher = TeacherPanel(playhead)
         self._curve = CurvePanel("curve")
@@ -40,14 +44,13 @@ class Panels:
         deciders, history = (self._agent, self._teacher), (self._curve, self._timeline)
         if isinstance(self._network, ZoneMap):
             self.layout = Layout(zones=[self._network], panels=deciders, history=history)
+        elif isinstance(self._network, SwarmMap):
+            self.layout = Layout(panels=(self._network, deciders), history=history)
         else:
             self.layout = Layout(panels=(self._network, *deciders), history=history)
-        self._terminal_rows = 0
+        self._terminal_columns = self._terminal_rows = 0
         self._learning: overview.Learning | None = None
         self._judged: tuple[int, bool] = 0, True  # an episode, and whether the agent's policy was plain in it
-        self._shows_truth = False
-        self._shows_chances = False
-        self._outlook: Outlook | None = None
         self._curve_episodes: int | None = None
         self._curve_read_at = 0.0
         self.keep_up()  # This reads the run, so a damaged one is refused before its screen opens.
@@ -56,14 +59,14 @@ class Panels:
         yield self._narration
         yield from self.layout.compose()
 
-    def fit_to(self, terminal_rows: int) -> None:
-        self._terminal_rows = terminal_rows
+    def fit_to(self, terminal: Size) -> None:
+        self._terminal_columns, self._terminal_rows = terminal
         self._share_out()
 
     def draw(self) -> None:
         self._share_out()
         self._narration.update(self._learning)
-        self._draw_map()
+        self.layers.draw()
         self._agent.update(self._playhead)
         self._teacher.update()
         self._timeline.update(self._playhead)
@@ -81,12 +84,18 @@ class Panels:
         if self._judged[1]:
             agent_share, teacher_share = 24, 36
         has_curve = self._learning is not None and self._learning.episodes.last > 0 and not header.withheld
-        has_history, map_rows = True, None
+        has_history, map_share, map_rows = True, 40, None
         if isinstance(self._network, ZoneMap):  # It takes the whole width, so a small terminal has one row less.
             has_history, map_rows = self._terminal_rows >= KEYED_ROWS, self._network.rows_wanted(self._terminal_rows)
+        elif isinstance(self._network, SwarmMap):  # It is square, so it takes most of the height.
+            has_history = self._terminal_rows >= SWARM_HISTORY_ROWS
+            map_share = (
+                SWARM_SHARES[self._terminal_columns >= SWARM_LIST_COLUMNS] * max(agent_share, teacher_share) // 10
+            )
+            map_rows = self._terminal_rows * 7 // 10
         self.layout.share_out(
             {
-                self._network: 40,
+                self._network: map_share,
                 self._agent: agent_share,
                 self._teacher: teacher_share if teacher != "none" or header.game.evidence_fields else 0,
                 self._curve: 40 if has_curve and has_history else 0,
@@ -114,37 +123,3 @@ class Panels:
             self._curve_read_at = time.monotonic()
             self._share_out()
             self._narration.update(self._learning)
-
-    def toggle_truth(self) -> None:
-        self._playhead.reader.require_revealed("The truth")
-        self._shows_truth = not self._shows_truth
-        self._draw_map()
-
-    def toggle_chances(self) -> None:
-        if "planner" not in (game := self._playhead.game).teachers:
-            raise InputError(f"The planner is only for CAGE 2, not for {game.describe()}.")
-        self._shows_chances = not self._shows_chances
-        self._draw_map()
-
-    def _draw_map(self) -> None:
-        """Draw the map. If it should show the planner's chances and lacks this step's, ask for them."""
-        frame, outlook = self._playhead.frame, self._outlook
-        if frame and frame.withheld:  # A blind run that had ended may have been resumed.
-            self._shows_truth = False
-        if isinstance(self._network, ZoneMap):
-            self._network.answered = self._playhead.status.answered if self._playhead.at_the_controls else ()
-        if not self._shows_chances:
-            self._network.update(frame, self._shows_truth)
-        elif frame and outlook and outlook.position == frame.position:
-            self._network.update(frame, self._shows_truth, outlook.compromised)
-        else:
-            self._network.update(frame, self._shows_truth, chances=[])
-            if frame:
-                self._analysis.ask(WhatIf(frame.position), self._receive_chances)
-
-    def _receive_chances(self, finding: Finding) -> None:
-        if isinstance(finding, Refusal):
-            self._shows_chances = False
-            self._page.say(finding.reason)
-        self._outlook = finding if isinstance(finding, Outlook) else None
-        self._draw_map()

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import BindingType
+from textual.binding import Binding, BindingType
 
 from ....engine.store import commands
 from ....engine.store.decisions import branched_agent
@@ -15,9 +15,9 @@ from ...analysis_client import AnalysisClient
 from ...playhead import Playhead
 from ...remote import Remote
 from ...widgets.bars import status_line
-from ...widgets.network import NetworkMap
+from ...widgets.maps import map_signs
+from ...widgets.network import AgentChosen, NetworkMap
 from ...widgets.signs import explained
-from ...widgets.zones import ZoneMap, map_signs
 from ..help import Legend
 from ..page import Page
 from . import keys, mode
@@ -40,7 +40,6 @@ class RunScreen(Page):
     """
 
     BINDINGS: ClassVar[list[BindingType]] = keys.BINDINGS
-    LEGEND = keys.LEGEND
 
     def __init__(self, reader: RunReader, replay: bool, notice: str = "", trusted: Collection[str] = ()) -> None:
         """Open the run on its first agent, or a branch on the one that it changed.
@@ -51,6 +50,7 @@ class RunScreen(Page):
         super().__init__()
         self.reader = reader
         self.playhead = Playhead(reader, following=not replay, agent=branched_agent(reader))
+        self.LEGEND = keys.SWARM_LEGEND if self.playhead.has_swarm else keys.LEGEND
         self.remote = Remote(reader, self.playhead.status)
         self._analysis = AnalysisClient(reader.path, self)
         self._watch = Watch(self, self.playhead, self.remote, self._catch_up)
@@ -65,14 +65,19 @@ class RunScreen(Page):
         self._rationale_requested: tuple[Position, int] | None = None
 
     def compose(self) -> ComposeResult:
-        self._panels.fit_to(self.app.size.height)
+        self._panels.fit_to(self.app.size)
         self.draw()
         yield self.top
         yield from self._panels.compose()
         yield self.foot
 
     def glyphs(self) -> Legend:
-        return {"Network": explained(*map_signs(self.playhead.game)), **keys.GLYPHS}
+        title = "Swarm" if self.playhead.has_swarm else "Network"
+        return {title: explained(*map_signs(self.playhead.game)), **keys.GLYPHS}
+
+    def listed_bindings(self) -> list[Binding]:
+        listed = super().listed_bindings()
+        return keys.for_a_swarm(listed) if self.playhead.has_swarm else listed
 
     def on_mount(self) -> None:
         self._watch.poll_soon()
@@ -82,7 +87,7 @@ class RunScreen(Page):
             self.call_after_refresh(self.say, self._first_notice)
 
     def on_resize(self, event: events.Resize) -> None:
-        self._panels.fit_to(event.size.height)
+        self._panels.fit_to(event.size)
 
     def on_screen_resume(self) -> None:
         self._watch.report_trouble()
@@ -161,18 +166,23 @@ class RunScreen(Page):
     # Keys that change what is drawn
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action not in ("agent", "accept_all") or self.playhead.has_several_agents
+        if action in keys.ONLY_IN_A_SWARM:
+            return self.playhead.has_swarm
+        return action not in keys.ONLY_IN_A_TEAM or self.playhead.has_several_agents
 
     def action_agent(self, direction: int) -> None:
         self._controls.forget_answer()
         self.playhead.select_agent(self.playhead.agent + direction)
         self.draw()
 
-    def on_zone_map_chosen(self, event: ZoneMap.Chosen) -> None:
+    def on_agent_chosen(self, event: AgentChosen) -> None:
         self.action_agent(event.agent - self.playhead.agent)
 
     def action_view(self) -> None:
-        self._panels.toggle_truth()
+        self._panels.layers.toggle_truth()
+
+    def action_team_view(self) -> None:
+        self._panels.layers.toggle_team()
 
     def action_pan(self, across: int, down: int) -> None:
         if not any(network.pan(across, down) for network in self.query(NetworkMap)):
@@ -198,7 +208,7 @@ class RunScreen(Page):
         return zoomed is not None
 
     def action_chances(self) -> None:
-        self._panels.toggle_chances()
+        self._panels.layers.toggle_chances()
 
     # Keys that steer a live run, and otherwise move through the recording
 
@@ -245,6 +255,9 @@ class RunScreen(Page):
 
     async def action_override(self) -> None:
         await self._controls.offer_override()
+
+    async def action_override_and_hold(self) -> None:
+        await self._controls.offer_override(holds_step=True)
 
     async def action_breakpoints(self) -> None:
         await self._controls.offer_breakpoints()

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import InputError
-from ...protocols import Action, Array, Env, Game, Parts, Past, Teacher, TimeStep, Topology, View
+from ...protocols import Action, Array, Env, Game, Parts, Past, Teacher, TimeStep, Topology, View, Wording
 from ...red_view import Attacker
 from . import inbox
 from .flag_words import describe_flags
@@ -69,6 +69,7 @@ class Cage3(Game):
     loses_agents = True
     has_memory = True
     has_green = True
+    wording = Wording("drone", "lost", ("flag", "process"), ("odd traffic from", "a new process on"))
     feature_bounds = (0, 1)
 
     def __init__(self, retake_bug: bool = True, messages: bool = True) -> None:
