@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 import msgspec
-from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
@@ -32,7 +31,7 @@ from ..widgets.panel import Contents, Panel, paragraph
 from ..widgets.rows import aligned
 from .chooser import search
 from .dialogs import FIELD_KEYS, labelled
-from .page import Page, read_in_background
+from .page import Page, Refresher, read_in_background
 from .run.screen import RunScreen
 
 HINTS = (("enter", "start"), ("tab", "next field"), ("→", "complete"), ("f1", "help"), ("esc", "back"))
@@ -143,7 +142,7 @@ A field that is left empty takes what its hint says. The box under the fields gi
         }
         self._verdict = Panel("verdict")
         self._settings = Panel("settings")
-        self._checking = False
+        self._checker = Refresher(self, self._check)
         self._submitted_at = 0.0
 
     def compose(self) -> ComposeResult:
@@ -161,20 +160,12 @@ A field that is left empty takes what its hint says. The box under the fields gi
         return {name: field.value.strip() for name, field in self._inputs.items()}
 
     def on_input_changed(self) -> None:
-        if not self._checking:
-            self._checking = True
-            self._check()
+        self._checker.request()
 
-    @work
     async def _check(self) -> None:
-        """Check the form, and check it again for as long as the operator has typed more meanwhile."""
-        checked = None
-        while (typed := self._typed()) != checked:
-            verdict = await read_in_background(partial(check_form, typed))
-            self._verdict.fill(partial(self._draw_verdict, verdict))
-            self._settings.fill(partial(self._draw_settings, verdict))
-            checked = typed
-        self._checking = False
+        verdict = await read_in_background(partial(check_form, self._typed()))
+        self._verdict.fill(partial(self._draw_verdict, verdict))
+        self._settings.fill(partial(self._draw_settings, verdict))
 
     def _draw_verdict(self, verdict: Verdict, width: int, _: int) -> Contents:
         if not verdict.problem:

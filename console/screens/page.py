@@ -2,9 +2,7 @@
 
 import asyncio
 import inspect
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, TypeVar
@@ -13,7 +11,9 @@ from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.timer import Timer, TimerCallback
+from textual.widget import Widget
 
+from ...models import background
 from ..text import FAINT, KEY, STRONG, WARNING, Line, first_that_fits, width_of
 from ..widgets.bars import Hints, KeyBar
 from ..widgets.panel import Lines
@@ -226,14 +226,28 @@ async def read_in_background(read: Callable[[], Result]) -> Result:
     Quitting waits for Textual's own thread workers: 3 s for a read of 3 s, against no time with this
     (benchmarks/textual_parts.py). A search through a long run can take far longer than that.
     """
-    future: Future[Result] = Future()
+    return await asyncio.wrap_future(background.start(read))
 
-    def run() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(read())
-            except Exception as error:
-                future.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(future)
+class Refresher:
+    """Runs a widget's slow refresh in a worker, one at a time. Requests during a refresh are answered by one more."""
+
+    def __init__(self, widget: Widget, refresh: Callable[[], Awaitable[None]]) -> None:
+        self._widget = widget
+        self._refresh = refresh
+        self._wanted = False
+        self._running = False
+
+    def request(self) -> None:
+        self._wanted = True
+        if not self._running:
+            self._running = True
+            self._widget.run_worker(self._run())
+
+    async def _run(self) -> None:
+        try:
+            while self._wanted:
+                self._wanted = False
+                await self._refresh()
+        finally:
+            self._running = False

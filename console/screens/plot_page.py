@@ -7,7 +7,7 @@ import numpy as np
 
 from ...engine.store.overview import Array, Sampling
 from ..widgets.curve import CurvePanel, describe_smoothing
-from .page import Page, group, key, read_in_background
+from .page import Page, Refresher, group, key, read_in_background
 
 PLOT_KEYS = group(
     "Plots",
@@ -37,8 +37,7 @@ class PlotPage(Page, Generic[Curves]):
         self.cursor: int | None = None
         self._zoomed: tuple[int, int] | None = None
         self._smoothing = smoothing
-        self._reading = False
-        self._read_again = False
+        self._refresher = Refresher(self, self._refresh_plots)
 
     def read_curves(self, sampling: Sampling) -> Curves | None:
         """Read the curves, or return None if they are as they were. This is called on another thread."""
@@ -66,20 +65,12 @@ class PlotPage(Page, Generic[Curves]):
 
     def read_plots(self) -> None:
         """Read the curves again, and draw them. Keys that come during a read are answered by one more."""
-        self._read_again = True
-        if not self._reading:
-            self._reading = True
-            self.run_worker(self._keep_reading())
+        self._refresher.request()
 
-    async def _keep_reading(self) -> None:
-        try:
-            while self._read_again:
-                self._read_again = False
-                if (curves := await read_in_background(partial(self.read_curves, self.sampling))) is not None:
-                    self.take_curves(curves)
-                    self.draw_plots()
-        finally:
-            self._reading = False
+    async def _refresh_plots(self) -> None:
+        if (curves := await read_in_background(partial(self.read_curves, self.sampling))) is not None:
+            self.take_curves(curves)
+            self.draw_plots()
 
     @property
     def span(self) -> tuple[int, int]:

@@ -43,7 +43,7 @@ class Piece(NamedTuple):
 
 
 def _messages(chat: Chat) -> list[dict[str, str]]:
-    return [{"role": role, "content": text} for role, text in (*chat.turns, ("user", chat.preamble + chat.question))]
+    return [{"role": role, "content": text} for role, text in chat.conversation]
 
 
 def _tokens(steps: list[dict[str, Any]] | None) -> list[Token]:

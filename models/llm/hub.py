@@ -9,7 +9,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from .background import wait_for
+from ..background import wait_for
 from .names import HubName, parse_hub_name
 from .protocol import ModelError
 from .shards import shards_of

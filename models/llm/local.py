@@ -112,9 +112,8 @@ class LocalModel:
 
     def _render(self, chat: Chat) -> str:
         ready = self._worker.ready
-        turns = (*chat.turns, ("user", chat.preamble + chat.question))
         try:
-            text = self._apply_template(ready.chat_template, turns, ready.bos_token, ready.eos_token)
+            text = self._apply_template(ready.chat_template, chat.conversation, ready.bos_token, ready.eos_token)
         except ValueError as error:
             raise ModelError(f"The chat template of {self.name} fails: {error}.") from error
         # As in llama.cpp, a model that asks for a BOS token gets exactly one, whether or not its template writes it.

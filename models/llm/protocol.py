@@ -23,6 +23,11 @@ class Chat(Struct, frozen=True):
     preamble: str
     question: str
 
+    @property
+    def conversation(self) -> tuple[tuple[str, str], ...]:
+        """All the turns, with the user's last one among them."""
+        return (*self.turns, ("user", self.preamble + self.question))
+
 
 class Field(Struct, frozen=True):
     """A blank in the model's answer, which it fills with one of `words` after the text `lead`."""

@@ -10,8 +10,9 @@ from urllib.parse import urlsplit
 
 from msgspec import structs
 
+from .. import background
 from ..settings import LLMSettings
-from . import background, forms
+from . import forms
 from .connection import Connection
 from .dialects import Checksum, Completion, dialect_of
 from .logprobs import read_fields, tokens_of_answer
@@ -87,8 +88,7 @@ class ServerModel:
 
     def _choose_after(self, cut_short: Completion, request: Ask) -> Completion:
         """Ask for the choice alone, after a reading that used up its tokens. A local model must choose then too."""
-        asked = request.chat
-        turns = *asked.turns, ("user", asked.preamble + asked.question), ("assistant", cut_short.text)
+        turns = *request.chat.conversation, ("assistant", cut_short.text)
         chat = Chat(turns, "", f'Stop there. Give the rest of your answer, from "{request.fields[0].lead.strip()}" on.')
         answer = self._dialect.complete(chat, request.max_tokens, logprobs=request.reader != "text")
         choice = self._without_thoughts(answer, request)

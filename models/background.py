@@ -13,6 +13,8 @@ def start(work: Callable[[], Result]) -> Future[Result]:
     outcome: Future[Result] = Future()
 
     def run() -> None:
+        if not outcome.set_running_or_notify_cancel():
+            return
         try:
             outcome.set_result(work())
         except Exception as error:
