@@ -15,7 +15,7 @@ from textual.containers import Vertical
 from textual.suggester import SuggestFromList
 from textual.widgets import Input
 
-from ...engine.config.loading import PRESETS, load_spec, parse_change, parse_value, preset_for
+from ...engine.config.loading import PRESETS, combine_changes, load_spec, parse_change, parse_value, preset_for
 from ...engine.config.players import TEACHERS
 from ...engine.config.spec import RunSpec
 from ...engine.errors import InputError
@@ -80,12 +80,11 @@ def check_form(typed: dict[str, str]) -> Verdict:
         settings = shlex.split(typed["settings"])
         for setting in settings:
             command += ["--set", setting]
-        game: dict[str, object] = {"game": typed["game"]} if typed["game"] else {}
+        options = {name: parse_value(typed[name]) for name in ("game", "teacher", "episodes", "seed") if typed[name]}
         # The spec is read in stages. If a later stage is refused, the form still lists the earlier one's settings.
         spec = load_spec(preset)
-        spec = load_spec(preset, game)
-        changes = game | dict(map(parse_change, settings))
-        changes |= {name: parse_value(typed[name]) for name in ("teacher", "episodes", "seed") if typed[name]}
+        spec = load_spec(preset, {"game": typed["game"]} if typed["game"] else {})
+        changes = combine_changes(dict(map(parse_change, settings)), options)
         spec = load_spec(preset, changes)
         plan = spec_for_training(preset, changes)
         speed = _parse_speed(typed["speed"])

@@ -80,6 +80,15 @@ def test_the_form_takes_labels_and_gives_them_in_its_command():
     assert "already a run named mine" in check_form(fields).problem
 
 
+def test_the_form_refuses_a_setting_that_its_fields_contradict_as_the_command_line_does():
+    fields = dict.fromkeys(FIELDS, "") | {"teacher": "rules", "seed": "1"}
+    assert "seed is given twice, as 1 and as 2" in check_form(fields | {"settings": "seed=2"}).problem
+    assert (
+        "game.rules is given twice" in check_form(fields | {"game": "cage2", "settings": "game.rules=thesis"}).problem
+    )
+    assert check_form(fields | {"game": "cage2", "settings": "game.red=meander"}).plan.spec.game.red == "meander"
+
+
 async def test_what_is_typed_ahead_reaches_the_field_that_it_was_meant_for():
     app = Console()
     async with app.run_test(size=(80, 24)) as pilot:
