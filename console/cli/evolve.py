@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from ...engine.errors import InputError
 from .jobs import executor_options, open_executor
 from .options import INTERRUPTED, game_option, gather_changes, json_option, model_option, print_json, set_option
 
@@ -51,54 +50,33 @@ def evolve(
 
     If you run the same command again, perhaps with more --generations, it carries on from where it stopped.
     """
-    import hashlib
-
-    import msgspec
-
     from ...engine import paths
-    from ...engine.agents.fingerprints import fingerprints, tree_fingerprint
     from ...engine.agents.loading import make_agent
-    from ...engine.agents.trees.text import parse
     from ...engine.config.loading import load_spec
-    from ...engine.config.unused_settings import require_among
     from ...engine.experiments.evaluation import play_cell
     from ...engine.experiments.evolution import generations as evolution
-    from ...engine.experiments.evolution.log import Plan
-    from ...engine.games.cage2 import as_cage2
-    from ...engine.runs.preflight import require_fit
-    from ...engine.user_code import is_code
+    from ...engine.experiments.evolution.plan import plan_evolution
     from ..reports.evaluation import with_margin
     from ..text import inert_lines
     from .progress import Bar
 
     given = gather_changes(changes, fields)
     spec = load_spec(preset, given)
-    if llm == "none" and any(key.startswith("llm.") for key in given):
-        raise InputError("No language model takes part, so its settings would have no effect. Add --llm both.")
-    require_among(given, ("seed", "game", "llm"), "evolve")
-    game = as_cage2(spec.game.on(spec.game.load_scenario()), "`evolve`")
-    require_fit(spec, game)
-    nodes = [parse(leaf, game, "--leaf") for leaf in leaves]
-    leaves = tuple(node.text for node in nodes)
-    hashes = tuple(map(tree_fingerprint, nodes))
-    if is_code(spec.game.red):
-        hashes += tuple(fingerprints(spec.game.red, spec, game, {}).values())
-    # Once it is parsed, a leaf that names one of the user's files has its absolute path.
-    if cluster and any(" /" in leaf for leaf in leaves):
-        raise InputError("--leaf: a cluster's workers have only the shipped agents, not your files.")
-    model = ""
-    if llm != "none":
-        from ...engine.agents.llm.settings import require_honoured_in_proposals
-        from ...models.llm.client import model_hash
-
-        require_honoured_in_proposals(spec.llm, given)
-        with Bar() as bar:
-            model = f"{model_hash(spec.llm, paths.models(), bar.waiting)} {spec.llm.reader}"
-    plan = Plan(spec.seed, spec.game, game.scenario, population, episodes, penalty, llm, model, leaves, hashes)
-    if evidence or spec.policy.evidence:
-        plan = msgspec.structs.replace(plan, evidence=True)
-    named = f"{Path(preset).stem.lower()}-{hashlib.sha256(msgspec.json.encode(plan)).hexdigest()[:8]}"
-    folder = paths.absolute(out or paths.home() / "evolutions" / named)
+    with Bar() as bar:
+        plan = plan_evolution(
+            spec,
+            given,
+            population=population,
+            episodes=episodes,
+            penalty=penalty,
+            leaves=leaves,
+            llm=llm,
+            evidence=evidence,
+            on_cluster=bool(cluster),
+            progress=bar.waiting,
+        )
+    game = plan.make_game()
+    folder = paths.absolute(out or paths.home() / "evolutions" / f"{Path(preset).stem.lower()}-{plan.digest}")
     executor = open_executor(jobs, cluster)
     history = []
     try:

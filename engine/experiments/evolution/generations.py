@@ -16,11 +16,12 @@ from ...agents.trees.agent import TreeAgent
 from ...agents.trees.text import parse
 from ...config.spec import RunSpec
 from ...errors import InputError
-from ...games.cage2 import Cage2, as_cage2
+from ...games.cage2 import Cage2
 from ..evaluation import mean_return
 from ..executors import Executor
 from ..fitting import FITTING_STREAM
-from .log import Generation, Plan, Scored, open_log
+from .log import Generation, Scored, open_log
+from .plan import Plan
 from .selection import Selector
 
 # A generation's trees are shared among this many tasks for the executor.
@@ -32,7 +33,7 @@ RULES = ""
 def score(encoded_plan: bytes, generation: int, texts: Sequence[str]) -> list[float]:
     """Return the mean return of each tree. All the trees of a generation play the same episodes."""
     plan = msgspec.json.decode(encoded_plan, type=Plan)
-    game = as_cage2(plan.game.on(plan.scenario), "Evolution")
+    game = plan.make_game()
     seed = FITTING_STREAM + ((plan.seed + 1) << 64) + generation
     return [mean_return(_agent(text, game), plan.game.red, plan.game.steps, plan.episodes, seed) for text in texts]
 

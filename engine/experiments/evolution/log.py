@@ -4,36 +4,19 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from filelock import FileLock, Timeout
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import Struct
 from sqlite_utils import Database
 
 from ...agents.trees.grammar import Node
 from ...agents.trees.text import parse
 from ...errors import InputError
-from ...games import GameSettings
-from ...games.cage2 import Cage2, Scenario
+from ...games.cage2 import Cage2
 from ...new_file import new_file
-
-
-class Plan(Struct, frozen=True):
-    """Everything that the course of an evolution depends on. The same plan always breeds the same trees."""
-
-    seed: int
-    game: GameSettings
-    scenario: Scenario
-    population: Annotated[int, Meta(ge=4)]
-    episodes: int
-    penalty: float  # what each node of a tree takes off its fitness, in raw return
-    llm: Literal["none", "first", "mutations", "both"]
-    model: str  # the language model's hash and reader, if one takes part
-    leaves: tuple[str, ...]
-    leaf_fingerprints: tuple[str, ...] = ()  # a hash of the files that each leaf names
-    # Whether trees may have conditions on the evidence. If not, it is left out of the JSON that names the folder.
-    evidence: Literal[True] | UnsetType = UNSET
+from .plan import Plan
 
 
 class Generation(Struct, frozen=True):

@@ -11,7 +11,8 @@ from ...agents.trees.text import parse
 from ...config.spec import RunSpec
 from ...games.cage2 import Cage2
 from .breeding import Breeder
-from .log import Plan, Scored
+from .log import Scored
+from .plan import Plan
 
 # This many of the fittest trees go on unchanged.
 ELITES = 2
