@@ -34,11 +34,6 @@ class Loss(NamedTuple):
     cost: float
 
 
-def greatest_loss(game: Game, episode: Episode) -> Loss | None:
-    """Find where an episode was lost. The earliest wins a tie."""
-    return next(iter(losses(game, episode)), None)
-
-
 def losses(game: Game, episode: Episode) -> list[Loss]:
     """Return the steps that started a cost, with the costliest first."""
     charges = swarm_charges(game, episode) if isinstance(game, Cage3) else _charges(game, episode)

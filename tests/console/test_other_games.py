@@ -60,7 +60,7 @@ async def test_every_page_draws_it(size):
 
 async def test_the_post_mortem_goes_to_the_agent_that_could_defend_the_lost_host():
     run = played("sleep", episodes=1)
-    loss = losses.greatest_loss(run.header.game, review.episode(run, 1))
+    loss, *_ = losses.losses(run.header.game, review.episode(run, 1))
     defender = run.header.game.agents[toy_game.OWNER[toy_game.HOSTS.index(loss.host)]]
     app = Console(run, replay=True)
     async with app.run_test(size=(160, 48)) as pilot:

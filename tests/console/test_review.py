@@ -105,7 +105,7 @@ def breaches(run, host):
 
 
 def loss_of(run):
-    return losses.greatest_loss(run.header.game, review.episode(run, 1))
+    return next(iter(losses.losses(run.header.game, review.episode(run, 1))), None)
 
 
 async def test_w_lands_on_the_decision_before_the_costliest_breach_and_not_where_the_cost_peaks():
