@@ -43,7 +43,7 @@ def experiment(
     cage4-guidance. If you run one again, it skips the runs that are finished.
 
     There is also neurosymbolic, which studies the trees and the OOD detector on --episodes a cell, by default 1,000.
-    And sim-to-real sets six agents' play on the simulator beside their play on the emulator, by default on 100.
+    And sim-to-real sets six agents' play on the simulator beside their play on the emulator, by default on 50.
     """
     if name.lower() == "sim-to-real":
         if seeds:
@@ -110,7 +110,7 @@ def _sim_to_real(
 ) -> None:
     from ...engine.experiments.sim_to_real import count_studies, fetch_models, plan_sim_to_real, run_sim_to_real
     from ...models.llm.protocol import ModelError
-    from ..reports.gap import describe_emulation
+    from ..reports.gap import describe_gap
     from ..text import inert
     from .progress import Bar
 
@@ -123,7 +123,8 @@ def _sim_to_real(
             raise InputError(f"{error} To go on without it, name the other agents with --agent.") from error
         tables = run_sim_to_real(plans, executor, bar.counter("Studying", count_studies(plans)))
     gap = next(iter(plans.values())).spec.gap
-    _report_studies(tables, folder, as_json, describe_emulation(gap), gap=gap)
+    note = f"Each margin is the half-width of a 95% interval. The gap's settings were: {describe_gap(gap)}."
+    _report_studies(tables, folder, as_json, note, gap=gap)
 
 
 def _make_folder(out: Path | None, name: str) -> Path:

@@ -29,7 +29,7 @@ from .transitions import Episodes, play_episodes
 AGENTS = ("forensic", "champion", "tree", "tree-guarded", "rules", "llm")
 # The episodes are as long as the one that the slides emulate. Each has B-line or Meander as its attacker.
 SETTINGS = {
-    "episodes": 100,
+    "episodes": 50,
     "game.red": "mixed",
     "game.steps": 50,
     "gap.late_records": 0.2,
@@ -38,7 +38,7 @@ SETTINGS = {
     "gap.restore_steps": 2,
 }
 # For each episode in a world, a detector is fitted on so many simulated ones, and tried on so many fresh ones.
-FITTING_FACTOR, FRESH_FACTOR = 100, 20
+FITTING_FACTOR, FRESH_FACTOR = 200, 40
 SIMULATOR, CONTROL = "simulator", "emulator, no gap"
 
 
@@ -124,12 +124,12 @@ def run_sim_to_real(plans: Mapping[str, EvaluationPlan], executor: Executor, adv
     return [
         Table(
             f"Return over {steps} steps against {red}, on the same {episodes:,} seeds in each world",
-            ("agent", "world", "return", "95% margin", "change", "its margin", "% unchanged"),
+            ("agent", "world", "return", "margin", "change", "margin of it", "% same"),
             returns,
         ),
         Table(
             f"What the OOD detector flags, beside its false alarms in {FRESH_FACTOR * episodes:,} simulated episodes",
-            ("agent", "world", "% of episodes", "% of transitions", "95% margin"),
+            ("agent", "world", "% of episodes", "per 1,000 transitions", "margin"),
             flags,
         ),
         Table(
@@ -149,8 +149,8 @@ def _percent(conditions: Array) -> float:
 
 
 def _flag_figures(unfamiliar: Array) -> tuple[float | None, ...]:
-    """Return the percent of episodes with a flag, and that of transitions. An episode's are not independent."""
-    return _percent(unfamiliar.any(axis=0)), *_with_margin(100 * unfamiliar.mean(axis=0))
+    """Return the percent of episodes with a flag, and the flags in 1,000 transitions with a margin over episodes."""
+    return _percent(unfamiliar.any(axis=0)), *_with_margin(1000 * unfamiliar.mean(axis=0))
 
 
 def _commonest_first(played: Episodes, detector: OODDetector, flagged: Array) -> str | None:

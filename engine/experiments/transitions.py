@@ -77,24 +77,37 @@ def _describe_activity(game: Cage2, activity: Array) -> str:
 
 
 def _truths(rollout: Rollout) -> Iterator[str]:
-    """Yield a sentence for each step of a rollout of one emulated episode."""
+    """Yield a sentence for each step of one emulated episode. A step with no fault of its own names the latest."""
     events = rollout.env.events(rollout.snapshot(np.arange(1, rollout.played + 1), np.zeros(rollout.played, np.intp)))
+    foothold, latest = rollout.game.host_names[rollout.game.topology.foothold], ""
     for step, columns in enumerate(rollout.measured[1:]):
-        move, target, success, green = (
-            events[name][step] for name in ("red_move", "red_target", "red_success", "green_target")
+        event = {name: values[step] for name, values in events.items()}
+        target, outcome = event["red_target"], "succeeded" if event["red_success"] else "failed"
+        red = f"red's {event['red_move']} on {target} {outcome}" if target else "red slept"
+        touched = target if event["trace"] else None, event["green_target"]
+        if faults := "; ".join(_faults(read_measured(columns), foothold, touched)):
+            latest = f" Earlier, {faults}."
+            yield f"In truth, {red}; {faults}."
+        else:
+            yield f"In truth, {red}.{latest}"
+
+
+def _faults(measured: Measured, foothold: str, touched: Sequence[str | None]) -> Iterator[str]:
+    """Say what befell the range in a step that the simulator has no rule for.
+
+    Red and green connect only from the foothold, and only to the hosts that they `touched`.
+    """
+    visited = [
+        host
+        for host, written in measured.written.items()
+        if any(
+            host not in touched or each.remote_address != measured.addresses[foothold] for each in written.connections
         )
-        red = f"red's {move} on {target} {'succeeded' if success else 'failed'}" if target else "red slept"
-        yield f"In truth, {'; '.join([red, *_faults(read_measured(columns), touched=(target, green))])}."
-
-
-def _faults(measured: Measured, touched: Sequence[str | None]) -> Iterator[str]:
-    """Say what befell the range in a step that the simulator has no rule for. Red and green `touched` some hosts."""
+    ]
     by_wording = {
         "records from {} were lost or held up": [host for host in measured.written if measured.missing(host)],
         "late records came from {}": [host for host in measured.records if measured.late(host)],
-        "background traffic reached {}": [
-            host for host, written in measured.written.items() if written.connections and host not in touched
-        ],
+        "background traffic reached {}": visited,
         "a Restore kept {} off": [host for host, machine in measured.machines.items() if not machine.running],
     }
     return (wording.format(_listed(hosts)) for wording, hosts in by_wording.items() if hosts)

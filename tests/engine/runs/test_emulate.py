@@ -173,7 +173,7 @@ def test_an_evaluation_says_that_it_was_emulated_and_only_the_gap_changes_its_sc
     assert report["total"] < 2 * simulated.total < 0
 
     printed = cli("evaluate", "rules", "--episodes", 1, "--steps", 1, "--red", "sleep", "--emulate").stdout
-    assert "It was emulated on real processes, sockets and files, with the gap settings off." in printed
+    assert "It was emulated on real processes, sockets and files. The gap's settings were: all off." in printed
 
 
 @needs_namespaces
