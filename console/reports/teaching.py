@@ -105,6 +105,8 @@ def score_lines(report: Report, width: int) -> list[Line]:
     lines += [[], [(verdict, style + STRONG)], *paragraph(f"{counts} {elsewhere}", width)]
     if not report.learned:
         lines += paragraph("The fit did not take: the agent still plays another action in this state.", width, DANGER)
+    for warning in report.warnings:
+        lines += paragraph(warning, width, WARNING)
     return lines
 
 

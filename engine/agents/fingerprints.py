@@ -54,6 +54,15 @@ def edited_since(header: RunHeader, name: str, attachments: Attachments) -> list
     return [part for part in now if header.fingerprints.get(part, now[part]) != now[part]]
 
 
+def edited_code(header: RunHeader, names: Iterable[str | None]) -> list[str]:
+    """Return the user's code, among these names and what they import, that has been edited since a run was played.
+
+    This imports that code, so the user must have named it.
+    """
+    code = dict.fromkeys(base_of(name) for name in names if name and kind_of(base_of(name)) == "code")
+    return [part for name in code for part in edited_since(header, name, NO_ATTACHMENTS)]
+
+
 def tree_fingerprint(root: Node, attachments: Attachments = NO_ATTACHMENTS) -> str:
     """Return a hash of a tree's nodes and of the files that they name."""
     return _hash(_nodes(root, attachments))

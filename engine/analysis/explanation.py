@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 from ...models.dqn import QNetwork
 from ...models.lime import lime
 from ..agents.agent import Agent
+from ..agents.fingerprints import edited_code
 from ..agents.history import view_at, views_along
 from ..agents.loading import load_trained, make_agent
 from ..agents.trained import TrainedAgent, make_extractor
@@ -161,6 +162,7 @@ class Explainer:
         view, episode, advised = view_at(self._run, position, self._agent), position.episode, decision.advised
         trained = self._trained(self._saved if self._pinned else Saved.in_run(self._run, episode))
         policy = f"checkpoint {trained.saved.episodes}"
+        edits = ""
         if self._only_played and self._spec.shows_advice:  # it was shown its own teacher's advice, not the run's
             advised = int(trained.teacher.advise(view).argmax())
         if not self._pinned:
@@ -168,16 +170,25 @@ class Explainer:
             trained.guidance = self._spec.guidance_after(done, self._game, self._run.script().weight_after(done))
             [inputs] = trained.guidance.observe(self._extractor.read(view), np.array([advised or 0]))
             if not gives(trained, inputs, decision):
-                teaches = spec.techniques or kind_of(spec.teacher) == "operator"
-                require_among_named(code_in(spec), self._trusted, self._run.name)
-                rewind(trained, self._run, episode, self._teacher() if teaches else None)
+                edits = self._rewind(trained, episode)
                 policy = "the run, repeated up to this step"
             if not gives(trained, inputs, decision):
+                cause = edits or "The run does not repeat exactly on this machine."
                 raise InputError(
-                    f"{self._run.path}: no checkpoint holds this step's policy, and the run does not repeat exactly on "
-                    f"this machine. Name a checkpoint to explain the step under, as in RUN@{trained.saved.episodes}."
+                    f"{self._run.path}: no checkpoint holds this step's policy, and repeating the run gives another. "
+                    f"{cause} Name a checkpoint to explain the step under, as in RUN@{trained.saved.episodes}."
                 )
-        return structs.replace(self._explain(trained, episode, policy, view, advised, decision), step=position.step)
+        explanation = self._explain(trained, episode, policy, view, advised, decision)
+        return structs.replace(explanation, step=position.step, note=f"{explanation.note} {edits}".strip())
+
+    def _rewind(self, trained: TrainedAgent, episode: int) -> str:
+        """Train the run again up to an episode. Return a sentence on each piece of its code that has been edited."""
+        header, spec = self._run.header, self._run.header.spec
+        require_among_named(code_in(spec), self._trusted, self._run.name)
+        teaches = spec.techniques or kind_of(spec.teacher) == "operator"
+        rewind(trained, self._run, episode, self._teacher() if teaches else None)
+        edited = edited_code(header, [spec.game.red, spec.reward.function, spec.teacher if teaches else None])
+        return " ".join(f"{part} has changed since {header.name} was played." for part in edited)
 
     def _explain(
         self,
@@ -222,12 +233,16 @@ class Explainer:
         }
         one_hot = len(added) >= len(game.actions)
         return Explanation(
-            *(episode, policy, game.action_names[action], float(probabilities[action]), list(influences.values())),
-            [influences[feature] for feature in added if values[feature] or not one_hot],
-            None if advised is None else game.action_names[advised],
-            None if advised is None else 1 + int((probabilities > probabilities[advised]).sum()),
-            note,
-            game.agents[self._agent],
+            episode=episode,
+            policy=policy,
+            action=game.action_names[action],
+            probability=float(probabilities[action]),
+            features=list(influences.values()),
+            teacher_features=[influences[feature] for feature in added if values[feature] or not one_hot],
+            recommendation=None if advised is None else game.action_names[advised],
+            recommendation_rank=None if advised is None else 1 + int((probabilities > probabilities[advised]).sum()),
+            note=note,
+            agent=game.agents[self._agent],
         )
 
 

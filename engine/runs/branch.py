@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..store import review
 from ..store.decisions import decision_at
 from ..store.reader import RunReader
-from ..store.records import NO_ATTACHMENTS, NO_LABELS, Labels, Parent, Position, Status
+from ..store.records import NO_LABELS, Labels, Parent, Position, Status
 from ..store.saved import Saved
 from .launch import NewRun, create_run
 from .preflight import check
@@ -102,15 +102,13 @@ def warnings_for(parent: RunReader, named: Collection[str] = ()) -> list[str]:
 
     An edited network is left out, since its agent tells of that whenever it is loaded.
     """
-    from ..agents.fingerprints import edited_since
+    from ..agents.fingerprints import edited_code
 
     header, spec = parent.header, parent.header.spec
-    used = dict.fromkeys((spec.game.red, spec.reward.function or "", *map(base_of, (spec.agent, spec.teacher))))
-    code = [name for name in used if kind_of(name) == "code" and name in map(base_of, named)]
+    used = map(base_of, (spec.game.red, spec.reward.function or "", spec.agent, spec.teacher))
     warnings = [
         f"{part} has changed since {header.name} was played, so the branch may differ by more than its action."
-        for name in code
-        for part in edited_since(header, name, NO_ATTACHMENTS)
+        for part in edited_code(header, (name for name in used if name in map(base_of, named)))
     ]
     reason = _why_no_teacher(parent, named)
     return [reason, *warnings] if reason else warnings

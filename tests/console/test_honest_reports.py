@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 from support import SMALL, cli, finished_run, query
 
+from watchfloor.engine.experiments.teaching import lesson
 from watchfloor.engine.store.reader import RunReader
+from watchfloor.models.settings import DAggerSettings
 
 QUICK = "--episodes", 2, "--jobs", 1, "--set", "game.steps=4", "--set", "ppo.epochs=1"
 
@@ -45,6 +47,35 @@ def test_an_agent_says_that_its_teachers_code_has_changed_and_prints_do_not_spoi
     write_teacher(action=11)
     cli(*evaluate)
     assert "chatty:Teacher has changed since this agent was trained" in caplog.text
+
+
+def test_teach_warns_that_the_attacker_has_been_edited_since_the_run(monkeypatch):
+    monkeypatch.setattr(lesson, "SETTINGS", DAggerSettings(steps=2))
+    code = Path("chatty.py")
+    code.write_text("class Raider:\n    def act(self, view):\n        return view.action_mask * 1.0\n")
+    run = finished_run(changes={"game.red": "chatty:Raider", "game.steps": 3, "episodes": 2})
+    teach = "teach", run.name, "--step", "1:1", "--action", "Restore User3", "--episodes", 2, "--trust", "chatty:Raider"
+    assert json.loads(cli(*teach, "--json").stdout)["warnings"] == []
+    code.write_text(code.read_text() + "# edited\n")
+    assert f"chatty:Raider has changed since {run.name} was played" in " ".join(cli(*teach).stdout.split())
+
+
+def test_explain_names_an_edited_reward_whether_or_not_the_run_still_repeats():
+    code = Path("chatty.py")
+    code.write_text("def reward(step):\n    return step.reward\n")
+    changes = {"reward.function": "chatty:reward", "game.steps": 6, "ppo.games": 4, "log.checkpoints": []}
+    run = finished_run("thesis-baseline", changes | {"teacher": "none"})
+    explain = "explain", run.name, "--step", "9:2", "--trust", "chatty:reward", "--json"
+    [before] = json.loads(cli(*explain).stdout)
+    assert "repeated" in before["policy"]
+    assert "has changed" not in before["note"]
+    code.write_text(code.read_text() + "# edited\n")
+    warning = f"chatty:reward has changed since {run.name} was played."
+    assert warning in json.loads(cli(*explain).stdout)[0]["note"]
+    code.write_text("def reward(step):\n    return -step.reward - 50\n")
+    del sys.modules["chatty"]
+    refused = cli(*explain)
+    assert (refused.exit_code, warning in refused.stderr) == (2, True)
 
 
 def test_an_agent_is_evaluated_on_the_network_that_it_holds():

@@ -13,6 +13,7 @@ from ....models.dqn import QNetwork
 from ....models.intervals import margin_of_mean
 from ....models.settings import DAggerSettings
 from ...agents.attachments import self_contained
+from ...agents.fingerprints import edited_code
 from ...agents.history import view_at
 from ...agents.loading import load_trained
 from ...agents.trained import TrainedAgent
@@ -102,6 +103,10 @@ def teach(run: RunReader, fix: Fix, tell: Tell = lambda _: None) -> Lesson:
             policy=_compared(names, fix.action, policy_before, _preferences(agent, state)),
             changed_elsewhere=float((_picks(agent, elsewhere) != picks_before).sum() / max(1, len(elsewhere))),
             score=_score(run, fix, np.array(before.returns), np.array(after.returns)),
+            warnings=[
+                f"{part} has changed since {run.header.name} was played, so these scores are against it as it is now."
+                for part in edited_code(run.header, [settings.red])
+            ],
         )
         return Lesson(report, _as_file(saved, agent, run, fix))
 

@@ -73,6 +73,7 @@ class Report(Struct, frozen=True):
     policy: list[Preference]  # the fix first, and then the actions that were or are favoured most
     changed_elsewhere: float  # the share of its decisions in other states at which it now plays another action
     score: Score
+    warnings: list[str] = []
 
 
 class Lesson(Struct, frozen=True, tag=True):
