@@ -104,7 +104,11 @@ class UserAgent(Agent):
         if self._method == "act_batch":
             return self._copies[0].act_batch(observations, **extras)
         sources = self._copies if self._one_each else self._copies * len(view)
-        answers = [self._ask_one(sources[row], view, row, observations, extras) for row in range(len(view))]
+        # As in the original, an agent that has lost its host is not asked. Another's answer stands in, and is dropped.
+        acting = np.flatnonzero(view.time_step.acting).tolist() if self.game.loses_agents else range(len(view))
+        given = {row: self._ask_one(sources[row], view, row, observations, extras) for row in acting}
+        stand_in = next(iter(given.values()), self.game.idle_action)
+        answers = [given.get(row, stand_in) for row in range(len(view))]
         if isinstance(answers[0], Mapping):
             return {key: [answer[key] for answer in answers] for key in answers[0]}
         return answers
@@ -139,13 +143,10 @@ class UserAgent(Agent):
                 observations = self._extractor.features(inputs)
             if self._takes_mask:
                 extras["action_mask"] = self._extractor.allowed(inputs)
-        if self.game.own_actions is not None:
-            if self._takes_mask:
-                extras["action_mask"] = own_masks(
-                    self.game, view.agents, self._extractor.actions, extras["action_mask"]
-                )
-            if self._takes_agent:
-                extras["agent"] = np.array(self.game.agents, object)[view.agents]
+        if self._takes_mask and self.game.own_actions is not None:
+            extras["action_mask"] = own_masks(self.game, view.agents, self._extractor.actions, extras["action_mask"])
+        if self._takes_agent and (self.game.own_actions is not None or self.game.parts):
+            extras["agent"] = np.array(self.game.agents, object)[view.agents]
         return observations, extras
 
     def _cure(self, view: View) -> str:

@@ -188,6 +188,8 @@ def _game_of(header: RunHeader) -> str:
     network = hashlib.sha256(repr(header.scenario).encode()).hexdigest()[:6]
     green = "with" if game.has_green else "without"
     described = f"{game.describe()} against {settings.red} for {settings.steps} steps"
+    if game.terms:
+        described += ", with " + " and ".join(f"{name}={str(value).lower()}" for name, value in game.terms.items())
     return f"{described}, {green} green (network {network})" if header.scenario else described
 
 

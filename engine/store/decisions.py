@@ -47,6 +47,8 @@ def _why_no_choice(game: Game, frame: Frame, action: int | None) -> str:
     reason = f"{game.agents[frame.agent]} does not act at that step"
     if job := frame.team[frame.agent].job:
         reason += f", as it is busy with {game.action_names[job.action]} from step {job.outcome.step}"
+    elif game.loses_agents:
+        reason += ", as red holds its drone"
     turns = zip(game.agents, frame.team, strict=True)
     if others := [name for name, turn in turns if turn.decision and _allows(turn.decision, action)]:
         return f"{reason}. Choose another step, or an agent that acts: --for {' or '.join(others)}."

@@ -6,6 +6,7 @@ import json
 import sqlite3
 from contextlib import closing
 from itertools import pairwise
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -14,6 +15,8 @@ from support import cli, finished_run, query
 
 import watchfloor
 from watchfloor.engine.agents.history import view_at
+from watchfloor.engine.agents.user_agent import UserAgent
+from watchfloor.engine.experiments.evaluation import play_cell
 from watchfloor.engine.games.cage3 import Cage3
 from watchfloor.engine.games.status import Access, Belief
 from watchfloor.engine.store import blind
@@ -151,6 +154,34 @@ def test_a_users_worm_plays_and_its_run_branches_from_the_log(tmp_path, monkeypa
     arguments = "--step", "1:60", "--action", "Sleep", "--for", name, "--name", "other", "--trust", "worms:spread"
     assert cli("branch", run.path, *arguments, "--headless").exit_code == 0
     assert find_run("other").frame(Position(1, 60)).swarm == run.frame(Position(1, 60)).swarm
+
+
+def test_the_manuals_worm_wipes_out_a_sleeping_swarm_sooner_than_the_originals(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[3] / "docs" / "your-attacker.md").read_text()
+    (tmp_path / "creeper.py").write_text(page.partition("# creeper.py")[2].partition("```")[0])
+    monkeypatch.syspath_prepend(tmp_path)
+    team = watchfloor.load_agent("sleep", game="cage3")
+    ours, theirs = (play_cell(team, red, 200, 16, 0).costs["wipe_out"] for red in ("creeper:creep", "worm"))
+    assert ours > 3 * theirs
+
+
+def test_runs_on_other_terms_are_not_compared():
+    runs = [played(**{"game.steps": 2, "game.retake_bug": bug}).path for bug in (True, False)]
+    assert "retake_bug=false. Returns from different games" in cli("compare", *runs).output
+
+
+def test_a_users_agent_is_asked_by_name_and_only_while_it_holds_its_drone():
+    class Remover:
+        asked = 0
+
+        def act(self, observation, agent):
+            assert agent == f"blue_agent_{153 - observation[40::4].sum()}"
+            self.asked += 1
+            return 18
+
+    remover = Remover()
+    cell = play_cell(UserAgent(Cage3(), "Remover", remover), "worm", 100, 2, 0)
+    assert 18 * 100 < remover.asked == cell.recovery.actions < 2 * 18 * 100
 
 
 def test_a_recording_logs_the_returns_that_the_user_was_given(tmp_path):
