@@ -23,7 +23,7 @@ _PAIRS = np.array([high + low for high in DIGITS for low in DIGITS])
 
 def as_text(numbers: Array) -> Array:
     """Return a text for each row of `[rows, drones]`."""
-    pairs = _PAIRS[np.stack(np.divmod(numbers, PAIR), axis=2)]
+    pairs: Array = _PAIRS[np.stack(np.divmod(numbers, PAIR), axis=2)]
     return pairs.reshape(len(numbers), 2 * numbers.shape[1]).view(f"U{WIDTH * numbers.shape[1]}")[:, 0]
 
 

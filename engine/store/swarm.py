@@ -97,7 +97,8 @@ def _sight(game: Game, state: sqlite3.Row, before: Sequence[sqlite3.Row]) -> Swa
 def _truth(game: Game, state: sqlite3.Row, before: Sequence[sqlite3.Row]) -> SwarmTruth:
     tenths = (divmod(position, PAIR) for position in from_text(state["positions"], game.hosts))
     positions = tuple((x / 10, y / 10) for x, y in tenths)
-    truth = SwarmTruth(positions, *(_sets(game, state[column]) for column in ("links", "shells", "blocked")))
+    links, shells, blocked = (_sets(game, state[column]) for column in ("links", "shells", "blocked"))
+    truth = SwarmTruth(positions, links, shells, blocked)
     if not before:
         return truth
     events = before[0]
@@ -113,7 +114,8 @@ def _truth(game: Game, state: sqlite3.Row, before: Sequence[sqlite3.Row]) -> Swa
 
 
 # By each of the log's columns for a swarm, the values that an export makes of a drone's number, and their types.
-EXPORTED: dict[str, dict[str, type]] = {name: {name: int} for name in (*TRUE_COLUMNS, *SEEN_COLUMNS, "loads")} | {
+EXPORTED: dict[str, dict[str, type]] = {
+    **{name: {name: int} for name in (*TRUE_COLUMNS, *SEEN_COLUMNS, "loads")},
     "positions": {"x": float, "y": float},
     "seen_positions": {"seen_x": int, "seen_y": int},
     "sends": {"send_target": int, "send_fate": str, "send_end": int},

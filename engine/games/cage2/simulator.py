@@ -9,6 +9,7 @@ from ... import red_view
 from ...errors import InputError, suggest
 from ...protocols import NOTHING
 from ...user_code import is_code
+from ..batches import require_num_envs, with_seeds
 from ..status import Access
 from ..user_attacker import UserAttacker
 from .game import MAX_STEPS, Cage2, Red
@@ -30,8 +31,7 @@ class Simulator:
         if isinstance(red, str) and red not in get_args(Red):
             raise InputError(f"red: there is no attacker '{red}'. {suggest(red, get_args(Red))}")
         check_length("max_steps", max_steps)
-        if not isinstance(num_envs, int | np.integer) or num_envs < 1:
-            raise InputError(f"The number of environments must be a whole number from 1 up, not {num_envs!r}.")
+        require_num_envs(num_envs)
         self.game = game
         self.num_envs = num_envs
         self.state = SimState.empty(num_envs, game.hosts, game.block)
@@ -60,12 +60,7 @@ class Simulator:
 
     def reset(self, seeds: ArrayLike, env_indices: ArrayLike | None = None) -> None:
         """Start an episode from each seed, in every environment or only in those that `env_indices` selects."""
-        chosen = np.arange(self.num_envs)
-        if env_indices is not None:
-            chosen = chosen[np.asarray(env_indices)]
-        seeds = np.array(seeds, np.uint64)
-        if seeds.shape != chosen.shape:
-            raise InputError(f"Give {len(chosen)} seeds, one for each environment, not {seeds.size}.")
+        chosen, seeds = with_seeds(self.num_envs, env_indices, seeds)
         batch.reset(*self.network, *self.state, chosen, seeds)
         if self.outside:
             self.outside.learn(*self.network[:2], self.state, chosen)

@@ -7,56 +7,36 @@ from numpy.typing import ArrayLike, NDArray
 
 from ...errors import InputError
 from ...protocols import NOTHING
+from ..batches import Worlds, require_known, team_actions, with_seeds
 from .kernel import batch
 from .kernel.messages import deliver
 from .outside_red import OutsideRed
-from .state import WORLD, Table
+from .state import WORLD
 from .terms import ACTIONS, DRONES, EVERY_DRONE, MAX_STEPS, MESSAGE_BITS, OBSERVATION_SIZE, SCORED_STEPS, Field
 
 _NO_MESSAGES = np.zeros((0, DRONES), np.int32)
 _BIT_VALUES = 1 << np.arange(MESSAGE_BITS, dtype=np.int32)[::-1]
 
 
-class Simulator:
+class Simulator(Worlds):
     """A batch of CAGE 3 environments that the kernel steps in one call. A single environment is a batch of one."""
 
     def __init__(
         self, num_envs: int, max_steps: int = SCORED_STEPS, retake_bug: bool = True, heartbeats: bool = True
     ) -> None:
         """With `heartbeats`, the agents send those in each step for which they are given no messages."""
-        if isinstance(max_steps, bool) or not isinstance(max_steps, int | np.integer) or not 0 < max_steps <= MAX_STEPS:
-            raise InputError(f"An episode of CAGE 3 has from 1 to {MAX_STEPS:,} steps, not {max_steps!r}.")
-        if not isinstance(num_envs, int | np.integer) or num_envs < 1:
-            raise InputError(f"The number of environments must be a whole number from 1 up, not {num_envs!r}.")
-        self.num_envs = num_envs
-        self.worlds = np.zeros(num_envs, WORLD)
-        self.worlds["max_steps"] = max_steps
+        super().__init__("CAGE 3", WORLD, num_envs, max_steps, MAX_STEPS)
         self.worlds["retake_bug"] = retake_bug
         self.worlds["heartbeats"] = heartbeats
         self.outside: OutsideRed | None = None  # once this is set, it chooses in place of the original's worms
         self._held = np.ones((num_envs, DRONES), np.bool_)
-
-    def __setstate__(self, attributes: dict[str, Any]) -> None:
-        """Copy the state after unpickling. Dask and Ray give read-only views, and the kernel writes to it."""
-        vars(self).update(attributes)
-        self.worlds = self.worlds.copy()
-
-    @property
-    def scenes(self) -> Table:
-        """How each environment stands, and what happened in its latest step. The next step overwrites this."""
-        return self.worlds["scene"]
 
     def reset(self, seeds: ArrayLike, env_indices: ArrayLike | None = None) -> NDArray[np.int8]:
         """Start an episode from each seed, in every environment or only in those that `env_indices` selects.
 
         Return the observations of all, as `[environments, drones, size]`.
         """
-        chosen = np.arange(self.num_envs)
-        if env_indices is not None:
-            chosen = chosen[np.asarray(env_indices)]
-        seeds = np.array(seeds, np.uint64)
-        if seeds.shape != chosen.shape:
-            raise InputError(f"Give {len(chosen)} seeds, one for each environment, not {seeds.size}.")
+        chosen, seeds = with_seeds(self.num_envs, env_indices, seeds)
         observations = np.empty((self.num_envs, DRONES, OBSERVATION_SIZE), np.int8)
         self._held = np.empty_like(self._held)
         batch.reset(self.worlds, chosen, seeds, observations, self._held)
@@ -72,18 +52,17 @@ class Simulator:
         Each agent's message is 16 bits, or the number that they spell, with -1 for silence. An environment whose
         episode had already ended ignores its actions and, if it `restarts`, starts its next episode.
         """
-        choices, shape = np.asarray(actions), (self.num_envs, DRONES)
-        if choices.shape != shape or choices.dtype.kind not in "iu":
-            raise InputError(f"Give whole-number actions of shape {shape}, not {choices.dtype} of {choices.shape}.")
+        shape = self.num_envs, DRONES
+        choices = team_actions(actions, shape)
         sent = _NO_MESSAGES if messages is None else _as_numbers(np.asarray(messages), shape)
         if self.outside:
-            _require_known(choices)  # before the attacker is asked, since it may be keeping notes
+            require_known(choices, ACTIONS)  # before the attacker is asked, since it may be keeping notes
             self.outside.choose(self.worlds)
         observations, held = np.empty((*shape, OBSERVATION_SIZE), np.int8), np.empty(shape, np.bool_)
         rewards, ended = np.empty(self.num_envs), np.empty(self.num_envs, np.bool_)
         given = np.ascontiguousarray(choices, np.int64)
         if not batch.step(self.worlds, given, sent, restarts, observations, held, rewards, ended):
-            _require_known(choices)
+            require_known(choices, ACTIONS)
         self._held = held
         return observations, rewards, ended
 
@@ -100,11 +79,6 @@ class Simulator:
         inboxes = np.zeros((len(worlds), DRONES, DRONES, len(Field)), np.uint8)
         deliver(worlds, inboxes)
         return inboxes
-
-
-def _require_known(choices: NDArray[Any]) -> None:
-    if len(wrong := choices[(choices < 0) | (choices >= ACTIONS)]):
-        raise InputError(f"There is no action {wrong[0]}: this game's actions run from 0 to {ACTIONS - 1}.")
 
 
 def _as_numbers(messages: NDArray[Any], shape: tuple[int, int]) -> NDArray[np.int32]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ...errors import InputError, suggest
+from ..batches import Worlds, require_known, team_actions, with_seeds
 from .kernel import batch, observe, summary
 from .outside_red import OutsideRed
 from .state import WORLD, Table
@@ -28,7 +29,7 @@ from .terms import (
 _NO_MESSAGES = np.zeros((0, BLUE_AGENTS, MESSAGE_BITS), np.uint8)
 
 
-class Simulator:
+class Simulator(Worlds):
     """A batch of CAGE 4 environments that the kernel steps in one call. A single environment is a batch of one."""
 
     def __init__(self, num_envs: int, red: str, max_steps: int) -> None:
@@ -36,38 +37,17 @@ class Simulator:
         if red not in ATTACKERS:
             hint = suggest(red, ATTACKERS)
             raise InputError(f"red: CAGE 4 has no attacker '{red}'. {hint} Name your own as module:attribute.")
-        if isinstance(max_steps, bool) or not isinstance(max_steps, int | np.integer) or not 0 < max_steps <= MAX_STEPS:
-            raise InputError(f"An episode of CAGE 4 has from 1 to {MAX_STEPS:,} steps, not {max_steps!r}.")
-        if not isinstance(num_envs, int | np.integer) or num_envs < 1:
-            raise InputError(f"The number of environments must be a whole number from 1 up, not {num_envs!r}.")
-        self.num_envs = num_envs
-        self.worlds = np.zeros(num_envs, WORLD)
-        self.worlds["max_steps"] = max_steps
+        super().__init__("CAGE 4", WORLD, num_envs, max_steps, MAX_STEPS)
         self.worlds["phase_starts"] = phase_starts(max_steps)
         self.worlds["red_plays"] = red != "sleep"
         self.outside: OutsideRed | None = None  # once this is set, it chooses in place of the finite-state attacker
-
-    def __setstate__(self, attributes: dict[str, Any]) -> None:
-        """Copy the state after unpickling. Dask and Ray give read-only views, and the kernel writes to it."""
-        vars(self).update(attributes)
-        self.worlds = self.worlds.copy()
-
-    @property
-    def scenes(self) -> Table:
-        """How each environment stands, and what happened in its latest step. The next step overwrites this."""
-        return self.worlds["scene"]
 
     def reset(self, seeds: ArrayLike, env_indices: ArrayLike | None = None) -> NDArray[np.int8]:
         """Start an episode from each seed, in every environment or only in those that `env_indices` selects.
 
         Return the observations of all, as `[environments, agents, size]`.
         """
-        chosen = np.arange(self.num_envs)
-        if env_indices is not None:
-            chosen = chosen[np.asarray(env_indices)]
-        seeds = np.array(seeds, np.uint64)
-        if seeds.shape != chosen.shape:
-            raise InputError(f"Give {len(chosen)} seeds, one for each environment, not {seeds.size}.")
+        chosen, seeds = with_seeds(self.num_envs, env_indices, seeds)
         observations = np.empty((self.num_envs, BLUE_AGENTS * OBSERVATION_SIZE), np.int8)
         batch.reset(self.worlds, chosen, seeds, observations)
         if self.outside and len(chosen) == self.num_envs:
@@ -82,18 +62,17 @@ class Simulator:
         Each agent may send a message of eight bits. An environment whose episode had already ended ignores its actions,
         and starts its next episode.
         """
-        choices, shape = np.asarray(actions), (self.num_envs, BLUE_AGENTS)
-        if choices.shape != shape or choices.dtype.kind not in "iu":
-            raise InputError(f"Give whole-number actions of shape {shape}, not {choices.dtype} of {choices.shape}.")
+        shape = self.num_envs, BLUE_AGENTS
+        choices = team_actions(actions, shape)
         sent = _NO_MESSAGES if messages is None else _checked_messages(np.asarray(messages), shape)
         if self.outside:
-            _require_known(choices)  # before the attacker is asked, since it may be keeping notes
+            require_known(choices, ORDERS.shape[1])  # before the attacker is asked, since it may be keeping notes
             self.outside.choose(self.worlds)
         observations = np.empty((self.num_envs, BLUE_AGENTS * OBSERVATION_SIZE), np.int8)
         rewards, ended = np.empty(self.num_envs), np.empty(self.num_envs, np.bool_)
         result = batch.step(self.worlds, np.ascontiguousarray(choices, np.int64), sent, observations, rewards, ended)
         if result == batch.BAD_ACTION:
-            _require_known(choices)
+            require_known(choices, ORDERS.shape[1])
         if result == batch.OVERFLOWED:
             raise OverflowError("A red agent has more sessions or ids than the simulator has room for.")
         return observations.reshape(*shape, OBSERVATION_SIZE), rewards, ended
@@ -110,11 +89,6 @@ class Simulator:
         evidence = np.zeros((self.num_envs, BLUE_AGENTS, HOSTS, len(Field)), np.uint8)
         observe.write_evidence(self.worlds, evidence)
         return evidence
-
-
-def _require_known(choices: NDArray[Any]) -> None:
-    if len(wrong := choices[(choices < 0) | (choices >= ORDERS.shape[1])]):
-        raise InputError(f"There is no action {wrong[0]}: this game's actions run from 0 to {ORDERS.shape[1] - 1}.")
 
 
 def _checked_messages(messages: NDArray[Any], shape: tuple[int, int]) -> NDArray[np.uint8]:
