@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from textual import work
 from textual.containers import Horizontal
 
 from ....engine.config.loading import PRESETS, load_spec
@@ -28,7 +27,7 @@ from ...text import DANGER, FAINT, PLAIN, TEACHER, Line, duration, first_that_fi
 from ...widgets.curve import CurvePanel
 from ...widgets.panel import Contents, Panel, paragraph
 from ...widgets.rows import aligned
-from ..page import read_in_background
+from ..page import Refresher, read_in_background
 
 # From this width on, there is room for the settings.
 WIDE = 130
@@ -68,7 +67,7 @@ class Preview(Horizontal):
         self._words.display = False
         self._run: Summary | None = None
         self._parent_name = ""
-        self._reading = False
+        self._refresher = Refresher(self, self._read_details)
 
     def on_resize(self) -> None:
         self._settings.display = self.size.width >= WIDE
@@ -79,26 +78,22 @@ class Preview(Horizontal):
             return
         self._run, self._parent_name = run, parent_name
         self._about.fill(partial(_about, run, parent_name))
-        if not self._reading:
-            self._reading = True
-            self._read()
+        self._refresher.request()
 
-    @work
-    async def _read(self) -> None:
-        """Read the details, and read them again for as long as another run has been chosen meanwhile."""
-        shown = None
-        while (run := self._run) and run is not shown:
-            middle, settings = await read_in_background(partial(_details, run))
-            if run is self._run:
-                self._words.display = isinstance(middle, Words)
-                self._curve.display = not self._words.display
-                if isinstance(middle, Words):
-                    self._words.fill(partial(_words, middle))
-                else:
-                    self._curve.update(middle)
-                self._settings.fill(partial(_settings, settings))
-            shown = run
-        self._reading = False
+    async def _read_details(self) -> None:
+        """Read the run's details, and show them unless another run has been chosen meanwhile."""
+        run = self._run
+        assert run
+        middle, settings = await read_in_background(partial(_details, run))
+        if run is not self._run:
+            return
+        self._words.display = isinstance(middle, Words)
+        self._curve.display = not self._words.display
+        if isinstance(middle, Words):
+            self._words.fill(partial(_words, middle))
+        else:
+            self._curve.update(middle)
+        self._settings.fill(partial(_settings, settings))
 
 
 def _about(run: Summary, parent_name: str, width: int, height: int) -> Contents:

@@ -1,31 +1,20 @@
-"""The home screen, which acts on the chosen run."""
+"""The home screen: the list with its cursor, search and marks."""
 
-import asyncio
-import shlex
 import time
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
-from msgspec import structs
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.widgets import Input
 
-from ....engine.errors import InputError
-from ....engine.store import commands
-from ....engine.store.catalogue import agent_file, is_kept_agent, run_file
-from ....engine.store.labels import make_labels, require_free, require_well_named
-from ....engine.store.reader import RunReader
-from ....engine.store.records import LIVE_STATES, Labels, Status
-from ....engine.store.saved import find_saved
-from ...text import PLAIN, Line, describe_os_error
+from ....engine.store.catalogue import is_kept_agent
+from ....engine.store.records import LIVE_STATES
+from ...text import PLAIN, Line
 from ...widgets.rows import PAGE_ROW_KEYS, Rows
-from ..dialogs import Fields, Question, stop_question
 from ..help import Legend
 from ..page import COMMON_KEYS, Page, group, key
-from ..run.screen import RunScreen
+from .actions import RunActions
 from .preview import Preview
 from .run_list import PAUSE_SECONDS, Row, RunList
 from .table import BLOCKS, GLYPHS, Table
@@ -98,6 +87,7 @@ class HomeScreen(Page):
         self._rows = Rows(self._row, self._heading, unlit=BLOCKS)
         self._table = Table(self._list, [], 0)
         self._preview = Preview()
+        self._actions = RunActions(self, self._read_chosen_again, self._go_to_new)
         self._marked: list[Path] = []
         self._wanted: Path | None = None  # The cursor goes to this file once it is listed.
         self._awaits_new_run = False
@@ -136,6 +126,13 @@ class HomeScreen(Page):
         if path := self._chosen_path:
             self._list.forget(path)
         self._catch_up()
+
+    def _go_to_new(self, path: Path, replaced: Path | None) -> None:
+        """Send the cursor to a file that has just been made or relabelled. It keeps the mark of its old name."""
+        self._wanted = path
+        self._marked = [path if each == replaced and path.exists() else each for each in self._marked]
+        self._list.forget(path)
+        self._read_chosen_again()
 
     def _catch_up(self) -> None:
         if not self.is_active:
@@ -247,65 +244,11 @@ class HomeScreen(Page):
             self._marked.clear()
             self._arrange()
 
-    def _chosen(self) -> RunReader | None:
-        """Open the run under the cursor. If it is no run or cannot be opened, say why and return None."""
-        if (path := self._chosen_path) is None:
-            return None
-        if path.is_dir():
-            self.say("This is an experiment's folder. Enter compares its variants.")
-        elif is_kept_agent(path):
-            self.say("This is an agent, not a run. Enter watches it play.")
-        else:
-            try:
-                return RunReader(path)
-            except InputError as error:
-                self.app.push_screen(Question("This run cannot be opened", str(error), {"enter": "back"}))
-        return None
-
-    def _attempt(self, change: Callable[[], object], done: str = "") -> None:
-        """Change the chosen run, say that it is `done` or why it is not, and read the run again."""
-        try:
-            change()
-            self.say(done)
-        except InputError as error:
-            self.say(str(error))
-        except OSError as error:
-            self.say(describe_os_error(error))
-        self.call_later(self._read_chosen_again)
-
     async def action_open(self, replay: bool) -> None:
         if (path := self._chosen_path) and path.is_dir():
             await self._compare([path])
-        elif path and is_kept_agent(path) and not replay:
-            self.say(f"Starting a run in which {path.stem} plays…")
-            self.app.run_worker(self._watch(path))
-        elif run := self._chosen():
-            await self.app.push_screen(RunScreen(run, replay or not run.status().live))
-
-    async def _watch(self, agent: Path) -> None:
-        """Start a run in which a kept agent plays its own game, and show it."""
-
-        def start() -> RunReader:
-            from ....engine.runs.launch import create_run, detach
-            from ....engine.runs.specs import spec_for_play
-
-            plan = spec_for_play(None, {"agent": str(agent), "teacher": "none"}, unattended=False)
-            run = create_run(plan, "play", Status(speed=1.0))
-            detach(run)
-            return RunReader(run.path)
-
-        run = await asyncio.to_thread(start)
-        self._wanted = run.path
-        self.say("")
-        self.when_in_front(lambda: self.app.push_screen(RunScreen(run, replay=False)))
-
-    async def action_teach(self) -> None:
-        from ..teach import teach_branch
-
-        if (run := self._chosen()) and run.header.parent:
-            await teach_branch(self, run)
-        elif run:
-            self.say("This is not a branch. Open it, and press T on the step that you would fix.")
+        elif path:
+            await self._actions.open(path, replay)
 
     async def action_new(self) -> None:
         from ..form import FormScreen
@@ -335,88 +278,26 @@ class HomeScreen(Page):
 
         await self.app.push_screen(CompareScreen(paths))
 
+    async def action_teach(self) -> None:
+        if path := self._chosen_path:
+            await self._actions.teach(path)
+
     def action_resume(self) -> None:
-        from ....engine.runs.launch import detach, reopen
-
-        def resume(run: RunReader) -> None:
-            detach(reopen(run, paused=False))
-            self.app.push_screen(RunScreen(RunReader(run.path), replay=False))
-
-        if run := self._chosen():
-            self._attempt(lambda: resume(run))
+        if path := self._chosen_path:
+            self._actions.resume(path)
 
     def action_stop(self) -> None:
-        if (run := self._chosen()) is None:
-            return
-
-        def stop() -> None:
-            way_on = "" if run.header.spec.emulate else " Press u to resume it."
-            self._attempt(lambda: run.channel.send(commands.Stop()), f"{run.name} is stopping.{way_on}")
-
-        if not run.status().live:
-            self.say(f"{run.name} is not live.")
-        elif refusal := commands.why_not_steerable(run.header, commands.Stop):
-            self.say(refusal)
-        elif run.header.withheld or run.header.spec.emulate:  # Neither can go on as it was.
-            self.app.push_screen(stop_question(run.name, run.header), lambda key: stop() if key == "y" else None)
-        else:
-            stop()
+        if path := self._chosen_path:
+            self._actions.stop(path)
 
     async def action_relabel(self) -> None:
-        if (path := self._chosen_path) and is_kept_agent(path):
-            now = find_saved(str(path)).header.labels
-        elif path and (run := self._chosen()):
-            now = run.header.labels
-        else:
-            return
-
-        def submit(typed: dict[str, str]) -> None:
-            name = typed["name"]
-            if name != path.stem:
-                require_well_named(name)
-                require_free(name, owner=path)
-            elif not is_kept_agent(path):
-                name = now.name  # A run that was made with --out may be listed under its file's name.
-            labels = structs.replace(make_labels(None, [typed["tags"]], typed["note"]), name=name)
-            if labels != now:
-                self.app.run_worker(self._relabel(path, labels))
-
-        fields = {
-            "name": (path.stem, "letters, digits, _ and -"),
-            "tags": (" ".join(now.tags), "words to find it by"),
-            "note": (now.note, "a line on what it is for"),
-        }
-        await self.app.push_screen(Fields(f"Label {path.stem}", fields, submit))
-
-    async def _relabel(self, path: Path, labels: Labels) -> None:
-        from ....engine.runs.amend import relabel
-        from ....engine.store.kept import relabel_agent
-
-        if is_kept_agent(path):
-            await asyncio.to_thread(relabel_agent, path, labels)
-            self._wanted = agent_file(labels.name)
-        else:
-            await asyncio.to_thread(relabel, RunReader(path), labels)
-            self._wanted = run_file(labels.name)
-        self._marked = [self._wanted if each == path and self._wanted.exists() else each for each in self._marked]
-        self._list.forget(self._wanted)
-        self._read_chosen_again()
+        if path := self._chosen_path:
+            await self._actions.relabel(path)
 
     async def action_export(self) -> None:
-        from ..exporting import offer_export
-
-        if run := self._chosen():
-            await offer_export(self, run)
+        if path := self._chosen_path:
+            await self._actions.export(path)
 
     async def action_delete(self) -> None:
-        from ....engine.runs.amend import delete
-
-        def answered(path: Path, answer: str | None) -> None:
-            if answer == "y":
-                self._attempt(path.unlink if is_kept_agent(path) else partial(delete, path), f"{path.stem} is deleted.")
-
-        if (path := self._chosen_path) and not path.is_dir():
-            loss = "The agent goes for good." if is_kept_agent(path) else "Its log and its agents go for good."
-            text = f"{shlex.quote(str(path.resolve()))}\n\n{loss}"
-            question = Question(f"Delete {path.stem}?", text, {"y": "delete", "n": "keep it"})
-            await self.app.push_screen(question, partial(answered, path))
+        if path := self._chosen_path:
+            await self._actions.delete(path)
