@@ -77,10 +77,9 @@ def evolve(
         )
     game = plan.make_game()
     folder = paths.absolute(out or paths.home() / "evolutions" / f"{Path(preset).stem.lower()}-{plan.digest}")
-    executor = open_executor(jobs, cluster)
     history = []
     try:
-        with Bar() as bar:
+        with open_executor(jobs, cluster) as executor, Bar() as bar:
             for latest in evolution.evolve(plan, spec, game, folder, generations, executor, bar.waiting):
                 history.append(latest)
                 doing = f"generation {latest.generation}: {latest.best_return:.1f}, rules {latest.rules_return:.1f}"
@@ -88,8 +87,6 @@ def evolve(
     except KeyboardInterrupt:
         click.echo("Interrupted. The same command carries on from here.", err=True)
         sys.exit(INTERRUPTED)
-    finally:
-        executor.close(at_once=True)
     tree = str(folder / "best.tree")
     best, rules = (
         play_cell(make_agent(name, game, spec.llm), spec.game.red, spec.game.steps, CHECKING_EPISODES, spec.seed)

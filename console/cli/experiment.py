@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +13,6 @@ from .jobs import job_options, open_executor, open_job_runner
 from .options import gather_changes, print_json
 
 if TYPE_CHECKING:
-    from ...engine.experiments.executors import Executor
     from ...engine.experiments.studies import Table
 
 
@@ -55,7 +52,8 @@ def experiment(
     if name.lower() == "neurosymbolic":
         if seeds or changes or fields["game"]:
             raise InputError("neurosymbolic has no variants. It takes --seed and --episodes.")
-        _neurosymbolic(fields["episodes"] or 1000, fields["seed"] or 0, jobs, cluster, out, as_json)
+        episodes = 1000 if fields["episodes"] is None else fields["episodes"]
+        _neurosymbolic(episodes, fields["seed"] or 0, jobs, cluster, out, as_json)
         return
     from ...engine import paths
     from ...engine.experiments.definition import load_experiment
@@ -95,7 +93,7 @@ def _neurosymbolic(
     if episodes < 1 or seed < 0:
         raise InputError("--episodes counts from 1, and --seed from 0.")
     folder = _make_folder(out, "neurosymbolic")
-    with _working(jobs, cluster) as executor, Bar() as bar:
+    with open_executor(jobs, cluster) as executor, Bar() as bar:
         tables = run_neurosymbolic(episodes, seed, executor, bar.counter("Studying", STUDIES))
     _report_studies(tables, folder, as_json)
 
@@ -116,7 +114,7 @@ def _sim_to_real(
 
     plans = plan_sim_to_real(agents, given, lambda notice: click.echo(inert(notice), err=True))
     folder = _make_folder(out, "sim-to-real")
-    with _working(jobs, cluster) as executor, Bar() as bar:
+    with open_executor(jobs, cluster) as executor, Bar() as bar:
         try:
             fetch_models(plans, bar.waiting)
         except ModelError as error:
@@ -133,15 +131,6 @@ def _make_folder(out: Path | None, name: str) -> Path:
     from ..reports.studies import make_folder
 
     return make_folder(paths.absolute(out or paths.home() / "experiments" / name))
-
-
-@contextmanager
-def _working(jobs: int | None, cluster: str | None) -> Iterator[Executor]:
-    executor = open_executor(jobs, cluster)
-    try:
-        yield executor
-    finally:
-        executor.close(at_once=True)
 
 
 def _report_studies(tables: list[Table], folder: Path, as_json: bool, note: str = "", **settings: object) -> None:

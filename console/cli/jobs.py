@@ -32,13 +32,23 @@ job_options = with_options(
 )
 
 
-def open_executor(jobs: int | None, cluster: str | None) -> Executor:
+def _make_executor(jobs: int | None, cluster: str | None) -> Executor:
     """Return the executor that `executor_options` ask for. A cluster says on standard error when it lacks workers."""
     from ...engine.experiments.executors import make_executor
     from ..text import inert
 
     # A progress bar replaces `sys.stderr`, so as to keep such lines above itself.
     return make_executor(jobs, cluster, lambda sentence: print(inert(sentence), file=sys.stderr, flush=True))
+
+
+@contextmanager
+def open_executor(jobs: int | None, cluster: str | None) -> Iterator[Executor]:
+    """Yield an executor for work that leaves nothing on its workers, so that they are stopped at once after it."""
+    executor = _make_executor(jobs, cluster)
+    try:
+        yield executor
+    finally:
+        executor.close(at_once=True)
 
 
 @contextmanager
@@ -71,7 +81,7 @@ def open_job_runner(folder: Path, jobs: int | None, cluster: str | None, expecte
             bar.show(f"{len(ended)}/{runs} runs", sum(ended), sum(planned) * runs // len(planned))
 
     try:
-        with bar, JobRunner(folder, open_executor(jobs, cluster), watch, bar.waiting) as job_runner:
+        with bar, JobRunner(folder, _make_executor(jobs, cluster), watch, bar.waiting) as job_runner:
             yield job_runner
     except ModelError as error:
         raise InputError(f"{error} To go on without it, add --set teacher=rules.") from error

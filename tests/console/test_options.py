@@ -46,6 +46,7 @@ def folder(tmp_path, monkeypatch):
         ("evaluate rules --prompt standard", "no language model"),
         ("evaluate rules --red sleep --set game.red=meander", "Keep one"),
         ("fit monitor rules --out m.safetensors --set game.red=sleep", "`fit` does not use game.red"),
+        ("experiment neurosymbolic --episodes 0", "--episodes counts from 1"),
         ("evolve --model other.gguf", "Add --llm"),
         ("evolve --set episodes=3", "`evolve` does not use episodes"),
         ("evolve --jobs 1 --cluster tcp://127.0.0.1:1", "Give only one"),
