@@ -77,7 +77,7 @@ def graph_maker(spec: RunSpec, extractor: GraphExtractor, device: str) -> MakeNe
         return GraphPolicy(
             layout,
             extractor.widths,
-            spec.dqn.hidden if spec.agent == "dqn" else spec.ppo.hidden,
+            spec.hidden,
             acts=acts,
             values=outputs - len(layout.slots) if acts else outputs,
             values_first=spec.agent == "dqn",

@@ -42,7 +42,7 @@ def per_host_maker(
         PerHostNetwork,
         action_space=action_space,
         flags=extractor.flags_in_a_part,
-        hidden=spec.dqn.hidden if spec.agent == "dqn" else spec.ppo.hidden,
+        hidden=spec.hidden,
         device=device,
         sums_first=spec.agent == "dqn",
     )

@@ -31,8 +31,7 @@ def network_maker(spec: RunSpec, game: Game, feature_names: tuple[str, ...], dev
     factory = import_attribute(name)
     if isinstance(factory, torch.nn.Module) or not callable(factory):
         raise InputError(f"policy.network: {name} must be a class or a function that takes (inputs, outputs).")
-    hidden = spec.dqn.hidden if spec.agent == "dqn" else spec.ppo.hidden
-    offered: dict[str, Any] = {"game": game, "feature_names": feature_names, "hidden_sizes": hidden}
+    offered: dict[str, Any] = {"game": game, "feature_names": feature_names, "hidden_sizes": spec.hidden}
 
     @contextmanager
     def guard_for(inputs: int, outputs: int) -> Iterator[None]:

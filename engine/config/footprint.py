@@ -124,8 +124,7 @@ def _layers(spec: RunSpec, game: Game) -> list[int]:
         features = game.parts.actions[0].size
     if spec.policy.network == "graph":
         features = GRAPH_FEATURES * game.hosts
-    hidden = spec.dqn.hidden if spec.agent == "dqn" else spec.ppo.hidden
-    return [spec.guidance_after(0, game).inputs(features), *hidden]
+    return [spec.guidance_after(0, game).inputs(features), *spec.hidden]
 
 
 def _weights(spec: RunSpec, game: Game) -> int:

@@ -155,6 +155,11 @@ class RunSpec(Struct, frozen=True):
         return self.learns and bool(self.scenarios.families)
 
     @property
+    def hidden(self) -> tuple[int, ...]:
+        """The widths of the learner's hidden layers."""
+        return self.dqn.hidden if self.agent == "dqn" else self.ppo.hidden
+
+    @property
     def overlaps(self) -> bool:
         """Whether a batch may be played while the agent learns from the one before."""
         return self.agent == "ppo" and self.ppo.overlap

@@ -128,7 +128,7 @@ def _require_team_settings(spec: RunSpec, game: Game) -> None:
 def _require_graph_settings(spec: RunSpec, game: Game) -> None:
     if not game.is_host_graph:
         raise InputError(f"policy.network: graph is for CAGE 2 without Block, not for {game.describe()}. Use mlp.")
-    if not (spec.dqn.hidden if spec.agent == "dqn" else spec.ppo.hidden):
+    if not spec.hidden:
         raise InputError(f"{spec.agent}.hidden: the graph network needs at least one layer.")
     if spec.shows_advice:
         raise InputError("guidance: the graph network takes no advice as features. Use another technique, or mlp.")
