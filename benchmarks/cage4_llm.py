@@ -2,66 +2,30 @@
 
 import argparse
 import time
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
+from llm_controls import FixedAnswers, all_answers, print_answers, print_score
 
-from watchfloor.engine.agents.agent import Agent
-from watchfloor.engine.agents.llm.agent import LLMAgent, LookupAgent
 from watchfloor.engine.agents.loading import make_agent
-from watchfloor.engine.experiments.evaluation import play_cell
 from watchfloor.engine.games.cage4 import ATTACKERS, SCORED_STEPS, Cage4
 from watchfloor.engine.games.cage4.host_logs import STANDING
-from watchfloor.engine.store.records import LLMCall
 from watchfloor.models.settings import LLMSettings
-from watchfloor.prompts.advice import LogPrompt
-from watchfloor.prompts.reports import HostLog
 
 GAME = Cage4()
 URGENCIES = {"Wait": 0, "Decoy": 1, "Remove": 2, "Restore": 3}
-
-
-class FixedAnswers(LookupAgent):
-    """The same code around the model, with a function in the model's place."""
-
-    def __init__(self, answer: Callable[[HostLog], str]) -> None:
-        super().__init__(GAME, LLMSettings(), lambda *_: None)
-        self._answer = answer
-
-    def _learn(self, prompt: LogPrompt, situations: list[int]) -> None:
-        known = self.briefing.situations
-        for situation in situations:
-            kind = self._answer(known.report(situation))
-            filled = {"response": np.equal(prompt.kinds, kind) * 1.0, "urgency": np.eye(4)[URGENCIES[kind]]}
-            self._odds[situation] = prompt.odds(filled, ~np.isin(prompt.kinds, known.rules_out(situation)))
-            self._keys[situation] = 1
-
-
-def all_answers(agent: LLMAgent) -> dict[HostLog, LLMCall]:
-    """Ask every question that the game can raise, which also leaves each in the cache. Return the calls."""
-    reports = list(map(agent.briefing.situations.report, range(agent.briefing.situations.count)))
-    questions = list(map(agent.briefing.prompt.question, reports))
-    agent.interview.ask(questions)
-    calls = {call.given: call for call in agent.calls}
-    return {report: calls[question] for report, question in zip(reports, questions, strict=True)}
+Fixed = partial(FixedAnswers, GAME, URGENCIES)
 
 
 def answers(options: argparse.Namespace) -> None:
-    with make_agent("llm", GAME, options.llm) as llm, make_agent("lookup", GAME, LLMSettings()) as lookup:
-        ours, copied = all_answers(llm), all_answers(lookup)
-    for question, (call, control) in {ours[host].given: (ours[host], copied[host]) for host in ours}.items():
-        print(f"{' '.join(question.split())}\n    llm: {call.choice}; lookup: {control.choice}. {call.reading}")
+    print_answers(GAME, options.llm)
 
 
 def scores(options: argparse.Namespace) -> None:
-    def report(label: str, agent: Agent) -> None:
-        with agent:
-            cell = play_cell(agent, ATTACKERS[0], SCORED_STEPS, options.episodes, options.seed)
-        costs = ", ".join(f"{cause} {cost:.0f}" for cause, cost in cell.costs.items())
-        print(f"{label}: {cell.mean:.1f} ± {cell.margin:.1f} ({costs}); {len(agent.calls)} questions", flush=True)
+    report = partial(print_score, episodes=options.episodes, seed=options.seed)
 
     def always(kind: str) -> FixedAnswers:
-        return FixedAnswers(lambda host: kind if said[host].choice in ("Remove", "Restore") else said[host].choice)
+        return Fixed(lambda host: kind if said[host].choice in ("Remove", "Restore") else said[host].choice)
 
     for name in ("llm", "lookup", "rules"):
         report(name, make_agent(name, GAME, options.llm if name == "llm" else LLMSettings()))
@@ -69,10 +33,10 @@ def scores(options: argparse.Namespace) -> None:
         said = all_answers(llm)
     report("the hosts that the model finds breached, always Restore", always("Restore"))
     report("the hosts that the model finds breached, always Remove", always("Remove"))
-    report("Restore if the log has any entry", FixedAnswers(lambda host: "Restore" if host.lines else "Decoy"))
+    report("Restore if the log has any entry", Fixed(lambda host: "Restore" if host.lines else "Decoy"))
     standing = set(STANDING[1:])
-    report("Restore if a record stands", FixedAnswers(lambda host: "Restore" if host.lines in standing else "Decoy"))
-    report("Decoy, whatever the log", FixedAnswers(lambda _: "Decoy"))
+    report("Restore if a record stands", Fixed(lambda host: "Restore" if host.lines in standing else "Decoy"))
+    report("Decoy, whatever the log", Fixed(lambda _: "Decoy"))
 
 
 def speed(options: argparse.Namespace) -> None:

@@ -248,9 +248,48 @@ def cage4(folder: Path) -> None:
             terminal.close(live)
 
 
+def cage3(folder: Path) -> None:
+    """Time the keys on CAGE 3, late in an episode, both live and in a replay. Weigh its log, and watching it."""
+    game = "--game", "cage3", "--teacher", "rules"
+    timed("-m", "watchfloor", "play", *game, "--episodes", 4, "--headless", "--json", "--out", folder / "swarm.db")
+    print(f"an episode of CAGE 3 takes {(folder / 'swarm.db').stat().st_size / 4e6:.2f} MB")
+    presses, right, moved = PRESSES // 2, "\x1b[C", r"step \d+/|  end"
+    for columns, rows in ((80, 24), (160, 48)):
+        print(f"CAGE 3 at {columns}x{rows}")
+        terminal = Terminal(columns, rows, "replay", folder / "swarm.db")
+        terminal.process.expect("Swarm")
+        terminal.press("j1:400", "Jump")
+        terminal.press("\r", "step 400/")
+        times = {"a step of the replay": [terminal.press(right, moved) for _ in range(presses)]}
+        times["the next drone"] = [terminal.press("\t", r"Agent \d") for _ in range(presses)]
+        times["the truth and back"] = [terminal.press("v", "Swarm") for _ in range(presses)]
+        terminal.press("c", r"% detector|%.{0,40} detector")
+        times["a step, with the detector"] = [terminal.press(right, moved) for _ in range(presses)]
+        terminal.press("e", "Cost by cause")
+        times["down the post-mortem"] = [terminal.press(key, "Episode") for key in ("\x1b[B", "\x1b[A") * 5]
+        times["the post-mortem's next drone"] = [terminal.press("\t", "last row") for _ in range(presses // 2)]
+        terminal.process.close(force=True)
+        live = folder / f"swarm{columns}.db"
+        terminal = Terminal(columns, rows, "play", *game, "--episodes", 4, "--out", live)
+        try:
+            terminal.process.expect("Nothing else", timeout=300)
+            times["running on, until a drone is lost"] = [
+                terminal.press("N", "BREAKPOINT") for _ in range(presses // 2)
+            ]
+            times["accepting for one drone"] = [terminal.press("a", moved) for _ in range(presses)]
+            times["accepting for all"] = [terminal.press("A", moved) for _ in range(presses)]
+            report(times)
+            terminal.drain(1)
+            print(f"  paused: {terminal.received(1):.0f} B/s")
+            terminal.press(" ", "RUNNING")
+            print(f"  at a step a second: {terminal.received(4) / 1000:.1f} kB/s")
+        finally:
+            terminal.close(live)
+
+
 def main() -> None:
     """Run the parts that the command line names, or else all of them."""
-    parts = {part.__name__: part for part in (keys, watching, large, plots, cage4)}
+    parts = {part.__name__: part for part in (keys, watching, large, plots, cage4, cage3)}
     use_cores(2)
     for name in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as home:

@@ -13,7 +13,8 @@ from .template import PromptError, Template
 # A host's weight is exp(URGENCY * the level that the model expects for it).
 URGENCY = 2.0
 WAIT = "Wait"
-KINDS = (WAIT, "Analyse", "Remove", "Restore", "Patch", "Isolate", "Unisolate", "Decoy")
+DRONE_KINDS = ("Retake", "Block", "Allow")
+KINDS = (WAIT, "Analyse", "Remove", "Restore", "Patch", "Isolate", "Unisolate", "Decoy", *DRONE_KINDS)
 READING_LEAD = "Reading:"
 
 Turns = tuple[tuple[str, str], ...]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import count
+from itertools import count, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +41,8 @@ class Grid(NamedTuple):
         return {self.x + offset: self.columns[offset // self.cell].start + 1 for offset in cells}
 
     def _column_of(self, step: int) -> int | None:
-        return next((column for column, steps in enumerate(self.columns) if step - 1 in steps), None)
+        first = self.columns[0]
+        return (step - 1 - first.start) // len(first) if first.start < step <= self.columns[-1].stop else None
 
     def _gravest(self, levels: Levels) -> list[int]:
         starts = [steps.start for steps in self.columns]
@@ -53,12 +54,16 @@ class Grid(NamedTuple):
         self.canvas.write(self.x + column * self.cell + offset, self.y + row, text, style)
 
     def row(self, row: int, levels: Levels, signs: Sequence[Sign], solid: bool = False) -> None:
-        for column, level in enumerate(self._gravest(levels)):
-            sign = signs[level]
-            if solid and level:  # A bar in reverse would read as its opposite, so the cursor passes it by.
-                self.canvas.write(self.x + column * self.cell, self.y + row, sign.glyph * self.cell, sign.style)
-            else:
-                self._write(column, 0, row, sign.glyph.ljust(min(2, self.cell)), sign.style)
+        gravest, column = self._gravest(levels), 0
+        for level, alike in groupby(gravest):
+            sign, length = signs[level], len(list(alike))
+            text = sign.glyph.ljust(self.cell, sign.glyph if solid and level else " ")
+            self.canvas.write(self.x + column * self.cell, self.y + row, text * length, sign.style)
+            column += length
+        # A bar in reverse would read as its opposite, so the cursor passes it by.
+        if (pointed := self._column_of(self.cursor)) is not None and not (solid and gravest[pointed]):
+            sign = signs[gravest[pointed]]
+            self._write(pointed, 0, row, sign.glyph.ljust(min(2, self.cell)), sign.style)
 
     def overlay(self, row: int, levels: Levels, signs: Sequence[Sign]) -> None:
         """Write these signs beside those in the row or, if a column has room for only one, over them."""

@@ -1,8 +1,8 @@
-"""Make the manual's pictures of the console: python docs/figures/make_screens.py [FOLDER [tutorial|cage4]]
+"""Make the manual's pictures of the console: python docs/figures/make_screens.py [FOLDER [tutorial|cage4|cage3]]
 
 It follows docs/tutorial.md key by key in a temporary home. The pictures go beside this file unless a folder is given.
 It also prints each screen and what the last commands report, so that the figures in the text can be checked.
-The tutorial needs the default LLM, and takes two or three minutes. After it comes a picture of CAGE 4.
+The tutorial needs the default LLM, and takes two or three minutes. After it come the pictures of CAGE 4 and CAGE 3.
 """
 
 import asyncio
@@ -28,6 +28,7 @@ COLUMNS, ROWS = 120, 32
 PATIENCE_SECONDS = 600
 # A screen that has not changed for this long is ready for its picture.
 STILL_SECONDS = 3
+ONE_EPISODE = "--episodes", "1", "--headless", "--out"
 
 
 class Operator:
@@ -140,7 +141,7 @@ async def follow_tutorial(folder: Path) -> None:
 
 async def show_cage4(folder: Path) -> None:
     """Take a picture of the truth in CAGE 4, at a step of its second phase that has a newly flagged host."""
-    watchfloor("play", "--game", "cage4", "--teacher", "rules", "--episodes", "1", "--headless", "--out", "cage4.db")
+    watchfloor("play", "--game", "cage4", "--teacher", "rules", *ONE_EPISODE, "cage4.db")
     async with console(Path("cage4.db"), folder, size=(140, 44)) as operator:
         await operator.press("j", *"1:200", "enter", until="step 200/")
         await operator.press("N", until="is flagged")
@@ -148,7 +149,17 @@ async def show_cage4(folder: Path) -> None:
         await operator.photograph("cage4")
 
 
-PARTS = {"tutorial": follow_tutorial, "cage4": show_cage4}
+async def show_cage3(folder: Path) -> None:
+    """Take a picture of the truth in CAGE 3 just after a flood, with the detector's estimates."""
+    watchfloor("play", "--game", "cage3", "--agent", "react", "--teacher", "rules", *ONE_EPISODE, "cage3.db")
+    async with console(Path("cage3.db"), folder, size=(150, 44)) as operator:
+        await operator.press("j", *"1:100", "enter", until="step 100/")
+        await operator.press("slash", *"flood", "enter", until=r"Flood\.")
+        await operator.press("right", "v", "c", until=r"(?s)% detector.*\? help")
+        await operator.photograph("cage3")
+
+
+PARTS = {"tutorial": follow_tutorial, "cage4": show_cage4, "cage3": show_cage3}
 
 
 def main() -> None:

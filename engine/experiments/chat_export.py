@@ -203,14 +203,14 @@ class ChatExportByRules(ChatExport):
         """Add what one step shows of each question that it raises."""
         situations, hosts = self._briefing.situations.of(view), self._briefing.logs.hosts(view)
         advised = self._rules.advise(view).argmax(axis=1).tolist()
-        choices = [
-            self._game.actions[by.get(position, action)] for by, action in zip(self._by_agent, advised, strict=True)
-        ]
+        choices = np.array([by.get(position, action) for by, action in zip(self._by_agent, advised, strict=True)])
+        targets = self._briefing.targets(view, choices)
         frame = None
         for agent, place in np.argwhere(situations != NOTHING).tolist():
-            known, host, choice = grades_of(situations[agent, place]), hosts[agent, place], choices[agent]
+            known, host = grades_of(situations[agent, place]), hosts[agent, place]
+            choice = self._game.actions[choices[agent]]
             known.raised += 1
-            if choice.host == host and choice.family in self._briefing.kinds:
+            if targets[agent] == host and choice.family in self._briefing.kinds:
                 known.chosen[choice.family] += 1
             # A frame is slow to read, so a question's truth is sampled ever more thinly, at each square number.
             if math.isqrt(known.raised) ** 2 == known.raised:

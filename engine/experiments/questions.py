@@ -16,6 +16,9 @@ from ..games.cage2 import BlueView, Cage2
 from ..games.cage2.planner.belief import Filter
 from ..games.cage2.planner.forecast import Forecast
 from ..games.cage2.planner.lookahead import Lookahead
+from ..games.cage3 import Cage3
+from ..games.cage3.host_logs import NEAR
+from ..games.status import Access
 from ..protocols import Array, Env, Game, View
 from ..training.loop import Callback
 from ..training.rollout import Rollout
@@ -37,9 +40,14 @@ class Question(NamedTuple):
     shows_intruder: bool = False  # one of those has an entry in this agent's logs
 
     def is_met_by(self, action: int) -> bool:
-        """Return whether an answer is on target: Remove or Restore where red is, or neither if red shows nowhere."""
+        """Return whether an answer is on target: an eviction where red is, or none if red shows nowhere."""
         answer = self.view.game.actions[action]
-        return answer.host in self.held if answer.family in ("Remove", "Restore") else not self.shows_intruder
+        return answer.host in self.held if answer.family in evictions(self.view.game) else not self.shows_intruder
+
+
+def evictions(game: Game) -> tuple[str, ...]:
+    """Return the kinds of action that say that red is on a host. A drone's Remove is free, so it is only routine."""
+    return ("Retake",) if isinstance(game, Cage3) else ("Remove", "Restore")
 
 
 class Careless(Agent):
@@ -116,6 +124,10 @@ def _from_logs(game: Game, count: int, seed: int) -> list[Question]:
     """A host is involved if its log has an entry. The episodes are played twice, since they are too large to keep."""
     logs, agents = host_logs_of(game), len(game.agents)
     has_entry = np.array([*(bool(situation.lines) for situation in logs.situations), False])  # the last is NOTHING's
+    calls_for_answer, least_access = has_entry, Access.USER
+    if isinstance(game, Cage3):  # Only a drone that is lost can be retaken, and only the nearest should try.
+        calls_for_answer = np.array([*(situation.tier == NEAR for situation in logs.situations), False])
+        least_access = Access.PRIVILEGED
     episodes = max(FEWEST_EPISODES, count + count // 4)
     involved = np.stack([has_entry[logs.of(view)].sum(axis=1) for view, _ in _careless(game, episodes, seed)], axis=1)
     picks = list(_pick(involved.reshape(episodes, -1), count, np.random.default_rng(seed)))
@@ -127,8 +139,8 @@ def _from_logs(game: Game, count: int, seed: int) -> list[Question]:
     for view, env in _careless(game, episodes, seed):
         for place, name, episode, row in by_step[view.step]:
             own = view.only(np.array([row]))
-            held = frozenset(np.flatnonzero(env.hosts(env.snapshot())["access"][episode]).tolist())
-            shown = logs.hosts(own)[has_entry[logs.of(own)]].tolist()
+            held = frozenset(np.flatnonzero(env.hosts(env.snapshot())["access"][episode] >= least_access).tolist())
+            shown = logs.hosts(own)[calls_for_answer[logs.of(own)]].tolist()
             questions[place] = Question(name, own, held, not held.isdisjoint(shown))
     return [questions[place] for place in range(len(picks))]
 

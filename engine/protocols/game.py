@@ -51,6 +51,7 @@ class Situation(NamedTuple):
     tier: str
     isolated: bool = False
     takes_decoy: bool = False
+    rules_out: tuple[str, ...] = ()  # any further families of action that cannot be played on it
 
 
 class HostLogs(Protocol):
@@ -136,6 +137,8 @@ class Game(ABC):
     measure = "raw"
     has_green = False
     wording = Wording()
+    # If CAGE 2's prompts do not suit it, the folder in `prompts/templates` that has its own under the same names.
+    own_prompts: str | None = None
 
     @abstractmethod
     def make_env(self, num_envs: int, red: str, steps: int) -> Env:

@@ -77,9 +77,13 @@ def episode(run: RunReader, number: int) -> Episode:
         outcomes: list[list[Outcome]] = [[] for _ in game.agents]
         sql = f"""SELECT agent, step, {", ".join(decoding.MOVE_COLUMNS)} FROM frames
                   WHERE episode = ? AND action NOT NULL ORDER BY step"""
-        for agent, step, *move in db.execute(sql, [number]):
-            if step in events:
-                outcomes[agent].append(decoding.with_move(game, events[step], *move))
+        db.row_factory = None
+        alike: dict[tuple[object, ...], Outcome] = {}  # Most of a large team make the same move in a step.
+        for row in db.execute(sql, [number]).fetchall():
+            if row[1] in events:
+                if (outcome := alike.get(move := row[1:])) is None:
+                    outcome = alike[move] = decoding.with_move(game, events[row[1]], *row[2:])
+                outcomes[row[0]].append(outcome)
         texts, costs, decoded = [row["costs"] for row in before], Counter[tuple[str, str]](), {}
         for text, count in Counter(texts).items():
             decoded[text] = msgspec.json.decode(text, type=dict[str, dict[str, float]])

@@ -65,7 +65,7 @@ class LLMAgent(Agent):
             self._learn(prompt, np.unique(situations[new]).tolist())
         advice = self.briefing.advice(view, self._odds[situations])
         best, hosts = advice.argmax(axis=1), self.briefing.logs.hosts(view)
-        places = (hosts == self.game.action_hosts[best, None]).argmax(axis=1)
+        places = (hosts == self.briefing.targets(view, best)[:, None]).argmax(axis=1)
         if isinstance(prompt, LogPrompt):  # the reason for doing nothing is the answer on the host of most interest
             places = np.where(best == self.game.idle_action, self._interest[situations].argmax(axis=1), places)
         else:

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....models.settings import LLMSettings
-from ....prompts.advice import WAIT, AdvicePrompt, HostPrompt, LogPrompt, NetworkPrompt
+from ....prompts.advice import DRONE_KINDS, WAIT, AdvicePrompt, HostPrompt, LogPrompt, NetworkPrompt
 from ....prompts.rationale import RationalePrompt
 from ....prompts.reports import HostLog, HostReport
 from ....prompts.template import BUILT_IN, PARTS, PromptError, Template
 from ... import documents
 from ...errors import InputError
 from ...games.cage2 import Cage2, as_cage2
-from ...protocols import NOTHING, Game, View
+from ...protocols import NOTHING, Array, Game, View
 from ...store.records import NO_ATTACHMENTS, Attachments
 from . import host_logs_of
 from .networks import Networks
@@ -36,9 +36,13 @@ def blaming_the_file() -> Iterator[None]:
 def prompt_text(name: str, attachments: Attachments = NO_ATTACHMENTS, game: Game | None = None) -> str:
     """Return the text of a built-in prompt by name, or of a file by path.
 
-    A built-in prompt's list of actions is given the `game`'s own descriptions. A file is taken word for word.
+    A built-in prompt is the `game`'s own, or else its list of actions is given the game's descriptions. A file is
+    taken word for word.
     """
-    text = documents.read_named(name, PARTS if name == "rationale" else BUILT_IN, ".jinja", "prompt", attachments)
+    folder = PARTS if name == "rationale" else BUILT_IN
+    if game and game.own_prompts and name in prompts_for(game):
+        folder = BUILT_IN / game.own_prompts
+    text = documents.read_named(name, folder, ".jinja", "prompt", attachments)
     if game and name in prompts_for(None):
         for kind, description in game.action_descriptions.items():
             if listed := re.search(rf'"{kind}": \("\w+", ("[^"]*")\)', text):
@@ -70,6 +74,8 @@ class Briefing:
         self.logs = host_logs_of(game)
         self._state = settings.state
         kinds = {action.family for action in game.actions}
+        if not game.own_prompts:  # Its own Block names more than one host, so no answer about a host stands for it.
+            kinds -= set(DRONE_KINDS)
         self._template = template = load_template(settings.prompt, attachments, game)
         self.prompt: LogPrompt | HostPrompt | NetworkPrompt
         with blaming_the_file():
@@ -118,6 +124,10 @@ class Briefing:
             if kind != WAIT:
                 actions[..., column] = self.logs.actions(view, kind)
         return actions
+
+    def targets(self, view: View, actions: Array) -> Array:
+        """Return the host on which each row's action falls, or NOTHING."""
+        return self.game.targets(actions, view.agents) if self.game.loses_agents else self.game.action_hosts[actions]
 
     def advice(self, view: View, odds: NDArray[np.float64]) -> NDArray[np.float32]:
         """Turn log-odds, given as `[rows, places, kinds]`, into a distribution over the actions for each row.

@@ -54,10 +54,11 @@ class Logs:
         return self._logs.of(view)
 
     def report(self, situation: int) -> HostLog:
-        return HostLog(*self._logs.situations[situation])
+        known = self._logs.situations[situation]
+        return HostLog(known.lines, known.value, known.tier, known.isolated, known.takes_decoy)
 
     def rules_out(self, situation: int) -> tuple[str, ...]:
         """Return the kinds of action that would change nothing in a situation."""
-        host = self.report(situation)
-        already_so = "Isolate" if host.isolated else "Unisolate"
-        return (already_so,) if host.takes_decoy else (already_so, "Decoy")
+        host = self._logs.situations[situation]
+        ruled_out = "Isolate" if host.isolated else "Unisolate", *host.rules_out
+        return ruled_out if host.takes_decoy else (*ruled_out, "Decoy")

@@ -13,6 +13,7 @@ from ...protocols import Action, Array, Env, Game, Parts, Past, Teacher, TimeSte
 from ...red_view import Attacker
 from . import inbox
 from .flag_words import describe_flags
+from .host_logs import Cage3Logs
 from .memory import FIRST_FROM_EVIDENCE, Flag
 from .rules import ReactTeacher, RulesTeacher
 from .terms import (
@@ -68,6 +69,7 @@ class Cage3(Game):
     logs_sparsely = True
     loses_agents = True
     has_memory = True
+    own_prompts = "cage3"
     has_green = True
     wording = Wording("drone", "lost", ("flag", "process"), ("odd traffic from", "a new process on"))
     feature_bounds = (0, 1)
@@ -95,6 +97,10 @@ class Cage3(Game):
     @property
     def teachers(self) -> Mapping[str, Callable[[], Teacher]]:
         return {"rules": partial(RulesTeacher, self), "react": partial(ReactTeacher, self)}
+
+    @property
+    def host_logs(self) -> Cage3Logs:
+        return Cage3Logs()
 
     def targets(self, actions: Array, agents: Array) -> Array:
         return np.where(actions == REMOVE, agents, self.action_hosts[actions])

@@ -72,7 +72,7 @@ class SwarmView(FlagView):
         write_flags(self.memory, evidence, only_useful, flags)
         return flags
 
-    def _members(self, name: str) -> NDArray[np.bool_]:
+    def members(self, name: str) -> NDArray[np.bool_]:
         """Return one of the memory's sets of drones, as `[rows, drones]`."""
         return np.asarray(self.memory[name][:, None] >> np.arange(DRONES) & 1 == 1)
 
@@ -80,8 +80,8 @@ class SwarmView(FlagView):
         """Return what each row makes of each drone, as a `Belief`: NO if heard, PRIVILEGED if missing, or UNKNOWN."""
         step, retaken_at = self.memory["step"][:, None], self.memory["drones"]["retaken_at"]
         itself = self.held[:, None] & (self.agents[:, None] == np.arange(DRONES))
-        blue = self._members("heard") | itself | ((retaken_at == step) & (step > 0))
-        beliefs = np.select([blue, self._members("missing")], [Belief.NO, Belief.PRIVILEGED], Belief.UNKNOWN)
+        blue = self.members("heard") | itself | ((retaken_at == step) & (step > 0))
+        beliefs = np.select([blue, self.members("missing")], [Belief.NO, Belief.PRIVILEGED], Belief.UNKNOWN)
         return beliefs.astype(np.uint8)
 
     def graph(self) -> Graph:
@@ -90,5 +90,5 @@ class SwarmView(FlagView):
         There are no links, since each row sees other ones. Two drones are linked while they are less than 30 apart.
         """
         drones = self.memory["drones"]
-        features = [*map(self._members, ("connected", "flagged", "blocked")), drones["x"], drones["y"]]
+        features = [*map(self.members, ("connected", "flagged", "blocked")), drones["x"], drones["y"]]
         return Graph(np.stack(features, axis=2), np.zeros((0, 2), np.intp))
