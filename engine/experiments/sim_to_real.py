@@ -150,11 +150,11 @@ def _percent(conditions: Array) -> float:
 
 def _flag_figures(unfamiliar: Array) -> tuple[float | None, ...]:
     """Return the percent of episodes with a flag, and the flags in 1,000 transitions with a margin over episodes."""
-    return _percent(unfamiliar.any(axis=0)), *_with_margin(1000 * unfamiliar.mean(axis=0))
+    return _percent(unfamiliar.sum(axis=0) > 0), *_with_margin(1000 * unfamiliar.mean(axis=0))
 
 
 def _commonest_first(played: Episodes, detector: OODDetector, flagged: Array) -> str | None:
     """Describe each episode's first flagged transition, and return the description that the most of them have."""
-    firsts = ((episode, int(flagged[:, episode].argmax())) for episode in np.flatnonzero(flagged.any(axis=0)))
+    firsts = ((int(episode), int(flagged[:, episode].argmax())) for episode in np.flatnonzero(flagged.any(axis=0)))
     described = Counter(played.describe(detector.game, episode, step) for episode, step in firsts)
     return min(described, key=lambda words: (-described[words], len(words)), default=None)

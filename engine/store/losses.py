@@ -47,17 +47,20 @@ def _charges(game: Game, episode: Episode) -> dict[tuple[int, str, bool], float]
     A breach is charged with all of red's damage to the host until the next breach, and with the Restore that ends it.
     Blue acts first in a step, so the breach's own step holds the last decision before it. An isolation or a block is
     charged to the step that began it, and any other move of blue's to itself. No decision loses the foothold, or a
-    host that nobody defends.
+    host that nobody defends. On the emulator a Restore can cause an outage, which is charged as that Restore is.
     """
     names, preventable = game.host_names, game.hosts_of() & (np.arange(game.hosts) != game.topology.foothold)
     charges = defaultdict[tuple[int, str, bool], float](float)
     breached_at: dict[str, int] = {}
+    latest_restore: dict[str, tuple[int, str, bool]] = {}  # by host, what its latest Restore was charged to
     standing_since: dict[tuple[str, str], int] = {}
     blocked_since: dict[tuple[str, str], int] = {}
     held = np.zeros(game.hosts, bool)
     ordered, restored = _restores(game, episode)
     for step, (access, costs) in enumerate(zip(episode.access, episode.step_costs, strict=True), 1):
-        ended_breaches = {names[host]: breached_at.get(names[host]) for host in ordered[step] if held[host]}
+        for number in ordered[step]:
+            breach_step = breached_at.get(names[number]) if held[number] else None
+            latest_restore[names[number]] = breach_step or step, names[number], breach_step is not None
         if restored[step]:
             held[restored[step]] = False  # red may be back within the same step
         for number in ((access > 0) & ~held & preventable).nonzero()[0]:
@@ -70,11 +73,13 @@ def _charges(game: Game, episode: Episode) -> dict[tuple[int, str, bool], float]
             blocked_since = {block: blocked_since.get(block, step) for block in firewall}
         for (host, cause), since in standing_since.items():
             cost = costs[host][cause]
-            if cause in game.damage:
+            if host in latest_restore and (
+                cause == "restore" or (cause == "outage" and not held[game.host_numbers[host]])
+            ):
+                charges[latest_restore[host]] += cost
+            elif cause in game.damage:
                 if host in breached_at:
                     charges[breached_at[host], host, True] += cost
-            elif cause == "restore" and (breach_step := ended_breaches.get(host)):
-                charges[breach_step, host, True] += cost
             elif cause == CUT_OFF and (blocks := list(_cutting(game, host, episode.phases[step - 1], firewall))):
                 for block in blocks:  # The log does not say which of them stopped the user, so they share the cost.
                     charges[blocked_since[block], block[0], False] += cost / len(blocks)

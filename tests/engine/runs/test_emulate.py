@@ -26,7 +26,8 @@ from watchfloor.engine.games.cage2.terms import NO_REMOTE_PORT, OUT_TO_4444, Tra
 from watchfloor.engine.games.emulation import EMULATOR_COLUMNS, Gap, why_unavailable
 from watchfloor.engine.runs import launch
 from watchfloor.engine.runs.specs import spec_for_play
-from watchfloor.engine.store import commands, export, measurements, recall
+from watchfloor.engine.store import commands, export, measurements, recall, review
+from watchfloor.engine.store.losses import Loss, losses
 from watchfloor.engine.store.reader import RunReader
 from watchfloor.engine.store.records import Position, Status
 
@@ -223,6 +224,17 @@ def test_a_hosts_details_list_the_decoys_that_really_run_on_it(plain):
         assert sorted(row[1] for row in rows if row != ("none",)) == sorted(running)
         listed += len(running)
     assert listed > 2
+
+
+@needs_namespaces
+def test_the_outage_of_a_slow_restore_is_charged_to_that_restore(tmp_path, monkeypatch):
+    restore = GAME.action_named("Restore Op_Server0")
+    source = f"class Agent:\n    moves = iter([0, {restore}, 0, 0, 0])\n    act = lambda self, _: next(self.moves)\n"
+    (tmp_path / "hasty.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    options = "--set", "game.steps=5", "--episodes", 1, "--set", "gap.restore_steps=2"
+    run = played(tmp_path / "run.db", "--agent", "hasty:Agent", "--emulate", *options)
+    assert losses(GAME, review.episode(run, 1))[0] == Loss(2, "Op_Server0", breach=False, cost=1 + 2 * 10)
 
 
 @needs_namespaces
