@@ -130,7 +130,9 @@ class SimulatedEnvs(Adapter):
             time_step = simulation.time_step(self._extractor.reads_evidence)
             own, rows = self.game.own_actions, np.array(actions).ravel()
             self._stepped(rows if own is None else own[self._agents, rows], time_step)
-            if restarts:
+            if restarts and self._views and self._views[0][1].restarts_rows:
+                self._steps = np.where(starting, 0, self._steps)
+            elif restarts:
                 self._started(time_step, starting)
         return self._shown(), rewards, ended
 

@@ -67,6 +67,8 @@ class View:
 
     # The episode's first time step, once it lies in a past that is kept.
     start: TimeStep | None = None
+    # Whether `after` sees for itself where a row's next episode starts, so that one view can follow a batch for good.
+    restarts_rows = False
 
     def __init__(self, game: "Game", time_step: TimeStep, step: int = 0, past: Past | None = None) -> None:
         """`step` counts the steps played. The `past` grows with each step if it is made of lists."""

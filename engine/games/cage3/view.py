@@ -33,6 +33,7 @@ class SwarmView(FlagView):
     """A drone that red holds knows nothing and sends nothing. Once it is retaken, it starts from a blank memory."""
 
     game: "Cage3"
+    restarts_rows = True
     memory_features, features_of_evidence = MEMORY_FEATURES, EVIDENCE_FEATURES
 
     @classmethod

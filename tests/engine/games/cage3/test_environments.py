@@ -103,6 +103,21 @@ def test_escaping_the_retake_bug_lets_the_same_actions_win_back_more():
     assert totals[0] == totals[1] < 0.8 * totals[2]
 
 
+def test_an_episode_that_starts_in_mid_batch_has_the_features_of_a_fresh_one():
+    envs, rng = gymnasium.make_vec(ID, 2, max_steps=60, **EVERYTHING), np.random.default_rng(0)
+    envs.reset(seed=0)
+    for step in range(61):
+        if step == 20:
+            envs.reset(options={"reset_mask": np.array([False, True])})
+        features = envs.step(rng.integers(56, size=(2, 18)))[0]
+    env = envs.game.make_env(1, "worm", 60)
+    view = envs.game.make_view(env.reset(envs.simulator.worlds["seed"][:1]))
+    assert envs.render()[0].startswith("The episode has just started.")
+    for actions in rng.integers(56, size=(30, 2, 18)):
+        assert np.array_equal(features[0], np.hstack([view.features(memory=True), view.evidence_features()]))
+        features, view = envs.step(actions)[0], view.after(actions[0], env.step(actions[0]))
+
+
 def test_the_picture_shows_the_worms_and_where_each_drone_is():
     env = gymnasium.make(ID, render_mode="ansi")
     env.reset(seed=1)
