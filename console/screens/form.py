@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-import msgspec
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
@@ -22,7 +21,6 @@ from ...engine.errors import InputError
 from ...engine.games import GAMES
 from ...engine.runs import launch, preflight
 from ...engine.runs.specs import spec_for_training
-from ...engine.store.comparison import flatten
 from ...engine.store.labels import make_labels, require_free
 from ...engine.store.reader import RunReader
 from ...engine.store.records import NO_LABELS, Labels, Status
@@ -175,7 +173,7 @@ A field that is left empty takes what its hint says. The box under the fields gi
         """List the settings whose keys match the one that is being typed."""
         if verdict.spec is None:
             return Contents("Presets", paragraph(", ".join(self._presets), width))
-        values = dict(flatten(msgspec.to_builtins(verdict.spec)))
+        values = verdict.spec.by_dotted_key()
         keys = list(values)
         last_key = verdict.typed["settings"].rpartition(" ")[2].partition("=")[0]
         found = [keys[index] for index in search(keys, range(len(keys)), last_key)]

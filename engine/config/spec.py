@@ -1,10 +1,10 @@
 """The run spec: all that is needed to repeat a run. A preset is one, in TOML."""
 
 from bisect import bisect_left
-from collections.abc import Callable
-from typing import Annotated, Literal
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field, structs
+from msgspec import Meta, Struct, field, structs, to_builtins
 
 from ...models.guidance import Guidance
 from ...models.guidance.techniques import AnyTechnique, Features
@@ -129,6 +129,10 @@ class RunSpec(Struct, frozen=True):
     # The numbers of episodes at which the run was to end before `resume --episodes` made it longer.
     extended_after: tuple[Count, ...] = ()
 
+    def by_dotted_key(self) -> dict[str, Any]:
+        """Return every setting as a plain value, under the key that --set takes."""
+        return dict(_flattened(to_builtins(self)))
+
     def end_ahead(self, done: int) -> int:
         """Return the end that schedules and batches lead up to once so many episodes are over.
 
@@ -194,6 +198,15 @@ class RunSpec(Struct, frozen=True):
         phases = structs.astuple(self.handover)
         learners = {"ppo": max(phase.games or self.ppo.games for phase in phases), "dqn": self.dqn.games}
         return learners.get(self.agent, self.games)
+
+
+def _flattened(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    holds_tables = isinstance(value, list | tuple) and any(isinstance(item, dict) for item in value)
+    if isinstance(value, dict) or holds_tables:
+        for name, inner in enumerate(value) if holds_tables else value.items():
+            yield from _flattened(inner, f"{key}.{name}".lstrip("."))
+    else:
+        yield key, value
 
 
 def envs_that_fit(wanted: int, steps: int, game: Game) -> int:

@@ -3,9 +3,9 @@
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -107,16 +107,6 @@ class Comparison(NamedTuple):
         }
 
 
-def flatten(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield a spec's settings by the dotted keys that --set takes."""
-    tables = isinstance(value, list | tuple) and any(isinstance(item, dict) for item in value)
-    if isinstance(value, dict) or tables:
-        for name, inner in enumerate(value) if tables else value.items():
-            yield from flatten(inner, f"{key}.{name}".lstrip("."))
-    else:
-        yield key, value
-
-
 def write_variants(folder: Path, files: Mapping[str, Sequence[str]]) -> None:
     """Note, by variant, the names of the files in an experiment's `runs` that its definition now stands for."""
     with new_file(folder / VARIANTS_FILE, replace=True) as draft:
@@ -208,7 +198,7 @@ def _group(label: str, runs: list[RunReader]) -> Group | None:
     handover = whole[0].handover() if whole[0].header.spec.techniques else None
     settings: dict[str, set[str]] = defaultdict(set)
     for run in whole:
-        for key, value in flatten(msgspec.to_builtins(run.header.spec) | {"agent": run.header.spec.agent_name}):
+        for key, value in (run.header.spec.by_dotted_key() | {"agent": run.header.spec.agent_name}).items():
             settings[key].add(_without_folders(str(value)))
     shown = {key: min(values) if len(values) == 1 else f"{len(values)} values" for key, values in settings.items()}
     return Group(label, _game_of(runs[0].header), measure, whole, max(lengths), handover, finals, shown)

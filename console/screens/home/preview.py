@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 from textual.containers import Horizontal
 
 from ....engine.config.loading import PRESETS, load_spec
@@ -18,7 +17,6 @@ from ....engine.errors import InputError
 from ....engine.experiments.teaching.learner import fix_of_branch, require_learner
 from ....engine.store import overview
 from ....engine.store.catalogue import find_parent
-from ....engine.store.comparison import flatten
 from ....engine.store.reader import RunReader
 from ....engine.store.records import RunHeader
 from ....engine.store.saved import find_saved
@@ -198,10 +196,10 @@ def _differences(header: RunHeader) -> Settings:
     """
     is_built_in = header.preset in (file.stem for file in PRESETS.glob("*.toml"))
     known = load_spec(str(PRESETS / f"{header.preset}.toml")) if is_built_in else RunSpec()
-    usual = dict(flatten(msgspec.to_builtins(known)))
+    usual = known.by_dotted_key()
     rows = [
         (key.removeprefix("external.settings."), player_name(value) if isinstance(value, str) else json.dumps(value))
-        for key, value in flatten(msgspec.to_builtins(header.spec))
+        for key, value in header.spec.by_dotted_key().items()
         if (key == "seed" or value != usual.get(key))
         and not key.startswith("opening")
         and not why_unused(key, value, header.spec)
