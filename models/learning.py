@@ -131,6 +131,14 @@ def distinct(observations: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]
     return flat[first], rows.reshape(observations.shape[:-1])
 
 
+def tensors_of(model: Model) -> dict[str, Tensor]:
+    """Return live views of the model's weights, and of the tensors that its modules hold beside them."""
+    tensors = prefixed("weights", {name: network.weights for name, network in model.networks.items()})
+    for name, network in model.networks.items():
+        tensors |= prefixed(f"fixed.{name}", network.fixed_tensors())
+    return tensors
+
+
 def require_finite(model: Model) -> None:
     if not all(network.weights.sum().isfinite() for network in model.networks.values()):
         raise FloatingPointError("Training diverged: the weights are no longer finite. Lower the learning rates.")

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ...models.guidance import Guidance
-from ...models.learning import Experience, UpdateReport, prefixed, require_finite
+from ...models.learning import Experience, UpdateReport, prefixed, require_finite, tensors_of
 from ...models.ppo import PPO
 from ...models.subprocesses import Died
 from .learner_process import LearnerProcess
@@ -121,12 +121,8 @@ class Overlap:
 
 
 def _tensors(learner: PPO) -> dict[str, Tensor]:
-    weights = {name: network.weights for name, network in learner.model.networks.items()}
-    tensors = prefixed("weights", weights) | learner.state()
     # The other process makes its modules from another seed, so it needs what they hold beside their weights too.
-    for name, network in learner.model.networks.items():
-        tensors |= prefixed(f"fixed.{name}", network.fixed_tensors())
-    return tensors
+    return tensors_of(learner.model) | learner.state()
 
 
 def save_state(learner: PPO) -> dict[str, NDArray[Any]]:

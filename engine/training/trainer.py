@@ -15,7 +15,7 @@ from ...models.actor_critic import ActorCritic
 from ...models.dagger import DAgger, EpisodeDAgger
 from ...models.dqn import DQN, QNetwork
 from ...models.guidance import Guidance
-from ...models.learning import Experience, Learner, Stateful, UpdateReport, prefixed, require_finite
+from ...models.learning import Experience, Learner, Stateful, UpdateReport, prefixed, require_finite, tensors_of
 from ...models.networks import Network
 from ...models.ppo import PPO
 from ...models.recurrence import Recurrence
@@ -204,9 +204,7 @@ class Trainer(Agent):
         return {name: part for name, part in parts.items() if part}
 
     def _tensors(self) -> dict[str, torch.Tensor]:
-        tensors = prefixed("weights", {name: network.weights for name, network in self.model.networks.items()})
-        for name, network in self.model.networks.items():
-            tensors |= prefixed(f"fixed.{name}", network.fixed_tensors())
+        tensors = tensors_of(self.model)
         for name, part in self._parts().items():
             tensors |= prefixed(name, part.state())
         return tensors
