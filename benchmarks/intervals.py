@@ -4,7 +4,7 @@ import numpy as np
 
 import watchfloor
 from watchfloor.engine.experiments.evaluation import play
-from watchfloor.engine.training.loop import Batches
+from watchfloor.engine.training.callbacks import Batches
 from watchfloor.models.intervals import margin_of_mean
 
 EPISODES = 200_000

@@ -25,7 +25,7 @@ from watchfloor.engine.games.cage2.planner.belief import Filter
 from watchfloor.engine.store import review
 from watchfloor.engine.store.reader import RunReader
 from watchfloor.engine.store.records import Position
-from watchfloor.engine.training.loop import Batches
+from watchfloor.engine.training.callbacks import Batches
 from watchfloor.engine.training.rollout import Rollout
 from watchfloor.models.intervals import margin_of_mean
 

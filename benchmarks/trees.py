@@ -12,7 +12,7 @@ import watchfloor
 from watchfloor.engine.agents.ood import OODDetector
 from watchfloor.engine.experiments.evaluation import play
 from watchfloor.engine.experiments.fitting import flat_transitions, patterns_of
-from watchfloor.engine.training.loop import Batches
+from watchfloor.engine.training.callbacks import Batches
 from watchfloor.models.novelty import Patterns
 
 

@@ -22,7 +22,7 @@ from watchfloor.engine.runs.preflight import check
 from watchfloor.engine.runs.process import Engine
 from watchfloor.engine.store.reader import RunReader
 from watchfloor.engine.store.records import Status
-from watchfloor.engine.training.loop import Batches
+from watchfloor.engine.training.callbacks import Batches
 from watchfloor.engine.training.rollout import Rollout
 
 SMALL = Path(__file__).parent / "data" / "small.yaml"

@@ -10,7 +10,8 @@ from ..games.cage3.terms import BANDWIDTH
 from ..games.status import describe_access, describe_sight
 from ..protocols import NOTHING, Game
 from ..store import recall, review
-from ..store.reader import HISTORY, RunReader
+from ..store.frames import HISTORY
+from ..store.reader import RunReader
 from ..store.records import Frame, Position
 from ..store.swarm import ARRIVED
 from .messages import Findings, Refusal, Section

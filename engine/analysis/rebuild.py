@@ -10,7 +10,8 @@ from ..agents.agent import Agent
 from ..agents.trained import TrainedAgent
 from ..store.reader import RunReader
 from ..store.records import Decision
-from ..training.loop import Callback, Loop
+from ..training.callbacks import Callback
+from ..training.loop import Loop
 from ..training.rollout import Rollout
 
 

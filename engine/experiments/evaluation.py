@@ -14,7 +14,8 @@ from ..games.cage2 import Cage2, load_scenario
 from ..games.emulation import Gap
 from ..games.status import Access
 from ..protocols import Array, Env, Game, TimeStep
-from ..training.loop import Callback, Loop
+from ..training.callbacks import Callback
+from ..training.loop import Loop
 
 OFFICIAL_CELLS = Cage2.evaluation_cells
 # This is mixed into an evaluation's seed, so that it does not repeat the episodes of a training run.

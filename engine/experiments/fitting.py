@@ -11,7 +11,7 @@ from ..agents.agent import Agent
 from ..agents.history import batch_views
 from ..agents.ood import OODDetector, transitions
 from ..games.cage2 import as_cage2
-from ..training.loop import Batches
+from ..training.callbacks import Batches
 from ..training.rollout import Rollout
 from .evaluation import Advance, play
 

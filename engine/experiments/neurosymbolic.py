@@ -16,7 +16,7 @@ from ..agents.parts import locate_part
 from ..agents.trees.agent import TreeAgent
 from ..agents.trees.text import read_tree
 from ..games.cage2 import Cage2, load_scenario
-from ..training.loop import Batches
+from ..training.callbacks import Batches
 from ..training.rollout import Rollout
 from .evaluation import Advance, play, play_cell
 from .executors import Executor

@@ -20,7 +20,7 @@ from ..games.cage3 import Cage3
 from ..games.cage3.host_logs import NEAR
 from ..games.status import Access
 from ..protocols import Array, Env, Game, View
-from ..training.loop import Callback
+from ..training.callbacks import Callback
 from ..training.rollout import Rollout
 from .evaluation import play
 

@@ -11,7 +11,7 @@ from ..games.cage2 import BlueView, Cage2
 from ..games.emulation import Gap, Measured, read_measured
 from ..games.status import Activity
 from ..protocols import Array
-from ..training.loop import Batches
+from ..training.callbacks import Batches
 from ..training.rollout import Rollout
 from .evaluation import play
 

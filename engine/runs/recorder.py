@@ -15,7 +15,8 @@ from ..store.overview import PHASES
 from ..store.reader import RunReader
 from ..store.records import Position
 from ..store.writer import RunWriter
-from ..training.loop import Callback, Loop
+from ..training.callbacks import Callback
+from ..training.loop import Loop
 from ..training.rollout import Rollout
 from .breakpoints import hits
 from .controller import Controller

@@ -23,25 +23,20 @@ from . import blind, decoding, pieces
 from .channel import Channel
 from .curve import FINAL, Curve
 from .format import ADDED, APPLICATION_ID, FORMAT_VERSION, IMPLIED
+from .frames import read_frame, read_readings
 from .records import (
     Attachments,
     Frame,
     History,
-    Job,
     LLMCall,
-    Outcome,
     Position,
-    Rationale,
     Reading,
     RunHeader,
     Script,
     Scripted,
     Status,
-    Turn,
 )
-from .swarm import Swarm, read_swarm
 
-HISTORY = 64
 MOST_NAMED = 6  # of the logged episodes, in an error
 QUERY_SECONDS = 1.5
 # Weights, a replay buffer and a whole batch of steps take longer to read.
@@ -196,75 +191,16 @@ class RunReader:
 
     def frame(self, position: Position, agent: int = 0) -> Frame | None:
         """Return a step as one agent met it, or None if the step was not logged."""
-        game, place = self.header.game, (*position, agent)
         with self.open() as db:
-            rows = db.execute("SELECT * FROM frames WHERE episode = ? AND step = ? ORDER BY agent", position).fetchall()
-            if not rows:
-                return None
-            row, before = rows[agent], "FROM frames WHERE episode = ? AND step < ? AND agent = ?"
-            sql = f"SELECT {', '.join(Outcome._fields)} {before} AND action NOT NULL ORDER BY step DESC LIMIT {HISTORY}"
-            history = tuple(decoding.outcome(game, step) for step in db.execute(sql, place))
-            sql = "SELECT * FROM rationales WHERE episode = ? AND step = ? AND agent = ?"
-            reason = db.execute(sql, place).fetchone()
-            sightings, truths = decoding.hosts(game, row)
-            if self._withholding:
-                sightings = blind.withheld_sightings(game, sightings)
-            team = tuple(self._turn(db, position, each) for each in rows)
-            return Frame(
-                position=position,
-                sightings=sightings,
-                truths=() if self._withholding else truths,
-                decision=team[agent].decision,
-                outcome=team[agent].outcome,
-                history=history[::-1],
-                raw_return=db.execute(f"SELECT total(reward) {before}", place).fetchone()[0],
-                rationale=Rationale(int(reason["step"]), str(reason["text"]), bool(reason["done"])) if reason else None,
-                agent=agent,
-                over=all(each["proposed"] is None and each["acting"] != 0 for each in rows),
-                reward=decoding.finite(row["reward"] or 0.0),
-                busy=team[agent].job is not None,
-                evidence=decoding.evidence_lines(game, row["evidence"], agent),
-                evidence_logged=row["evidence"] is not None,
-                withheld=self._withholding,
-                reading=next(self._readings(db, position, agent, "="), None),
-                team=team,
-                phase=decoding.phase(game, row["phase"]),
-                firewall=decoding.firewall(game, row["firewall"]),
-                swarm=None if row["sees"] is None else self._swarm(db, position, row),
-            )
-
-    def _swarm(self, db: sqlite3.Connection, position: Position, state: sqlite3.Row) -> Swarm:
-        sql = """SELECT job_status, message, red_moves, trojan, loads, sends FROM frames
-                 WHERE episode = ? AND step = ? - 1 ORDER BY agent"""
-        return read_swarm(self.header.game, state, db.execute(sql, position).fetchall())
-
-    def _turn(self, db: sqlite3.Connection, position: Position, row: sqlite3.Row) -> Turn:
-        game, job = self.header.game, None
-        sql = """SELECT * FROM frames WHERE episode = ? AND step < ? AND agent = ? AND acting
-                 AND action NOT NULL ORDER BY step DESC LIMIT 1"""
-        may_be_busy = row["acting"] == 0 and (game.while_waiting != game.idle_action).any()
-        if may_be_busy and (began := db.execute(sql, (*position, row["agent"])).fetchone()):
-            outcome = decoding.outcome(game, began)
-            steps_left = max(1, outcome.step + game.actions[outcome.action].duration - position.step)
-            job = Job(outcome.action, steps_left, decoding.decision(game, began), outcome)
-        decision = None if row["proposed"] is None else decoding.decision(game, row)
-        return Turn(decision, job, None if row["action"] is None else decoding.outcome(game, row))
+            return read_frame(db, self.header.game, position, agent, self._withholding)
 
     def readings(self, position: Position, agent: int = 0, count: int = 8) -> list[Reading]:
         """Return the model's latest readings before a step in its episode, newest first, and each host's only once."""
         distinct: dict[tuple[str | None, str], Reading] = {}
         with self.open() as db:
-            for reading in self._readings(db, position, agent, "<"):
+            for reading in read_readings(db, position, agent, "<"):
                 distinct.setdefault((reading.host, reading.given), reading)
         return list(distinct.values())[:count]
-
-    @staticmethod
-    def _readings(db: sqlite3.Connection, position: Position, agent: int, relation: str) -> Iterator[Reading]:
-        """Yield the readings behind the advice at a step, or else before it, as `relation` says."""
-        sql = f"""SELECT step, asked_about, given, reading, inside, choice FROM frames JOIN llm_log USING (question)
-                  WHERE frames.episode = ? AND step {relation} ? AND agent = ? AND reading NOT NULL
-                  ORDER BY step DESC LIMIT {HISTORY}"""
-        return (msgspec.convert(tuple(row), Reading) for row in db.execute(sql, (*position, agent)).fetchall())
 
     def history(self, position: Position) -> History:
         """Return blue's moves before a step, and what it saw up to that step."""

@@ -11,7 +11,8 @@ from ..games.emulation import read_measured, record_lines
 from ..games.status import Activity
 from ..protocols import Game
 from . import decoding
-from .reader import HISTORY, RunReader
+from .frames import HISTORY
+from .reader import RunReader
 from .records import Position, Rationale
 from .swarm import set_of, silent_drones
 

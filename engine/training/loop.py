@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -24,12 +24,12 @@ from ..protocols import NOTHING, Array, Env, Game, TimeStep
 from ..red_view import LoggedAttacker
 from ..store.commands import Accept, OperatorDecision, Override
 from ..store.records import NO_ATTACHMENTS, Attachments, Position, Script, Scripted
+from .callbacks import Callback
 from .reward import Reward
 from .rollout import AGENT, CHOOSERS, OPERATOR, TEACHER, Rollout
 from .scenarios import settings_of_batch
 
 if TYPE_CHECKING:
-    from ...models.learning import UpdateReport
     from .learner_process import LearnerProcess
     from .trainer import Trainer
 
@@ -39,38 +39,6 @@ ALL_ROWS = slice(None)
 EPISODES_STREAM, WEIGHTS_STREAM, AGENT_STREAM, MASK_STREAM = range(4)
 LEARNER_STREAM, ADVICE_STREAM, CLONING_STREAM, BATCH_STREAM = range(4, 8)
 SCENARIO_STREAM = 8
-
-
-class Callback:
-    """Follows a loop, and may steer it. This base class only lets it run."""
-
-    def attending(self) -> bool:
-        """Return whether someone wants to see the next step before it is played."""
-        return False
-
-    def needs_all_advice(self) -> bool:
-        """Return whether `to_review` needs the teacher's advice in every environment, even after the handover."""
-        return False
-
-    def to_review(self, rollout: Rollout) -> Iterable[int]:
-        """Give the environments whose next step is to be reviewed. Each becomes the watched one in its turn."""
-        return [rollout.watched]
-
-    def review(self, rollout: Rollout) -> Sequence[OperatorDecision]:
-        """Show the watched environment's next step, wait, and return whatever the operator decides for it."""
-        return ()
-
-    def starting(self) -> None:
-        """Hear that a batch is about to start, which is the moment to add to the script."""
-
-    def played(self, rollout: Rollout) -> None:
-        """Hear that a batch of episodes is over, or has been cut short."""
-
-    def learning(self, task: str, share: float | None) -> None:
-        """Hear what the agent's update is doing and, if that is known, how far it has got."""
-
-    def updated(self, teacher_weight: float, report: UpdateReport | None) -> None:
-        """Hear that the agent has had its turn to learn from the latest batch."""
 
 
 class Loop:
@@ -400,15 +368,3 @@ def _obey(rollout: Rollout, decision: OperatorDecision) -> None:
     rollout.actions[place] = action
     rollout.chosen_by[place] = chooser
     rollout.steered[place] = True
-
-
-class Batches(Callback):
-    """Hands each whole batch to a function, and tells another how many episodes it held."""
-
-    def __init__(self, take: Callable[[Rollout], object], advance: Callable[[int], None] = lambda _: None) -> None:
-        self._take, self._advance = take, advance
-
-    def played(self, rollout: Rollout) -> None:
-        if rollout.over:
-            self._take(rollout)
-            self._advance(rollout.num_envs)

@@ -25,7 +25,7 @@ from ...store.decisions import decision_at
 from ...store.reader import RunReader
 from ...store.records import Parent
 from ...store.saved import Saved
-from ...training.loop import Callback
+from ...training.callbacks import Callback
 from ...training.rollout import Rollout
 from ...user_code import is_code
 from ..evaluation import play

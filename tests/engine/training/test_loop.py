@@ -8,7 +8,8 @@ from watchfloor.engine.agents.agent import Assessment
 from watchfloor.engine.agents.scripted import BuiltInAgent
 from watchfloor.engine.config.loading import load_spec
 from watchfloor.engine.runs.preflight import check
-from watchfloor.engine.training.loop import Callback, Loop
+from watchfloor.engine.training.callbacks import Callback
+from watchfloor.engine.training.loop import Loop
 from watchfloor.engine.training.rollout import AGENT, TEACHER
 from watchfloor.models import ppo
 

@@ -13,8 +13,9 @@ from watchfloor.engine.config.loading import load_spec
 from watchfloor.engine.runs import process, recorder
 from watchfloor.engine.runs.preflight import check
 from watchfloor.engine.store.records import Position, Scripted
+from watchfloor.engine.training.callbacks import Callback
 from watchfloor.engine.training.learner_process import WORKER, LearnerProcess
-from watchfloor.engine.training.loop import Callback, Loop
+from watchfloor.engine.training.loop import Loop
 from watchfloor.models.ppo import PPO
 
 SMALL = {"episodes": 48, "ppo.games": 8, "ppo.hidden": [16], "game.steps": 16, "ppo.overlap": True}

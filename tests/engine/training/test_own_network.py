@@ -19,7 +19,8 @@ from watchfloor.engine.runs.preflight import game_of
 from watchfloor.engine.store.catalogue import find_run
 from watchfloor.engine.store.records import Position, Scripted
 from watchfloor.engine.training import trainer
-from watchfloor.engine.training.loop import Batches, Loop
+from watchfloor.engine.training.callbacks import Batches
+from watchfloor.engine.training.loop import Loop
 from watchfloor.engine.training.overlap import load_state, save_state
 from watchfloor.models import checkpoint, ppo
 

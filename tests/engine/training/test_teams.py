@@ -11,7 +11,8 @@ from watchfloor.engine.errors import InputError
 from watchfloor.engine.games.cage4 import Cage4
 from watchfloor.engine.games.cage4.memory import FIRST_HOST, Flag
 from watchfloor.engine.runs.preflight import game_of
-from watchfloor.engine.training.loop import Batches, Loop
+from watchfloor.engine.training.callbacks import Batches
+from watchfloor.engine.training.loop import Loop
 from watchfloor.models.per_host import pack, unpack
 
 GAME = Cage4()
