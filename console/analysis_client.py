@@ -44,24 +44,26 @@ class AnalysisClient:
         self._poll()
 
     def _poll(self) -> None:
-        """Deliver an answer if one has come, and send the next request if the worker is free."""
-        asker = self._asker
-        finding: Finding | None = None
+        """Deliver an answer if one has come, and send the next request if the worker is free.
+
+        If the worker has died, every listener that was waiting is told so.
+        """
+        answers: list[tuple[Listener, Finding]] = []
         try:
-            if asker and (message := self.start().receive()):
-                finding = msgspec.json.decode(message, type=Finding)
+            if self._asker and (message := self.start().receive()):
+                answers.append((self._asker, msgspec.json.decode(message, type=Finding)))
                 self._asker = None
             if self._asker is None and self._waiting:
                 self._asker = next(iter(self._waiting))
                 self.start().send(self._waiting.pop(self._asker))
         except Died as error:
-            asker = self._asker
-            finding = Refusal(f"The analysis worker {error}")
+            unanswered = dict.fromkeys(filter(None, (self._asker, *self._waiting)))
+            answers += [(listener, Refusal(f"The analysis worker {error}")) for listener in unanswered]
             self.close()
         if self._asker is None:
             self._stop_polling()
-        if asker and finding:
-            asker(finding)
+        for listener, finding in answers:
+            listener(finding)
 
     def _stop_polling(self) -> None:
         if self._timer:

@@ -1,10 +1,15 @@
 """The console's keys that show the LLM's prompt and LIME's weights."""
 
+import asyncio
+
 from pilot import drive
 from support import PER_HOST, finished_run
+from textual.app import App
 
+from watchfloor.console.analysis_client import AnalysisClient
 from watchfloor.console.app import Console
 from watchfloor.engine.analysis.explanation import Explainer
+from watchfloor.engine.analysis.messages import Inspect, Refusal
 from watchfloor.engine.store.records import Position
 
 
@@ -19,3 +24,14 @@ async def test_p_shows_the_recorded_answer_and_x_the_strongest_feature():
         shown = await drive(app, pilot, ("escape x", f"Why {why.action}"))
         [strongest] = [line for line in shown.splitlines() if f"{why.features[0].feature} " in line]
         assert f"{why.features[0].weight:+.3f}" in strongest
+
+
+async def test_every_question_that_waits_is_refused_when_the_analysis_worker_dies(tmp_path):
+    first, second = asyncio.Queue(), asyncio.Queue()
+    async with App().run_test() as pilot:
+        client = AnalysisClient(tmp_path / "gone.db", pilot.app)  # the worker ends, since it finds no run
+        for answers in (first, second):
+            client.ask(Inspect(Position(1, 1), 0), answers.put_nowait)
+        refusal = await asyncio.wait_for(first.get(), 60)
+    assert isinstance(refusal, Refusal)
+    assert second.get_nowait() == refusal
