@@ -134,7 +134,8 @@ class Episode:
     def _scan(self, host: int, by_red: bool) -> list[int] | None:
         """Try the ports that can be open: those of the host's own services, and those that a decoy can take."""
         ports = dict.fromkeys([*(service.port for service in self._described[host].services), *RANK_OF_PORT])
-        return self._range.ask(messages.Scan(host, list(ports), by_red), list[int] | None)
+        found: list[int] | None = self._range.ask(messages.Scan(host, list(ports), by_red), list[int] | None)
+        return found
 
     def _red_acts(self) -> list[int]:
         """Carry out red's move, note what red is told of it, and return the hosts that a sweep listed."""

@@ -25,11 +25,14 @@ class Host:
         self._blueprint, self._number, self._network = blueprint, number, network
         self.patch = PatchScore()
         self._control: Line | None = None
+        self._restored = False
+        self._booted_with: list[Task] = []
         self._pid = self._table = self._log = self._files = -1
 
     def power_on(self, restored: bool) -> None:
         """Begin to boot. Several hosts can boot at once, and `await_boot` must follow."""
         self.power_off()
+        self._restored = restored
         ours, theirs = socket.socketpair()
 
         def run() -> None:
@@ -47,6 +50,12 @@ class Host:
         self._table = os.open(self._disk / "proc", os.O_RDONLY)
         self._log = os.open(self._disk / LOG, os.O_RDWR)
         self._files = os.open(self._disk / FILES, os.O_RDONLY)
+        self._booted_with = self.processes()
+
+    def is_untouched(self) -> bool:
+        """Return whether the host runs just as it was first built, apart from its log."""
+        processes = self.processes()
+        return bool(processes) and processes == self._booted_with and not self._restored and not self.file_names()
 
     def power_off(self) -> None:
         if self._control:
@@ -61,18 +70,27 @@ class Host:
         return Path(f"/proc/{self._pid}/root")
 
     def tell(self, order: Kill | StartDecoy) -> None:
-        """Have the host carry out an order. One that is off, or has crashed, does nothing."""
+        """Have the host carry out an order. One that is off, or has been killed, does nothing."""
         if self._control:
             with suppress(ConnectionError):
                 self._control.ask(order, type(None))
 
     def processes(self) -> list[Task]:
-        """Read the host's own /proc. The table is empty if the host is off."""
-        tasks = []
-        for entry in os.listdir(self._table) if self._control else ():  # noqa: PTH208 - it is a descriptor
-            if entry.isdigit() and (task := self._read_task(entry)):
-                tasks.append(task)
-        return tasks
+        """Read the host's own /proc. The table is empty if the host is off, or has been killed.
+
+        A host that ended by itself has met an error, which it has printed. That ends the whole range.
+        """
+        if not self._control:
+            return []
+        pids = [name for name in os.listdir(self._table) if name.isdigit()]  # noqa: PTH208 - it is a descriptor
+        tasks = [task for pid in pids if (task := self._read_task(pid))]
+        if tasks and tasks[0].pid == 1:
+            return tasks
+        ending = os.waitid(os.P_PID, self._pid, os.WEXITED | os.WNOWAIT)
+        if ending and ending.si_code == os.CLD_EXITED:
+            raise ConnectionAbortedError
+        self.power_off()
+        return []
 
     def _read_task(self, pid: str) -> Task | None:
         try:

@@ -133,7 +133,6 @@ class Inetd:
     def _listen(self, port: int) -> None:
         if port not in self._ports:
             listener = self._ports[port] = socket.create_server((self._image.address, port))
-            listener.setblocking(False)
             self._selector.register(listener, selectors.EVENT_READ, partial(self._accept, port))
 
     def _services(self, port: int) -> list[Service]:
@@ -142,11 +141,16 @@ class Inetd:
 
     def _accept(self, port: int) -> None:
         """Answer one connection. Anything but a `Request` is dropped unanswered."""
-        with suppress(BlockingIOError, ConnectionError, TimeoutError, msgspec.DecodeError):
-            connection, peer = self._ports[port].accept()
-            with connection:
-                line = Line(connection)
-                line.send(self._answer(line.receive(Request), LogEntry(port, *peer)))
+        connection, peer = self._ports[port].accept()
+        with connection:
+            line = Line(connection)
+            try:
+                request = line.receive(Request)
+            except (ConnectionError, TimeoutError, msgspec.DecodeError):
+                return
+            answer = self._answer(request, LogEntry(port, *peer))
+            with suppress(ConnectionError):
+                line.send(answer)
 
     def _answer(self, request: Request, entry: LogEntry) -> Outcome | int:
         services = self._services(entry.local_port)

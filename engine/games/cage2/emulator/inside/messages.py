@@ -170,7 +170,7 @@ Request: TypeAlias = Hello | Token | Login
 
 
 class Reset(Message):
-    """Builds every host afresh, and takes away all patches, isolation and blocks."""
+    """Brings every host back to its first state, and takes away all patches, isolation and blocks."""
 
 
 class Survey(Message):

@@ -97,14 +97,18 @@ class Supervisor:
         return None
 
     def _reset(self) -> None:
-        self._traffic.drop_sessions()
+        """Bring the range back to its first state. Only the hosts that differ from that are built again."""
         for number, host in enumerate(self._hosts):
             self._wiring.set_link(number, up=True)
             for address in self._wiring.blocks(number):
                 self._wiring.set_block(number, address, blocked=False)
             host.patch.write(0)
-            host.power_on(restored=False)
-        for number in range(len(self._hosts)):
+            host.collect_log()
+        touched = [number for number, host in enumerate(self._hosts) if not host.is_untouched()]
+        for number in touched:
+            self._hosts[number].power_on(restored=False)
+            self._traffic.drop_sessions(number)
+        for number in touched:
             self._await_boot(number)
 
     def _await_boot(self, number: int) -> None:
@@ -117,7 +121,7 @@ class Supervisor:
         wiring, machines = self._wiring, []
         for number, host in enumerate(self._hosts):
             processes = host.processes()
-            running = any(task.pid == 1 for task in processes)
+            running = bool(processes)
             address, connected, blocks = wiring.addresses[number], wiring.is_up(number), wiring.blocks(number)
             machines.append(
                 Machine(address, running, connected, host.patch.read(), blocks, processes, host.file_names())

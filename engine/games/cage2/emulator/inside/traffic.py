@@ -125,7 +125,6 @@ class Traffic:
                 self._ask_session(session, KeepAlive(host))
         self._sessions[host].append(Line(connection))
 
-    def drop_sessions(self) -> None:
-        for sessions in self._sessions:
-            while sessions:
-                sessions.pop().socket.close()
+    def drop_sessions(self, host: int) -> None:
+        while self._sessions[host]:
+            self._sessions[host].pop().socket.close()

@@ -49,10 +49,12 @@ class Wiring:
         self._blueprint = blueprint
         self.addresses = [image.address for image in blueprint.images]
         self.router = linux.current("net")
-        self.namespaces = [self._new_namespace(image_number) for image_number in range(len(self.addresses))]
+        self.namespaces = [self._new_namespace(host) for host in range(len(self.addresses))]
         self._interfaces = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self._route_tables: dict[int, int] = {}
         self._cut_off: set[int] = set()
+        with linux.visiting(self.namespaces[blueprint.foothold], self.router):
+            self._foothold_netlink = IPRoute()
         self._gate_open = True
         _configure({"ipv4/ip_forward": 1})
         with IPRoute() as netlink:
@@ -106,8 +108,13 @@ class Wiring:
 
     @contextmanager
     def _netlink(self, host: int) -> Iterator[IPRoute]:
-        with linux.visiting(self.namespaces[host], self.router), IPRoute() as netlink:
-            yield netlink
+        """Work in a host's network. The foothold's routes change often, so its netlink socket stays open."""
+        with linux.visiting(self.namespaces[host], self.router):
+            if host == self._blueprint.foothold:
+                yield self._foothold_netlink
+            else:
+                with IPRoute() as netlink:
+                    yield netlink
 
     def open_socket(self, host: int, kind: int = socket.SOCK_STREAM, firewalled: bool = False) -> socket.socket:
         """Return a new socket on this host."""
