@@ -14,19 +14,19 @@ from .view import SwarmView
 OWN, NEAR, OTHER = "own", "near", "other"
 
 _SILENCES = (
-    "It is in range, but its last heartbeat did not arrive.",
-    "It is in range, but none of its heartbeats has arrived for several steps.",
+    "It is in range, yet it has just stopped sending heartbeats.",
+    "It is in range, yet it has sent no heartbeat for several steps.",
 )
-_NEARNESS = {NEAR: "We are one of the two drones nearest to it.", OTHER: "Other drones are nearer to it than we are."}
+_NEARNESS = {NEAR: "We are one of the two closest to it.", OTHER: "Other drones are closer to it than we are."}
 _HEARD = "Its heartbeat arrived."
 _FLAGGED = "Its traffic raised one alert."
-_PROCESS = "A new process started."
+_PROCESS = "A new process started on our drone."
 
 # The tier and the lines for each kind of contact with a drone. A heartbeat that arrives is no entry by itself.
 HEARD, NO_NEWS, ITSELF, SILENT = range(4)
 CONTACTS = (
     (OTHER, ()),
-    (OTHER, ("No message from it could have reached us.",)),
+    (OTHER, ("It is out of range, or our radio is off.",)),
     (OWN, ()),
     *((tier, (silence, nearness)) for silence, (tier, nearness) in product(_SILENCES, _NEARNESS.items())),
 )

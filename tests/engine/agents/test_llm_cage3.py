@@ -34,7 +34,7 @@ def server():
 
     def reply(request):
         question = request["messages"][-1]["content"]
-        action, urgency = ("retake", "high") if "two drones nearest" in question else ("sweep", "low")
+        action, urgency = ("retake", "high") if "two closest" in question else ("sweep", "low")
         rest = f"Intruder inside: no\nCase: friendly\nAction: {action}\nUrgency: {urgency}"
         return completion(f"Reading: I read {' '.join(question.split())}\n{rest}")
 
@@ -75,8 +75,8 @@ def test_each_question_follows_from_that_drones_own_observation_and_messages():
                     distance = math.dist(seen[38:40], places[other])
                     others = [math.dist(places[each], places[other]) for each in places.keys() & heard]
                     if distance not in others:
-                        assert ("two drones nearest" in question) == (sum(each < distance for each in others) < 2)
-                met.update(words for words in (*facts, "two drones nearest", "are nearer") if words in question)
+                        assert ("two closest" in question) == (sum(each < distance for each in others) < 2)
+                met.update(words for words in (*facts, "two closest", "are closer") if words in question)
     assert len(met) == 7
 
 
@@ -90,7 +90,7 @@ def test_an_answer_becomes_an_action_only_where_it_can_be_played_and_the_log_nam
         if action == "Remove":
             assert (drone, "our own" in reading) == (agent.replace("blue_agent", "drone"), True)
         else:
-            assert (action, "two drones nearest" in reading) == (f"Retake {drone}", True)
+            assert (action, "two closest" in reading) == (f"Retake {drone}", True)
 
 
 def test_the_printed_prompt_is_the_swarms_own_and_no_other_game_is_offered_its_actions(tmp_path):
@@ -113,8 +113,8 @@ def test_a_runs_steps_can_be_asked_about_and_exported_as_conversations():
         ask = "teacher", "ask", "--run", run.path, "--step", f"1:{step}", "--model", url, "--reader", "text", "--json"
         asked = json.loads(cli(*ask, "--for", agent).stdout)
     assert asked["rules"] == next(iter(asked["advice"])) == action
-    assert "did not arrive" in asked["state"][action.split()[1]]
+    assert "stopped sending" in asked["state"][action.split()[1]]
     lines = cli("export", run.path, "--chat", "--out", "-").stdout.splitlines()
     answers = {chat[-2]["content"]: chat[-1]["content"] for chat in (json.loads(line)["messages"] for line in lines)}
-    assert "Action: sweep" in answers["Drone: our own\nLog: Nothing was recorded."]
+    assert "Action: sweep" in answers["Drone: our own\nLog: Nothing happened on our drone."]
     assert "Action: retake" in answers[asked["exchange"]["given"]]
