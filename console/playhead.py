@@ -1,6 +1,5 @@
 """Where in a run the console is looking. The live view is a replay with the playhead on the newest frame."""
 
-from ..engine.games.cage3 import Cage3
 from ..engine.games.status import Activity
 from ..engine.protocols import NOTHING, Game
 from ..engine.store import recall
@@ -35,10 +34,6 @@ class Playhead:
     @property
     def has_several_agents(self) -> bool:
         return len(self.game.agents) > 1
-
-    @property
-    def has_swarm(self) -> bool:
-        return isinstance(self.game, Cage3)
 
     @property
     def at_the_controls(self) -> bool:

@@ -2,7 +2,6 @@
 
 from itertools import chain
 
-from ...engine.games.cage3 import Cage3
 from ...engine.games.status import Access, Activity
 from ...engine.protocols import NOTHING, Game
 from ...engine.store.losses import Loss, block_behind, is_beyond_reach
@@ -24,7 +23,7 @@ def where_it_was_lost(game: Game, episode: Episode, loss: Loss | None) -> str:
         return "No decision in this episode cost anything."
     start = f"In truth it was lost at step {loss.step}, when"
     price = f"That cost {loss.cost:.1f} of a raw total of {episode.costs.total():.1f}."
-    if isinstance(game, Cage3):
+    if game.is_swarm:
         return f"The greatest cost began at step {loss.step}, when {_in_a_swarm(game, episode, loss)} {price}"
     if (block := block_behind(game, episode, loss)) is not None:
         return f"{start} blue played {game.action_names[block]}, which cut users off. {price}"
@@ -74,7 +73,7 @@ def blues_step(game: Game, episode: Episode, agent: int, step: int, width: int) 
         return f"{game.agents[agent]} is {absence(game)}"
     activity = episode.activity[step - 1] * game.hosts_of(agent)
     active = sorted(activity.nonzero()[0].tolist(), key=lambda host: -int(activity[host]))
-    saw = "the team saw" if isinstance(game, Cage3) else "saw"
+    saw = "the team saw" if game.is_swarm else "saw"
     wordings = []
     for names in (game.host_names, short_names(game.host_names)):
         action = game.actions[move.action].name(names)

@@ -13,7 +13,6 @@ from ...engine.agents.llm import host_logs_of
 from ...engine.experiments.llm_benchmark import Contender
 from ...engine.experiments.questions import Marked, Question
 from ...engine.games.cage2.planner.forecast import HORIZON
-from ...engine.games.cage3 import Cage3
 from ...engine.protocols import NOTHING, Game, View
 from ...engine.store.records import LLMCall
 from ..text import PLAIN, STRONG, Line
@@ -37,7 +36,7 @@ def print_bench(rows: Sequence[Contender], questions: Sequence[Question], game: 
     counts = ", ".join(f"{count} {level}" for level, count in levels.items())
     if rows[0].regret:
         mark = f"Regret is the raw cost over {HORIZON} steps beyond the planner's best action, if `rules` plays on."
-    elif isinstance(game, Cage3):
+    elif game.is_swarm:
         mark = (
             "An answer is on target if it is Retake on a drone that red holds, "
             "or is no Retake while this drone is not among the two nearest to such a one."

@@ -97,7 +97,7 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
     def compose(self) -> ComposeResult:
         self.show_title(f"Post-mortem of {self._reader.header.name}", "sorting…")
         hints = (*HINTS[:3], ("c", "other costs", "costs"), *HINTS[3:]) if self._costs.has_tables else HINTS
-        next_agent = DRONE_HINT if self._playhead.has_swarm else AGENT_HINT
+        next_agent = DRONE_HINT if self._playhead.game.is_swarm else AGENT_HINT
         self.hint((next_agent, *hints) if self._playhead.has_several_agents else hints)
         yield self.top
         yield self._verdict
@@ -106,7 +106,7 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
         yield self.foot
 
     def glyphs(self) -> Legend:
-        if self._playhead.has_swarm:
+        if self._playhead.game.is_swarm:
             signs = *self._strip.palette.signs, COST, LOST, STEERED
             return {"Drones and steps": explained(*signs), "Blue's moves": explained(*self._strip.move_signs)}
         legend = {"Hosts and steps": explained(*POST_MORTEM_SIGNS), "Blue's moves": explained(*self._strip.move_signs)}
@@ -238,7 +238,7 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
         self._agent = self._defender_of(loss.host, position)
         self._replay(position)
         otherwise = "Blue's move on" if tells_damage_apart(game) else "A cost begins on"
-        breach = "Red takes" if self._playhead.has_swarm else "Red breaks into"
+        breach = "Red takes" if self._playhead.game.is_swarm else "Red breaks into"
         what = breach if loss.breach else otherwise
         self.say(f"{what} {loss.host} here: {loss.cost:.1f} of the raw cost of {episode.costs.total():.1f}.")
 
@@ -247,7 +247,7 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
         game = self._playhead.game
         if (defender := game.defender_of(host)) != NOTHING:
             return defender
-        if self._playhead.has_swarm:  # Only the drone itself can remove a shell.
+        if self._playhead.game.is_swarm:  # Only the drone itself can remove a shell.
             return game.host_numbers[host]
         on_host = [action.host != NOTHING and game.host_names[action.host] == host for action in game.actions]
         for agent in range(len(game.agents)):

@@ -9,7 +9,6 @@ from rich.style import Style
 
 from ...engine.config.players import kind_of
 from ...engine.config.spec import RunSpec
-from ...engine.games.cage3 import Cage3
 from ...engine.protocols import NOTHING, Game
 from ...engine.store.recall import family_of
 from ...engine.store.records import Decision, Frame, RunHeader
@@ -148,7 +147,7 @@ class AgentPanel(Panel):
     def _purposes(self, width: int) -> list[Line]:
         """Say what each family of actions does to a host, as far as that is known."""
         known = {family: PURPOSES[family] for family in self._codes if family in PURPOSES}
-        if isinstance(self._game, Cage3):
+        if self._game.is_swarm:
             known = SWARM_PURPOSES
         margin = max(map(len, known), default=0) + 1
         lines: list[Line] = [

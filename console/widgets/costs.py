@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from ...engine.games.cage3 import Cage3
 from ...engine.protocols import NOTHING, Game
 from ...engine.store import losses, review
 from ..text import DANGER, FAINT, PLAIN, STRONG, Line, bar, first_that_fits, short_names, spread
@@ -26,14 +25,14 @@ class CostsPanel(Panel):
         self._game = game
         self._first = 0
         self._draw_costs: Callable[[int, int], Contents] | None = None
-        self._titles = SWARM_TABLES if isinstance(game, Cage3) else TABLES
-        self.has_tables = game.defenders is not None or isinstance(game, Cage3)
+        self._titles = SWARM_TABLES if game.is_swarm else TABLES
+        self.has_tables = game.defenders is not None or game.is_swarm
         self.set_class(self.has_tables, "tables")
 
     def update(self, episode: review.Episode, charged: Sequence[losses.Loss]) -> None:
         game = self._game
         self._draw_costs = partial(_by_host, episode, game.host_names)
-        if isinstance(game, Cage3):
+        if game.is_swarm:
             self._draw_costs = partial(self._tables, episode, [partial(_by_cause, episode)], charged)
         elif self.has_tables:
             by_cause = losses.by_subnet(game, episode, lambda _, cause: cause)

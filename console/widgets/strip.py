@@ -8,7 +8,6 @@ import numpy as np
 from textual import events
 from textual.message import Message
 
-from ...engine.games.cage3 import Cage3
 from ...engine.protocols import NOTHING, Game
 from ...engine.store.losses import Loss
 from ...engine.store.review import Episode
@@ -108,8 +107,7 @@ class EpisodeStrip(Panel):
     def __init__(self, game: Game) -> None:
         super().__init__("strip")
         self._game = game
-        self._is_swarm = isinstance(game, Cage3)
-        self.palette = DRONES if self._is_swarm else HOSTS
+        self.palette = DRONES if self._game.is_swarm else HOSTS
         letters = move_letters(action.family for action in game.actions)
         if (idle := game.actions[game.idle_action]).host == NOTHING:
             letters[idle.family] = NO_MOVE
@@ -144,7 +142,7 @@ class EpisodeStrip(Panel):
         self._subtitle = f"against {red}"
         whose = "moves" if self._game.defenders is None else "hosts and moves"
         self._whose = f"the {whose} are those of {agents[agent]}" if len(agents) > 1 else ""
-        if self._is_swarm:
+        if self._game.is_swarm:
             self._whose = f"the last row is {self._game.host_names[agent]}'s"
         self._loss = loss
         self._marks = self._mark(episode, agent) if len(episode.access) else None
@@ -176,7 +174,7 @@ class EpisodeStrip(Panel):
             moves[outcome.step - 1] = self._moves.index(BUSY) if BUSY in self._moves and not outcome.acting else level
             if action.host != NOTHING and self._moves[level] is not IDLE:
                 acted[outcome.step - 1, action.host] = moves[outcome.step - 1]
-        if self._is_swarm:  # Any drone may retake any other, so the grid has the whole team's Retakes.
+        if self._game.is_swarm:  # Any drone may retake any other, so the grid has the whole team's Retakes.
             acted = self._retakes(episode)
         spent = np.array([sum(sum(causes.values()) for causes in costs.values()) for costs in episode.step_costs])
         costs = np.ceil(np.maximum(spent, 0) / max(spent.max(), 1e-9) * (len(COST_SIGNS) - 1)).astype(np.int64)
@@ -189,7 +187,7 @@ class EpisodeStrip(Panel):
         if self._loss and (lost := number_of.get(self._loss.host)) in hosts:
             hosts.insert(0, hosts.pop(hosts.index(lost)))
         # A swarm tries to retake nearly every drone at some time, so that is no event.
-        eventful = int((own & (fought_over if self._is_swarm else fought_over | acted.any(axis=0))).sum())
+        eventful = int((own & (fought_over if self._game.is_swarm else fought_over | acted.any(axis=0))).sum())
         return _Marks(truth, seen, acted, moves, costs, hosts, eventful)
 
     def _retakes(self, episode: Episode) -> Levels:
@@ -237,7 +235,10 @@ class EpisodeStrip(Panel):
         truth = Grid(canvas, (plan.left, 0), columns, cell, self._cursor)
         corner = (plan.left, foot + 2) if plan.stacked else (plan.left + plan.room + GAP, 0)
         view = Grid(canvas, corner, columns, cell, self._cursor)
-        for grid, heading in ((truth, "the truth"), (view, "the team's view" if self._is_swarm else "blue's view")):
+        for grid, heading in (
+            (truth, "the truth"),
+            (view, "the team's view" if self._game.is_swarm else "blue's view"),
+        ):
             canvas.write(grid.x, grid.y, heading, STRONG)
             canvas.write(0, grid.y + 1, "step", FAINT)
             grid.ruler(self._loss.step if self._loss else None)
@@ -246,7 +247,7 @@ class EpisodeStrip(Panel):
                 canvas.write(0, grid.y + row, plan.names[host], LOST.style if lost else PLAIN)
             self._steps_at |= grid.steps_at()
         seen, acted = marks.seen, marks.acted
-        if each > 1 and self._is_swarm:  # Flags are so common that they would fill every column.
+        if each > 1 and self._game.is_swarm:  # Flags are so common that they would fill every column.
             seen, acted = seen * (seen != self.palette.seen.index(FLAGGED)), np.zeros_like(acted)
         if each > 1 and self._game.defenders is not None:  # A team's routine would hide all that it saw.
             acted = acted * np.isin(acted, [self._move_levels.get(family, 0) for family in EVICTIONS])

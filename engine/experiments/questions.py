@@ -16,7 +16,6 @@ from ..games.cage2 import BlueView, Cage2
 from ..games.cage2.planner.belief import Filter
 from ..games.cage2.planner.forecast import Forecast
 from ..games.cage2.planner.lookahead import Lookahead
-from ..games.cage3 import Cage3
 from ..games.cage3.host_logs import NEAR
 from ..games.status import Access
 from ..protocols import Array, Env, Game, View
@@ -47,7 +46,7 @@ class Question(NamedTuple):
 
 def evictions(game: Game) -> tuple[str, ...]:
     """Return the kinds of action that say that red is on a host. A drone's Remove is free, so it is only routine."""
-    return ("Retake",) if isinstance(game, Cage3) else ("Remove", "Restore")
+    return ("Retake",) if game.is_swarm else ("Remove", "Restore")
 
 
 class Careless(Agent):
@@ -125,7 +124,7 @@ def _from_logs(game: Game, count: int, seed: int) -> list[Question]:
     logs, agents = host_logs_of(game), len(game.agents)
     has_entry = np.array([*(bool(situation.lines) for situation in logs.situations), False])  # the last is NOTHING's
     calls_for_answer, least_access = has_entry, Access.USER
-    if isinstance(game, Cage3):  # Only a drone that is lost can be retaken, and only the nearest should try.
+    if game.is_swarm:  # Only a drone that is lost can be retaken, and only the nearest should try.
         calls_for_answer = np.array([*(situation.tier == NEAR for situation in logs.situations), False])
         least_access = Access.PRIVILEGED
     episodes = max(FEWEST_EPISODES, count + count // 4)

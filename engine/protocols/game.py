@@ -125,6 +125,8 @@ class Game(ABC):
     masks_actions = False
     # Whether red can take an agent out of play for a time. Such an agent's observation and evidence are zeros.
     loses_agents = False
+    # Whether its hosts are drones that move, each with an agent. Its `Env` then logs the `swarm_columns`.
+    is_swarm = False
     # Whether the log leaves out the probabilities that are zero, which pays where a step has very many.
     logs_sparsely = False
     # Whether its views have features of blue's memory.

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..games.cage3 import Cage3
 from ..protocols import NOTHING, Game
 from .records import Firewall
 from .review import Episode
@@ -36,7 +35,7 @@ class Loss(NamedTuple):
 
 def losses(game: Game, episode: Episode) -> list[Loss]:
     """Return the steps that started a cost, with the costliest first."""
-    charges = swarm_charges(game, episode) if isinstance(game, Cage3) else _charges(game, episode)
+    charges = swarm_charges(game, episode) if game.is_swarm else _charges(game, episode)
     found = (Loss(step, host, breach, round(cost, 1)) for (step, host, breach), cost in sorted(charges.items()))
     return sorted(found, key=lambda loss: -loss.cost)
 

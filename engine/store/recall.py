@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..games.cage3 import Cage3
 from ..games.emulation import read_measured, record_lines
 from ..games.status import Activity
 from ..protocols import Game
@@ -51,7 +50,7 @@ def seen_up_to(run: RunReader, position: Position, agent: int = 0) -> dict[int, 
     """Return what an agent had seen at each of an episode's latest steps, and at the next one if that is logged."""
     game = run.header.game
     columns, decode = "evidence, addresses, records", _seen
-    if isinstance(game, Cage3):
+    if game.is_swarm:
         columns, decode = "sees, heard, flagged", _seen_by_drone
     sql = f"SELECT step, activity, {columns} FROM frames WHERE episode = ? AND step BETWEEN ? AND ? AND agent = 0"
     with run.open() as db:

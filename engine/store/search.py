@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..games.cage3 import Cage3
 from ..games.status import Activity, Belief, flagged_from
 from ..protocols import NOTHING, Game
 from .reader import RunReader
@@ -62,14 +61,14 @@ class Note(NamedTuple):
 
 def notable_kinds(game: Game) -> list[str]:
     """Return the `NOTABLE` kinds of step that this game can have."""
-    if isinstance(game, Cage3):
+    if game.is_swarm:
         return list(NOTABLE_IN_A_SWARM)
     return [kind for kind in NOTABLE if game.mission or kind != "new phase"]
 
 
 def news_kind(game: Game) -> str:
     """Return the kind of step at which a run that is told to run on waits."""
-    return SWARM_NEWS if isinstance(game, Cage3) else NEWS
+    return SWARM_NEWS if game.is_swarm else NEWS
 
 
 def _newly_flagged(level: Belief, before: object, now: object) -> bool:

@@ -103,6 +103,7 @@ RUNS = {
     "thinned": lambda: played(agent="ppo", episodes=16, log__steps_every=7),
     "tree": lambda: played(agent="tree-guarded", teacher="tree", game__rules="official", game__red="opportunist"),
     "two agents": lambda: played(game="toy", episodes=4),
+    "swarm": lambda: played(game="cage3", game__steps=40),
     "branch": branched,
     "failed": failed_before_its_first_step,
     "no episode": stopped_within_its_first_episode,

@@ -32,7 +32,7 @@ class Controls:
         self._remote = remote
         self._navigator = navigator
         self._send = send
-        self._steers_one = playhead.has_swarm  # It has too many agents to answer for, so one answer plays the step.
+        self._steers_one = playhead.game.is_swarm  # It has too many agents to answer for, so one answer plays the step.
         self._last_pace = DEFAULT_SPEED  # Leaving flat out goes back to this speed.
         self._overriding: Position | None = None  # the step that the override list is open for
         self._answered_at: Position | None = None  # the step of an answer that the engine has yet to take

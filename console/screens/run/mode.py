@@ -74,13 +74,13 @@ def hints(playhead: Playhead, remote: Remote, zoomed: bool) -> Hints:
     offered: Hints = tuple(hint for hint in _mode_hints(playhead, remote) if hint[0] not in left_out)
     if zoomed:
         offered = (*keys.ZOOMED_HINTS, *offered)
-    if playhead.has_swarm:
+    if playhead.game.is_swarm:
         return (keys.DRONE_HINT, *offered)
     return (keys.AGENT_HINT, *offered) if playhead.has_several_agents else offered
 
 
 def _mode_hints(playhead: Playhead, remote: Remote) -> Hints:
-    if not playhead.status.live and playhead.has_swarm:
+    if not playhead.status.live and playhead.game.is_swarm:
         return keys.SWARM_REPLAY_HINTS
     if not playhead.status.live:
         return keys.TEAM_REPLAY_HINTS if playhead.has_several_agents else keys.REPLAY_HINTS
@@ -88,7 +88,7 @@ def _mode_hints(playhead: Playhead, remote: Remote) -> Hints:
         return keys.SCRUB_HINTS
     if playhead.reader.header.spec.external:
         return keys.RECORDING_HINTS
-    if remote.paused and playhead.has_swarm:
+    if remote.paused and playhead.game.is_swarm:
         return keys.SWARM_HINTS
     if remote.paused:
         return keys.TEAM_HINTS if playhead.has_several_agents else keys.PAUSED_HINTS

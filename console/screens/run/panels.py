@@ -24,8 +24,8 @@ from .map_layers import MapLayers
 CURVE_SECONDS = 1.0
 # A swarm leaves room for the curve and the timeline from this many rows on, and has its list from this many columns.
 SWARM_HISTORY_ROWS, SWARM_LIST_COLUMNS = 36, 120
-# Its width, in tenths of that of the panels beside it, without its list and with it.
-SWARM_SHARES = 13, 22
+# It is this many times as wide as the panels beside it.
+SWARM_RATIO, LISTED_SWARM_RATIO = 1.28, 2.2
 
 
 class Panels:
@@ -89,9 +89,8 @@ class Panels:
             has_history, map_rows = self._terminal_rows >= KEYED_ROWS, self._network.rows_wanted(self._terminal_rows)
         elif isinstance(self._network, SwarmMap):  # It is square, so it takes most of the height.
             has_history = self._terminal_rows >= SWARM_HISTORY_ROWS
-            map_share = (
-                SWARM_SHARES[self._terminal_columns >= SWARM_LIST_COLUMNS] * max(agent_share, teacher_share) // 10
-            )
+            ratio = LISTED_SWARM_RATIO if self._terminal_columns >= SWARM_LIST_COLUMNS else SWARM_RATIO
+            map_share = round(ratio * max(agent_share, teacher_share))
             map_rows = self._terminal_rows * 7 // 10
         self.layout.share_out(
             {

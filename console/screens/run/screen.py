@@ -50,7 +50,7 @@ class RunScreen(Page):
         super().__init__()
         self.reader = reader
         self.playhead = Playhead(reader, following=not replay, agent=branched_agent(reader))
-        self.LEGEND = keys.SWARM_LEGEND if self.playhead.has_swarm else keys.LEGEND
+        self.LEGEND = keys.SWARM_LEGEND if self.playhead.game.is_swarm else keys.LEGEND
         self.remote = Remote(reader, self.playhead.status)
         self._analysis = AnalysisClient(reader.path, self)
         self._watch = Watch(self, self.playhead, self.remote, self._catch_up)
@@ -72,12 +72,12 @@ class RunScreen(Page):
         yield self.foot
 
     def glyphs(self) -> Legend:
-        title = "Swarm" if self.playhead.has_swarm else "Network"
+        title = "Swarm" if self.playhead.game.is_swarm else "Network"
         return {title: explained(*map_signs(self.playhead.game)), **keys.GLYPHS}
 
     def listed_bindings(self) -> list[Binding]:
         listed = super().listed_bindings()
-        return keys.for_a_swarm(listed) if self.playhead.has_swarm else listed
+        return keys.for_a_swarm(listed) if self.playhead.game.is_swarm else listed
 
     def on_mount(self) -> None:
         self._watch.poll_soon()
@@ -167,7 +167,7 @@ class RunScreen(Page):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action in keys.ONLY_IN_A_SWARM:
-            return self.playhead.has_swarm
+            return self.playhead.game.is_swarm
         return action not in keys.ONLY_IN_A_TEAM or self.playhead.has_several_agents
 
     def action_agent(self, direction: int) -> None:

@@ -68,6 +68,7 @@ class Cage3(Game):
     max_steps = MAX_STEPS
     logs_sparsely = True
     loses_agents = True
+    is_swarm = True
     has_memory = True
     own_prompts = "cage3"
     has_green = True
