@@ -43,10 +43,9 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def namespaces():
     """Skip a test that needs the emulator's range, on a system that forbids one."""
-    from watchfloor.engine.games.emulation import why_unavailable
+    from ranges import require_namespaces
 
-    if reason := why_unavailable():
-        pytest.skip(reason)
+    require_namespaces()
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ ROW_BYTES = 1500
 # About how many features blue's memory gives of a host, and how many bytes the simulator's state takes for one.
 MEMORY_FEATURES, HOST_BYTES = 26, 48
 # About how much text an emulated run logs of a host in each step, counting the copy that SQLite is handed.
-MEASURED_BYTES = 400
+MEASURED_BYTES = 500
 # About how many inputs the graph network has for a host, and how many numbers it keeps there for each hidden unit.
 GRAPH_FEATURES, GRAPH_ACTIVATIONS = 42, 3
 

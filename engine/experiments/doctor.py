@@ -145,8 +145,8 @@ def run_checks(settings: LLMSettings) -> Iterator[Check]:
         "SQLite": _sqlite,
         "runs": lambda: _folder(paths.home(), "WATCHFLOOR_HOME", keeps_runs=True),
         "cache": lambda: _folder(paths.cache(), "WATCHFLOOR_CACHE", keeps_runs=False),
-        "simulator": _simulator,
         "emulator": _emulator,
+        "simulator": _simulator,
         "llama.cpp": _llama_build,
         "model": lambda: _model(settings),
     }

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pilot import drive, see, typed
-from support import SMALL, cli, edited, needs_namespaces, official, query, wait_for
+from support import SMALL, cli, edited, engine_of, needs_namespaces, official, query, wait_for
 
 import watchfloor
 from watchfloor.console.app import Console
@@ -58,7 +58,7 @@ def plain(folder):
 @pytest.fixture(scope="module")
 def faulty(folder):
     changes = [word for change in GAP for word in ("--set", change)]
-    return played(folder / "faulty.db", "--agent", "forensic", "--emulate", *changes)
+    return played(folder / "faulty.db", "--agent", "forensic", "--emulate", "--episodes", 1, *changes)
 
 
 def first_shell(run):
@@ -238,7 +238,7 @@ def test_the_outage_of_a_slow_restore_is_charged_to_that_restore(tmp_path, monke
 
 
 @needs_namespaces
-def test_blind_play_shows_what_reached_blue_and_withholds_the_rest():
+def test_blind_play_shows_what_reached_blue_and_withholds_the_rest_until_a_killed_range_fails_the_run():
     changes = {"teacher": "none", "agent": "sleep", "game.steps": 12, "seed": 1, "emulate": True}
     launch.detach(
         new := launch.create_run(spec_for_play(None, changes, False), "play", Status(paused=True), blind=True)
@@ -253,8 +253,12 @@ def test_blind_play_shows_what_reached_blue_and_withholds_the_rest():
     measured, shown = measurements.measured_at(run, position), repr(analyst.answer(request))
     assert (host in measured.records, measured.written, measured.machines) == (True, {}, {})
     assert (f"by process {pid}" in shown, "shell" in shown, "truth" in shown) == (True, False, False)
-    run.channel.send(commands.Stop())
+    [keeper] = engine_of(run).children()
+    keeper.kill()
+    run.channel.send(commands.Run())
     wait_for(lambda: not run.channel.engine_lives())
+    status = run.status()
+    assert (status.state, status.message.startswith("The emulator's range has stopped")) == ("failed", True)
     assert f"shell, id {pid}" in repr(analyst.answer(request))
 
 
