@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .api.scoring import Evaluation, evaluate
     from .api.starting import play, train
     from .engine.agents.agent import Agent
+    from .engine.agents.drone_detector import DroneDetector
     from .engine.errors import InputError, RunFailed
     from .engine.games.parallel import CageParallelEnv
 
@@ -26,6 +27,7 @@ __all__ = [
     "export_tensorboard",
     "list_runs",
     "load_agent",
+    "load_detector",
     "open_run",
     "parallel_env",
     "play",
@@ -74,6 +76,14 @@ def load_agent(
 
     with speaking_python():
         return load_agent(plain(agent), rules, plain(scenario), names(trust), game)
+
+
+def load_detector(detector: Name = "drone-detector") -> DroneDetector:
+    """Load the shipped detector of CAGE 3's compromised drones, or a file that `watchfloor fit detector` wrote."""
+    from .api.arguments import plain
+    from .engine.agents.drone_detector import load_drone_detector
+
+    return load_drone_detector(str(plain(detector)))
 
 
 def parallel_env(game: str, **keywords: Any) -> CageParallelEnv:

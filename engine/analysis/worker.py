@@ -21,17 +21,19 @@ from .planning import RunPlanner
 
 if TYPE_CHECKING:
     from .explanation import Explainer
+    from .suspicions import RunDetector
 
 TOP_FEATURES = 14
 
 
 class Analyst:
-    """Hands each request to the planner or to LIME, and turns what cannot be done into a refusal."""
+    """Hands each request to the planner, LIME or the drone detector, and turns what cannot be done into a refusal."""
 
     def __init__(self, run: RunReader) -> None:
         self._run = run
         self._planner = cache(lambda: RunPlanner(run, as_cage2(run.header.game, "The planner")))
         self._explainer = cache(self._make_explainer)
+        self._detector = cache(self._make_detector)
 
     def warm_up(self) -> None:
         """Get the planner ready for the first question."""
@@ -50,7 +52,7 @@ class Analyst:
                 case Attribute(position, agent):
                     return self._attribute(position, agent)
                 case Suspect():
-                    return Refusal("There is no detector of compromised drones for this game.")
+                    return self._detector().answer(request)
                 case _:
                     return self._planner().scores(request)
         except (InputError, ModelError) as error:
@@ -60,6 +62,11 @@ class Analyst:
         from .explanation import Explainer  # torch takes seconds to import
 
         return Explainer(str(self._run.path), agent=self._run.header.game.agents[agent])
+
+    def _make_detector(self) -> "RunDetector":
+        from .suspicions import RunDetector  # torch takes seconds to import
+
+        return RunDetector(self._run.path)
 
     def _attribute(self, position: Position, agent: int) -> Findings:
         why = self._explainer(agent).step(position)
