@@ -293,6 +293,8 @@ class RunReader:
         which = f"only episode {named[0]}" if len(named) == 1 else f"episodes {', '.join(named)}"
         every = self.header.spec.log.steps_every
         why = f" It keeps one episode in {every}; a lower log.steps_every keeps more." if every > 1 else ""
+        if self.header.spec.varies_scenario:
+            why += " It keeps no steps from other networks than its own."
         return InputError(f"{missing} The run has the steps of {which}.{why}")
 
     def curve(self, after: int = 0, limit: int = 20_000) -> Curve:

@@ -10,6 +10,7 @@ from msgspec import structs
 from ....models import checkpoint
 from ....models.dagger import DAgger
 from ....models.dqn import QNetwork
+from ....models.graph_policy import GraphActions
 from ....models.intervals import margin_of_mean
 from ....models.settings import DAggerSettings
 from ...agents.attachments import self_contained
@@ -34,6 +35,8 @@ from .messages import SIZES, Fix, Lesson, Mean, Preference, Progress, Report, Sc
 
 # The rest of the policy is held in place on this many states, from this many episodes against each attacker.
 ANCHORS, ANCHOR_EPISODES = 2048, 64
+# The graph network takes each of an anchor's hosts in turn, so its anchors hold no more than this many in all.
+ANCHORED_HOSTS = 16_384
 # The anchors' episodes have a seed that no evaluation can be given, so the score is never of episodes that were fitted.
 ANCHOR_SEED = 1 << 63
 SETTINGS = DAggerSettings(steps=500)
@@ -116,6 +119,10 @@ def _require_teachable(agent: TrainedAgent, state: Array, action: int) -> None:
     actions = agent.saved.header.spec.policy.actions
     if action not in space.actions:
         raise InputError(f"This agent has no output for {name}, since it was trained with policy.actions = {actions}.")
+    [column] = space.columns(np.array([action]), state)
+    if isinstance(space, GraphActions) and column and space.actions[column] != action:
+        next_decoy = agent.game.action_names[space.actions[column]]
+        raise InputError(f"This agent lays a host's decoys in a fixed order. Teach it the next one, {next_decoy}.")
     if action not in _outputs(agent, state):
         raise InputError(f"This agent never plays {name} in this state, since its mask rules it out as of no use.")
     if _picks(agent, state)[0] == action:
@@ -139,7 +146,10 @@ def _counter(tell: Tell, doing: str, shares: tuple[float, float], total: int) ->
 
 
 def _fit(agent: TrainedAgent, state: Array, action: int, played: Array, on_steps: Callable[[int], None]) -> None:
-    anchors = np.random.default_rng(0).permutation(played)[:ANCHORS]
+    count = ANCHORS
+    if agent.saved.header.spec.policy.network == "graph":
+        count = min(ANCHORS, ANCHORED_HOSTS // agent.game.hosts)
+    anchors = played[np.random.default_rng(0).permutation(len(played))[:count]]
     dagger = DAgger(agent.model, SETTINGS, thorough=True)
     dagger.add(state, np.array([action]))
     dagger.fit(anchors, lambda: on_steps(1))

@@ -165,6 +165,14 @@ def test_settings_that_cannot_apply_are_refused_by_name(preset, changes, words):
         spec_for_training(preset, changes)
 
 
+def test_teaching_a_decoy_out_of_its_order_is_refused_with_the_next_one():
+    played = {"agent": "generalist", "teacher": "none", "game.scenario": "cage2", "episodes": 1, "game.steps": 2}
+    refusal = cli(
+        "teach", finished_run("generalist", played).name, "--step", "1:1", "--action", "DecoyApache Enterprise0"
+    )
+    assert "the next one, DecoyHarakaSMPT Enterprise0" in refusal.stderr
+
+
 def test_generalist_is_refused_under_the_thesiss_rules():
     with pytest.raises(InputError, match="was trained for the official game"):
         watchfloor.load_agent("generalist", rules="thesis")
