@@ -8,7 +8,8 @@ from .state import Table
 from .terms import DRONES, RED, RED_FEATURES, Move
 
 _ACTIONS = 1 + (len(Move) - 1) * DRONES
-_STREAM = np.dtype([("rng", "u8")])
+# With `rng` first, Numba would take the other kernels' records for subtypes of this one, and warn of that.
+_STREAM = np.dtype([("share", "f8"), ("rng", "u8")])
 
 
 class OutsideRed:
@@ -24,8 +25,8 @@ class OutsideRed:
         scenes = worlds["scene"]
         awake = np.where(scenes["over"], 0, scenes["red"])[:, None] >> np.arange(DRONES) & 1
         envs, worms = map(np.ascontiguousarray, np.nonzero(awake))
-        hosts, randoms = np.zeros((len(envs), len(RED_FEATURES), DRONES), np.bool_), np.empty(len(envs))
-        show(worlds, envs, worms, hosts, np.zeros(1, _STREAM), randoms)
+        hosts, streams = np.zeros((len(envs), len(RED_FEATURES), DRONES), np.bool_), np.zeros(len(envs), _STREAM)
+        show(worlds, envs, worms, hosts, streams)
         return RedView(
             features=RED_FEATURES,
             hosts=hosts,
@@ -33,7 +34,7 @@ class OutsideRed:
             step=scenes["step"][envs].astype(np.int64),
             last_action=latest_actions(scenes)[envs, worms],
             succeeded=scenes["won"][envs] >> worms & 1 > 0,
-            random=randoms,
+            random=streams["share"].copy(),
             env=envs,
             agent=worms,
             batch_shape=(len(worlds), DRONES),

@@ -16,8 +16,8 @@ _STREAM = np.uint64(0x5851F42D4C957F2D)
 
 
 @entry_point
-def show(worlds: Table, envs: Table, worms: Table, hosts: Table, streams: Table, randoms: Table) -> None:
-    """Write each row's features of every drone, and its random number. `streams` is room for one random stream."""
+def show(worlds: Table, envs: Table, worms: Table, hosts: Table, streams: Table) -> None:
+    """Write each row's features of every drone, and draw its random number from a stream of its own."""
     for row in range(len(envs)):
         world, worm = worlds[envs[row]], worms[row]
         scene = world.scene
@@ -29,7 +29,7 @@ def show(worlds: Table, envs: Table, worms: Table, hosts: Table, streams: Table,
             hosts[row, SHELL, drone] = has(scene.intruders[drone], worm)
             hosts[row, BLOCKED, drone] = has(scene.blocks[worm], drone)
         hosts[row, FARTHEST, farthest(scene, worm)] = True
-        stream = streams[0]
+        stream = streams[row]
         stream.rng = world.seed ^ _STREAM
         stream.rng = random_bits(stream) + np.uint64(DRONES * scene.step + worm)
-        randoms[row] = np.int64(random_bits(stream) >> np.uint64(11)) * 2.0**-53
+        stream.share = np.int64(random_bits(stream) >> np.uint64(11)) * 2.0**-53
