@@ -14,8 +14,8 @@ from .view import SwarmView
 OWN, NEAR, OTHER = "own", "near", "other"
 
 _SILENCES = (
-    "It is in range, yet it has just stopped sending heartbeats.",
-    "It is in range, yet it has sent no heartbeat for several steps.",
+    "It is in range, but its last heartbeat did not arrive.",
+    "It is in range, but none of its heartbeats has arrived for several steps.",
 )
 _NEARNESS = {NEAR: "We are one of the two closest to it.", OTHER: "Other drones are closer to it than we are."}
 _HEARD = "Its heartbeat arrived."

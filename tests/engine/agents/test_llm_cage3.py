@@ -113,7 +113,7 @@ def test_a_runs_steps_can_be_asked_about_and_exported_as_conversations():
         ask = "teacher", "ask", "--run", run.path, "--step", f"1:{step}", "--model", url, "--reader", "text", "--json"
         asked = json.loads(cli(*ask, "--for", agent).stdout)
     assert asked["rules"] == next(iter(asked["advice"])) == action
-    assert "stopped sending" in asked["state"][action.split()[1]]
+    assert "did not arrive" in asked["state"][action.split()[1]]
     lines = cli("export", run.path, "--chat", "--out", "-").stdout.splitlines()
     answers = {chat[-2]["content"]: chat[-1]["content"] for chat in (json.loads(line)["messages"] for line in lines)}
     assert "Action: sweep" in answers["Drone: our own\nLog: Nothing happened on our drone."]
