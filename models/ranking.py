@@ -35,7 +35,7 @@ class PrecisionRecall(NamedTuple):
         return float(self.thresholds[f1.argmax()]) if len(f1) else np.inf
 
 
-def share(part: float, whole: float) -> float:
+def share(part: float | np.number, whole: float | np.number) -> float:
     return float(part / whole) if whole else np.nan
 
 

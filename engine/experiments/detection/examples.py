@@ -57,7 +57,7 @@ class Examples(NamedTuple):
         return Graphs(self.nodes, self.links, self.context)
 
     def only(self, rows: slice) -> Self:
-        return self._make(array[rows] for array in self)
+        return type(self)(*(array[rows] for array in self))
 
     def export(self, path: Path, policies: Sequence[str]) -> None:
         """Write NumPy's .npz, which loads without unpickling. `silent` is left out, since it gives the label away."""

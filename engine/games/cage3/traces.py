@@ -106,16 +106,17 @@ class FadingCounts:
         self._kept = np.array(kept, np.float32).reshape(-1, *(1 for _ in shape))
         self.counts = np.zeros((len(kept), *shape), np.float32)
 
-    def add(self, happened: Mapping[str, Array]) -> None:
+    def add(self, happened: Mapping[str, Array | int]) -> None:
         """Let the counts fade by one step, and add that step's events."""
         self.counts *= self._kept
         for count, event in zip(self.counts, self._events, strict=True):
             count += happened[event]
 
     def count(self, event: str, half_life: float) -> Array:
-        return self.counts[self._events.index(event) + self._half_lives[event].index(half_life)]
+        return np.asarray(self.counts[self._events.index(event) + self._half_lives[event].index(half_life)])
 
     def clear(self, event: str, where: NDArray[np.bool_]) -> None:
+        """Set the count of an event that has only one back to zero, in these places."""
         self.counts[self._events.index(event)] *= ~where
 
 
@@ -154,6 +155,7 @@ class Traces:
             {
                 "flagged": flagged,
                 "flagged twice running": twice,
+                # These two weigh a flag by the earlier ones, since green's flags seldom come close together.
                 "flagged soon again": flagged * self.of_drones.count("flagged", 4),
                 "flagged again": flagged * self.of_drones.count("flagged", 16),
                 "flags in the latest run": flagged,
