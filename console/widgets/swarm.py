@@ -13,7 +13,7 @@ from .panel import Contents, Panel, fitted, padded
 from .signs import Sign, key_lines
 from .swarm_field import Estimates, Field
 from .swarm_list import NARROWEST_LIST, WIDEST_LIST, list_lines
-from .swarm_scene import ADVISED, ESTIMATE, FLOOD, LINK, SWARM_SIGNS, Scene, Viewpoint, scene_of
+from .swarm_scene import ADVISED, ESTIMATE, FLOOD, LINK, SWARM_SIGNS, Scene, Viewpoint, is_lost, scene_of
 
 NARROWEST_FIELD = 36
 RULE = " │ "
@@ -95,7 +95,9 @@ class SwarmMap(Panel):
     def _footnote(self, frame: Frame, scene: Scene, width: int) -> str:
         """Say what became of the last step's traffic or, in blue's view, which drones are out of sight."""
         detector = "c: detector"
-        if self.estimates and scene.viewpoint is not Viewpoint.TEAM:
+        if is_lost(frame, frame.agent):  # It sees nothing, so it has no estimate.
+            detector = ""
+        elif self.estimates:
             detector = "" if self.estimates.red else "the detector is starting…"
         if scene.viewpoint is Viewpoint.TRUTH and frame.swarm and frame.swarm.truth:
             wordings = _traffic([send.fate for send in frame.swarm.truth.sends])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import islice, product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +12,15 @@ from ...engine.games.cage3.terms import SIDE
 from ..text import AGENT, DANGER, FAINT, STRONG, WARNING, Line, percent, width_of
 from .canvas import Canvas
 from .plot import BRAILLE, DOTS
-from .swarm_scene import ADVISED, FLOOD, RED, Drone, Pair, Scene
+from .swarm_scene import ADVISED, FLOOD, RED, RETAKE, Drone, Pair, Scene
 
 SELECTED = Style(reverse=True, bold=True)
 # These start to the east, and turn towards the south.
 ARROWS = "→↘↓↙←↖↑↗"
 # The marks along a link or an arrow are this far apart, in widths of a character.
 WAVE_GAP, ARROW_GAP = 3, 4
+# Many drones may retake at once, so the arrows of those that are not on screen stop after so many marks.
+SHORT_ARROW = 2
 # A label that would cover another moves by the first of these offsets that frees it. A row is two columns high.
 NUDGES = sorted(product(range(-24, 25), range(-12, 13)), key=lambda offset: math.hypot(offset[0], 2 * offset[1]))
 
@@ -69,7 +71,8 @@ class Field:
                     self._canvas.write(*cell, FLOOD.glyph, FLOOD.style)
         for pair, sign in scene.arrows.items():
             if self._cells.keys() >= set(pair):
-                for cell in self._along(pair, ARROW_GAP):
+                length = SHORT_ARROW if sign is RETAKE and pair[0] != self._selected else None
+                for cell in islice(self._along(pair, ARROW_GAP), length):
                     self._canvas.write(*cell, self._arrow(pair), sign.style)
         for number, (left, top) in corners.items():
             for y, line in enumerate(labels[number], top):

@@ -153,9 +153,8 @@ async def show_cage3(folder: Path) -> None:
     """Take a picture of the truth in CAGE 3 just after a flood, with the detector's estimates."""
     watchfloor("play", "--game", "cage3", "--agent", "react", "--teacher", "rules", *ONE_EPISODE, "cage3.db")
     async with console(Path("cage3.db"), folder, size=(150, 44)) as operator:
-        await operator.press("j", *"1:100", "enter", until="step 100/")
-        await operator.press("slash", *"flood", "enter", until=r"Flood\.")
-        await operator.press("right", "v", "c", until=r"(?s)% detector.*\? help")
+        await operator.press("j", *"1:327", "enter", until="step 327/")
+        await operator.press("v", "c", until=r"(?s)% detector.*\? help")
         await operator.photograph("cage3")
 
 

@@ -10,12 +10,14 @@ import pytest
 from pilot import drive, screen_text, see, typed
 from support import detached_run, edited, finished_run, query, wait_for
 
+from watchfloor import load_detector
 from watchfloor.console import ascii
 from watchfloor.console.app import Console
+from watchfloor.console.text import percent
 from watchfloor.console.widgets import swarm_scene
 from watchfloor.console.widgets.swarm_field import Estimates, Field
 from watchfloor.console.widgets.swarm_scene import Drone, Scene, Viewpoint, scene_of
-from watchfloor.engine.agents.history import team_views_along
+from watchfloor.engine.agents.history import team_views_along, view_at
 from watchfloor.engine.analysis.hosts import describe_host
 from watchfloor.engine.errors import InputError
 from watchfloor.engine.games.cage3 import Cage3
@@ -116,6 +118,17 @@ async def test_the_truth_has_holders_places_and_floods_at_80_columns_and_blues_v
         await drive(app, pilot, ("z 1", f"●{min(lost)}"), ("", "plays"), ("z question_mark", "its heartbeat came"))
     findings = repr(describe_host(run, frame.position, min(lost)))
     assert all(words in findings for words in ("stopped reporting", "linked to", "'succeeded'"))
+
+
+async def test_the_map_has_the_detectors_estimates_from_the_drone_on_screen():
+    run, step, drone = played("sleep"), 20, 17
+    estimates = load_detector().estimate(view_at(run, Position(1, step), drone)).red[0]
+    app = Console(run, replay=True)
+    async with app.run_test(size=(160, 48)) as pilot:
+        await drive(app, pilot, (f"{jump(step)} shift+tab", f"drone_{drone}'s view"), ("c", "42% detector"))
+        listed = [line.split(" │ ")[1] for line in screen_text(app).splitlines()[4 : 4 + drone]]
+    assert [line[23:27] for line in listed] == [percent(chance) for chance in estimates[:drone]]
+    assert len({line[23:27] for line in listed}) > 1
 
 
 async def test_one_answer_plays_the_step_unless_it_is_held_for_more():
