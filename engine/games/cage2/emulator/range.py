@@ -59,7 +59,7 @@ class Range:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
-        self._line = Line(ours)
+        self._line = Line(ours, PATIENCE + len(blueprint.images))  # one order may boot every host
         self._end = weakref.finalize(self, _end, ours, self.keeper, self._errors)
         try:
             self._exchange(blueprint, None)
@@ -82,7 +82,7 @@ class Range:
         except OSError as error:
             self._errors.seek(0)
             printed = self._errors.read().decode(errors="replace").strip().splitlines()
-            silence = f"no answer in {PATIENCE:g} s" if isinstance(error, TimeoutError) else "its processes were killed"
+            silence = "it does not answer" if isinstance(error, TimeoutError) else "its processes were killed"
             self.close()
             raise RangeError(printed[-1] if printed else silence) from None
         except BaseException:  # after an interrupt, the next answer would be the one to this order

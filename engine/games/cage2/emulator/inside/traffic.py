@@ -24,7 +24,7 @@ from .wiring import Reach, Wiring, answers
 T = TypeVar("T")
 
 # When red holds this many connections from one host, it looks which of them have died.
-MOST_CONNECTIONS = 40
+MOST_CONNECTIONS = 8
 
 
 class Traffic:
