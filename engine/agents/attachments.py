@@ -1,7 +1,7 @@
 """Gathers the files that a run or an agent depends on, so that it can hold copies and needs nothing outside itself.
 
-What ships with Watchfloor is not copied. Nor are a language model, which is too large, and the user's code, which a
-file must never bring along.
+What ships with Watchfloor is not copied, apart from a detector. Nor are a language model, which is too large, and the
+user's code, which a file must never bring along.
 """
 
 from pathlib import Path
@@ -12,12 +12,14 @@ from ...models.settings import LLMSettings
 from ..config.players import AGENTS, LEARNERS, ON_TOP, PRETRAINED, TEACHERS, TREES, kind_of
 from ..config.spec import RunSpec, map_files
 from ..errors import InputError
+from ..games.cage3 import as_cage3
 from ..new_file import new_file
 from ..protocols import Game
 from ..store.overrides import find_overridden_run, read_overrides
 from ..store.records import NO_ATTACHMENTS, Attachments
 from ..store.saved import Saved, find_saved
 from ..store.tensor_file import SHIPPED, read_file
+from .detector_file import detector_bytes, read_detector
 from .llm import host_logs_of
 from .parts import locate_part, read_part
 from .trees.grammar import LEARNED
@@ -41,6 +43,8 @@ def attach(spec: RunSpec, game: Game, inherited: Attachments = NO_ATTACHMENTS) -
                 return gatherer.player(name, _BUILT_IN[key], key)
             case "policy.start_from" | "ppo.critic_from":
                 return gatherer.weights(name)
+            case "policy.detector":
+                return gatherer.detector(name)
             case "monitor":
                 return gatherer.part(name, "monitor")
         return name  # the run's header holds the scenario, and prompts go with the player `llm`
@@ -59,6 +63,8 @@ def self_contained(saved: Saved, depth: int = 0) -> Saved:
     gatherer = _Gatherer(saved.header.game, spec.llm, saved.attachments, depth + 1)
     if spec.shows_advice:
         spec = structs.replace(spec, teacher=gatherer.player(spec.teacher, TEACHERS, "teacher"))
+    if spec.policy.detector:
+        gatherer.detector(spec.policy.detector)
     spec = map_files(spec, lambda _, name: name if name in gatherer.files else Path(name).name)
     return saved._replace(header=structs.replace(saved.header, spec=spec), attachments=gatherer.files)
 
@@ -105,6 +111,13 @@ class _Gatherer:
         read_part(name, kind, self._game, self._inherited)
         if (path := locate_part(name)).parent != SHIPPED:
             self.files[str(path)] = read_file(path, self._inherited)
+        return name
+
+    def detector(self, name: str) -> str:
+        """Copy even the shipped one, since an agent's weights would not suit the estimates of a later version."""
+        as_cage3(self._game, "policy.detector")
+        read_detector(name, self._inherited)
+        self.files[name] = detector_bytes(name, self._inherited)
         return name
 
     def _agent(self, name: str, saved: Saved) -> str:

@@ -96,7 +96,7 @@ class Explainer:
         self._saved = find_saved(spec.agent if self._only_played else name, self._game, run.attachments())
         self._pinned = self._only_played or episodes is not None
         self._spec = self._saved.header.spec
-        self._extractor = make_extractor(self._spec, self._saved.game)
+        self._extractor = make_extractor(self._spec, self._saved.game, self._saved.attachments)
         self._action = self._game.action_named(action) if action else None
         if self._spec.guidance_after(0, self._game).inputs(len(self._extractor.names)) > MAX_FEATURES:
             raise InputError(f"{self._run.path}: this agent has more inputs than LIME's limit of {MAX_FEATURES:,}.")

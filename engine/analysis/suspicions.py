@@ -8,10 +8,13 @@ from ...models.networks import prepare_torch
 from ..agents.detector_file import SHIPPED_DETECTOR
 from ..agents.drone_detector import Estimates, load_drone_detector
 from ..agents.history import env_for
+from ..config.players import kind_of
 from ..games.cage3 import as_cage3
+from ..games.cage3.traces import Observed
 from ..protocols import Array, TimeStep
 from ..store.reader import RunReader
 from ..store.records import Position
+from ..store.saved import find_saved
 from .messages import Suspect, Suspicions
 
 
@@ -24,8 +27,12 @@ class RunDetector:
     def __init__(self, path: Path) -> None:
         self._run = run = RunReader(path, whole=True)
         self._game = as_cage3(run.header.game, "The detector of compromised drones")
-        self._name = SHIPPED_DETECTOR
-        self._detector = load_drone_detector(self._name)
+        spec, attachments = run.header.spec, run.attachments()
+        if kind_of(spec.agent) == "trained":
+            saved = find_saved(spec.agent, self._game, attachments)
+            spec, attachments = saved.header.spec, saved.attachments
+        self._name = spec.policy.detector or SHIPPED_DETECTOR
+        self._detector = load_drone_detector(self._name, attachments)
         prepare_torch(1)
         self._episode = 0
         self._steps: list[tuple[Array, Estimates]] = []  # at each step, which drones blue holds, and their estimates
@@ -50,5 +57,5 @@ class RunDetector:
             self._keep(self._env.step(actions), actions)
 
     def _keep(self, time_step: TimeStep, actions: Array | None) -> None:
-        held = time_step.observation[:, 1:].any(axis=1)
+        held = Observed.of(time_step.observation).held
         self._steps.append((held, self._detector.observe(time_step.observation, actions)))

@@ -111,7 +111,7 @@ def input_type(spec: RunSpec, game: Game) -> type[np.generic]:
     if spec.policy.network == "per-host" and not spec.shows_advice:
         return np.uint16
     masked = spec.policy.actions == "useful" or game.masks_actions
-    derived = spec.policy.memory or spec.policy.evidence or spec.policy.network == "graph"
+    derived = spec.policy.memory or spec.policy.evidence or spec.policy.detector or spec.policy.network == "graph"
     return np.float32 if derived or masked or spec.shows_advice else game.observation_type
 
 
@@ -120,6 +120,8 @@ def _layers(spec: RunSpec, game: Game) -> list[int]:
     features = MEMORY_FEATURES * game.hosts if spec.policy.memory else game.observation_size
     if spec.policy.evidence:
         features += len(game.evidence_fields) * game.hosts
+    if spec.policy.detector:
+        features += game.hosts
     if spec.policy.network == "per-host" and game.parts:
         features = game.parts.actions[0].size
     if spec.policy.network == "graph":

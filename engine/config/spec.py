@@ -22,6 +22,7 @@ FILE_SETTINGS = (
     "monitor",
     "game.scenario",
     "policy.start_from",
+    "policy.detector",
     "ppo.critic_from",
     "llm.prompt",
     "llm.rationale",
@@ -55,6 +56,7 @@ class PolicySettings(Struct, frozen=True):
     actions: Literal["all", "no_decoys", "useful"] = "all"
     start_from: str | None = None  # a trained agent whose weights it starts with
     message_passing: bool = True  # whether the graph network's hosts hear each other
+    detector: str | None = None  # a detector of compromised drones, whose estimates are features too
 
 
 class ScenarioSettings(Struct, frozen=True):

@@ -105,6 +105,8 @@ class JobRunner:
             """Return a hash of the file or player that a setting names, so that its path does not matter."""
             if key == "monitor":
                 return hashlib.sha256(read_file(locate_part(name), attachments)).hexdigest()
+            if key == "policy.detector":
+                return hashlib.sha256(attachments[name]).hexdigest()
             if key.startswith(("game.", "llm.")):  # the scenario is hashed below, and a prompt with the player `llm`
                 return ""
             hashes = fingerprints(name, spec, game, attachments).values()

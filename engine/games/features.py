@@ -61,6 +61,9 @@ class FeatureExtractor:
     Where actions can be ruled out, an input starts with a flag for each action, which is 1 if it is. Features follow.
     """
 
+    # Whether it reads the view's past, which takes memory to keep.
+    needs_past = False
+
     def __init__(self, game: Game, policy: Inputs) -> None:
         self.actions = game.action_set(policy.actions)
         self._memory, self._only_useful = policy.memory, policy.actions == "useful"

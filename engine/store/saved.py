@@ -41,7 +41,7 @@ class Saved(NamedTuple):
     episodes: int
     weights: bytes  # as safetensors
     sha256: str
-    attachments: Attachments  # its teacher's files, if the teacher's advice is among its inputs
+    attachments: Attachments  # the files of the teacher or the detector, if their answers are among its inputs
     wanted_for: Game | None = None  # another network than its own, if its weights fit that too
 
     @property
@@ -68,7 +68,8 @@ class Saved(NamedTuple):
                 "has not saved an agent yet" if run.header.spec.learns else "holds no trained agent, as it only played"
             )
             raise InputError(f"{run.path}: this run {yet}. Give one that `watchfloor train` has got further with.")
-        attachments = run.attachments() if run.header.spec.shows_advice else NO_ATTACHMENTS
+        spec = run.header.spec
+        attachments = run.attachments() if spec.shows_advice or spec.policy.detector else NO_ATTACHMENTS
         return cls(f"{run.path.resolve()}@{checkpoint[0]}", run.header, *checkpoint, attachments)
 
     @classmethod

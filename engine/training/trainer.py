@@ -54,7 +54,7 @@ class Trainer(Agent):
     ) -> None:
         super().__init__(game)
         weights_seed, learner_seed, cloning_seed = seeds
-        self.extractor, model = new_model(spec, game, weights_seed, spec.device)
+        self.extractor, model = new_model(spec, game, weights_seed, spec.device, attachments)
         self.model = model
         self._spec = spec
         self._take_starting_weights(spec, attachments)
@@ -232,6 +232,8 @@ class Trainer(Agent):
 def _differences_in_build(theirs: RunSpec, ours: RunSpec) -> str:
     """Name each setting that shapes the networks, and in which another agent differs from ours."""
     keys = ["policy.network", "policy.memory", "policy.evidence", "policy.actions", "policy.message_passing"]
+    if bool(theirs.policy.detector) != bool(ours.policy.detector):
+        keys.append("policy.detector")
     if theirs.agent != ours.agent:
         keys.insert(0, "agent")
     elif ours.agent == "ppo":
