@@ -135,7 +135,7 @@ class Agent(ABC):
         )
         return {name: action for name, action in zip(names, chosen.tolist(), strict=True) if name in asked}
 
-    def messages(self) -> dict[str, Array]:
+    def messages(self) -> dict[str, list[int]]:
         """Return the bits that each agent broadcasts along with the action that `act` has just chosen for it."""
         if not self._so_far or len(self._so_far[1]) > len(self.game.agents):
             raise InputError("The messages go with the actions of one environment. Call act() first.")

@@ -47,7 +47,9 @@ def new_model(spec: RunSpec, game: Game, seed: int, device: str) -> tuple[Featur
     elif isinstance(extractor, GraphExtractor):
         action_space, make_network = extractor.action_space(), graph_maker(spec, extractor, device)
     else:
-        action_space = ActionSpace(len(game.actions), extractor.actions, extractor.flags, strict=game.masks_actions)
+        action_space = ActionSpace(
+            len(game.actions), extractor.actions, extractor.flags, strict=game.masks_actions, idle=game.idle_action
+        )
         make_network = network_maker(spec, game, extractor.names[extractor.flags :], device)
     inputs = spec.guidance_after(0, game).inputs(len(extractor.names))
     if spec.agent == "dqn":

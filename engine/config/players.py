@@ -10,7 +10,7 @@ LEARNERS = ("ppo", "dqn")
 TREES = ("tree", "tree-guarded", "tree-no-switch")
 # The trained agents that ship with Watchfloor. Each is made by the preset of the same name.
 CAGE2_PRETRAINED = ("champion", "forensic")
-PRETRAINED = (*CAGE2_PRETRAINED, "generalist", "cage4-champion")
+PRETRAINED = (*CAGE2_PRETRAINED, "generalist", "cage3-champion", "cage4-champion")
 # These are built in, and can both play and advise.
 ADVISERS = (*PRETRAINED, "llm", "lookup", "planner", "rules", "react", *TREES, "operator")
 AGENTS = ("sleep", "random", *ADVISERS)

@@ -198,7 +198,7 @@ class Game(ABC):
         """
         raise InputError(f"evidence: {self.describe()} takes it as an array of counts, not as a dictionary.")
 
-    def broadcasts(self, view: View, actions: Array) -> dict[str, Array]:
+    def broadcasts(self, view: View, actions: Array) -> dict[str, list[int]]:
         """Return the bits that each agent of one team sends along with its action, if they depend on its view."""
         raise InputError(f"Watchfloor's agents send no messages in {self.describe()}.")
 
@@ -230,7 +230,7 @@ class Game(ABC):
         return tuple(f"{host} {field}" for host in self.host_names for field in self.evidence_fields)
 
     def action_set(self, name: str) -> NDArray[np.int64]:
-        """Return the actions that a learner chooses among. The first of them does nothing."""
+        """Return the actions that a learner chooses among, in order. The idle action is one of them."""
         if name != "all":
             raise InputError(f"policy.actions: there is no set '{name}' for {self.describe()}. Use all.")
         return np.arange(len(self.actions))

@@ -109,10 +109,11 @@ class Cage3(Game):
     def count_evidence(self, records: object, notes: dict[str, str] | None = None) -> Array:
         return inbox.from_records(records)
 
-    def broadcasts(self, view: View, actions: Array) -> dict[str, Array]:
+    def broadcasts(self, view: View, actions: Array) -> dict[str, list[int]]:
+        """The bits are in lists, since the original's worm fails on a message that is an array."""
         acting = view.time_step.acting
         drones = view.agents[acting]
-        sent = inbox.as_bits(heartbeat(drones, actions[acting]))
+        sent = inbox.as_bits(heartbeat(drones, actions[acting])).tolist()
         return {self.agents[drone]: bits for drone, bits in zip(drones, sent, strict=True)}
 
     def feature_names(self, memory: bool) -> tuple[str, ...]:

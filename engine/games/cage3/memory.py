@@ -28,7 +28,7 @@ DRONE_MEMORY = np.dtype(
         ("flagged_before", "i2"),
         ("tried_at", "i2"),  # when this drone last played Retake on it
         ("retaken_at", "i2"),  # when that last worked
-        ("failures", "i2"),  # how often that has failed, since it last worked or the drone was last heard
+        ("failures", "i2"),  # how often that has failed in a row, with no gap of RECENT_STEPS
         ("retakes_heard", "i2"),  # how many heartbeats of the latest step told of a Retake of it
     ],
     align=True,

@@ -68,7 +68,6 @@ def _listen(memory: Record, inbox: Table) -> None:
         if inbox[slot, Field.HEARD.value] and sender < DRONES:
             heard |= 1 << sender
             memory.drones[sender].heard_at = memory.step
-            memory.drones[sender].failures = 0
             if target < DRONES:
                 memory.drones[target].retakes_heard += 1
     memory.heard = heard
@@ -91,6 +90,8 @@ def _note_alerts(memory: Record, observation: Table) -> None:
 @rule
 def _note_retake(memory: Record, target: int, result: int) -> None:
     other = memory.drones[target]
+    if not _is_recent(memory, other.tried_at):
+        other.failures = 0
     other.tried_at = memory.step
     if result == Result.TRUE.value:
         other.retaken_at, other.failures = memory.step, 0
@@ -213,18 +214,19 @@ def _own_flags(memory: Record, linked: int, hears: bool) -> int:
 @rule
 def _history_flags(memory: Record, drone: int) -> int:
     other = memory.drones[drone]
+    tried = _is_recent(memory, other.tried_at)
     return (
         _flag(Flag.DRONE, True)
         | _flag(Flag.ITSELF, drone == memory.drone)
         | _flag(Flag.BLOCKED, has(memory.blocked, drone))
-        | _flag(Flag.PATROLLED, memory.step % DRONES == drone)
+        | _flag(Flag.PATROLLED, (memory.step > 0) & (memory.step % DRONES == drone))
         | _flag(Flag.FLAGGED, has(memory.flagged, drone))
         | _flag(Flag.FLAGGED_TWICE, _is_recent(memory, other.flagged_before))
         | _flag(Flag.JUST_TRIED, _is_latest(memory, other.tried_at))
-        | _flag(Flag.TRIED_RECENTLY, _is_recent(memory, other.tried_at))
+        | _flag(Flag.TRIED_RECENTLY, tried)
         | _flag(Flag.RETAKEN, _is_latest(memory, other.retaken_at))
-        | _flag(Flag.FAILURES_2, other.failures >= 2)
-        | _flag(Flag.FAILURES_4, other.failures >= 4)
+        | _flag(Flag.FAILURES_2, tried & (other.failures >= 2))
+        | _flag(Flag.FAILURES_4, tried & (other.failures >= 4))
     )
 
 
