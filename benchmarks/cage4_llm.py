@@ -5,7 +5,7 @@ import time
 from functools import partial
 
 import numpy as np
-from llm_controls import FixedAnswers, all_answers, print_answers, print_score
+from llm_controls import FixedAnswers, all_answers, print_answers, print_score, run_parts
 
 from watchfloor.engine.agents.loading import make_agent
 from watchfloor.engine.games.cage4 import ATTACKERS, SCORED_STEPS, Cage4
@@ -56,13 +56,4 @@ def speed(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    PARTS = {part.__name__: part for part in (answers, scores, speed)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=PARTS)
-    parser.add_argument("--episodes", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--threads", type=int, default=0)
-    arguments = parser.parse_args()
-    arguments.llm = LLMSettings(threads=arguments.threads)
-    for chosen in arguments.parts:
-        PARTS[chosen](arguments)
+    run_parts(__doc__, answers, scores, speed)

@@ -8,35 +8,19 @@ without them.
 """
 
 import argparse
-import json
-from concurrent.futures import ProcessPoolExecutor
-from functools import cache, partial
-from multiprocessing import get_context
-from pathlib import Path
 from statistics import mean
 from typing import Any
 
 import gymnasium
 import numpy as np
 from cage4_peer import CHECKOUT_HELP, LENGTH, make_original
-from tqdm import tqdm
+from in_the_original import compare, load, make_parser
 
-import watchfloor
-from watchfloor.engine.agents.agent import Agent
 from watchfloor.engine.games.cage4 import SCORED_STEPS
 from watchfloor.engine.games.cage4.terms import Cause
-from watchfloor.models.intervals import margin_of_mean
 
 CONTRACTOR, CONTRACTOR_IMPACT_COST = "contractor_network_subnet", 5
 BATCH = 100
-
-
-@cache
-def load(name: str, trusted: tuple[str, ...]) -> Agent:
-    from watchfloor.models.networks import prepare_torch
-
-    prepare_torch(threads=1)
-    return watchfloor.load_agent(name, game="cage4", trust=trusted)
 
 
 def contractors_cost(cyborg: Any) -> int:
@@ -53,9 +37,10 @@ def contractors_cost(cyborg: Any) -> int:
     return CONTRACTOR_IMPACT_COST * sum(impact.hostname.startswith(CONTRACTOR) for impact in impacts)
 
 
-def play_original(checkout: Path, name: str, trusted: tuple[str, ...], seed: int) -> tuple[float, float]:
+def play_original(options: argparse.Namespace, seed: int) -> tuple[float, float]:
     """Return one episode's score, and its score without the contractor's impacts."""
-    agent, (cyborg, env) = load(name, trusted), make_original(checkout, seed)
+    agent = load("cage4", options.agent, *options.trust)
+    cyborg, env = make_original(options.checkout, seed)
     agent.reset(seed)
     observations, infos = env.reset()
     score = beyond_reach = 0
@@ -70,8 +55,10 @@ def play_original(checkout: Path, name: str, trusted: tuple[str, ...], seed: int
     return score, score + beyond_reach
 
 
-def play_ours(agent: Agent, episodes: int, seed: int) -> Any:
-    """Return the same two scores for each of so many episodes in our simulator."""
+def play_ours(options: argparse.Namespace) -> Any:
+    """Return the same two scores for each episode in our simulator."""
+    agent = load("cage4", options.agent, *options.trust)
+    episodes, seed = options.ours, options.seed
     scores, batch = [], min(BATCH, agent.max_envs)
     for first in range(0, episodes, batch):
         envs = gymnasium.make_vec("watchfloor/Cage4-v0", min(batch, episodes - first), costs=True)
@@ -88,36 +75,5 @@ def play_ours(agent: Agent, episodes: int, seed: int) -> Any:
     return np.vstack(scores)
 
 
-def summary(scores: Any) -> str:
-    return f"{scores.mean():.1f} ± {margin_of_mean(scores):.1f} over {len(scores):,} episodes"
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cage4", type=Path, help=CHECKOUT_HELP)
-    parser.add_argument("--agent", default="cage4-champion", help="any that load_agent takes")
-    parser.add_argument("--trust", action="append", default=[], help="code or a server that the agent's file names")
-    parser.add_argument("--episodes", type=int, default=100, help="in the original; each takes 10 to 20 CPU seconds")
-    parser.add_argument("--ours", type=int, default=1000, help="episodes in our simulator")
-    parser.add_argument("--seed", type=int, default=0, help="that of the first episode")
-    parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument("--out", type=Path, help="add each of the original's episodes to this file, as a line of JSON")
-    options = parser.parse_args()
-    if min(options.episodes, options.ours) < 2:
-        parser.error("an interval needs at least 2 episodes")
-    trusted, seeds, theirs = tuple(options.trust), range(options.seed, options.seed + options.episodes), []
-    ours = play_ours(load(options.agent, trusted), options.ours, options.seed)
-    with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
-        played = pool.map(partial(play_original, options.cage4, options.agent, trusted), seeds)
-        for seed, scores in zip(tqdm(seeds, "The original", disable=None), played, strict=True):
-            theirs.append(scores)
-            if options.out:
-                with options.out.open("a") as file:
-                    print(json.dumps({"seed": seed, "score": scores[0], "without_contractor": scores[1]}), file=file)
-    print(f"{options.agent}, with 95% intervals")
-    for title, original, own in zip(("Score", "Without the contractor"), np.transpose(theirs), ours.T, strict=True):
-        print(f"{title}: the original {summary(original)}; ours {summary(own)}")
-
-
 if __name__ == "__main__":
-    main()
+    compare(make_parser(__doc__, "cage4", CHECKOUT_HELP), play_original, play_ours, left_out="contractor")

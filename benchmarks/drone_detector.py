@@ -7,7 +7,7 @@ import numpy as np
 
 import watchfloor
 from watchfloor.engine.agents.scripted import BuiltInAgent
-from watchfloor.engine.experiments.detection.scoring import GCN, NO_MESSAGES, STEP
+from watchfloor.engine.experiments.detection.scoring import GCN, NO_MESSAGE_PASSING, STEP
 from watchfloor.engine.experiments.detection.study import EARLY_STEPS, Plan, run_study
 from watchfloor.engine.experiments.evaluation import play_cell
 from watchfloor.engine.games.cage3 import Cage3
@@ -94,11 +94,11 @@ def seeds(count, episodes):
         [section] = run_study({"react": BuiltInAgent(Cage3(), "react")}, {}, plan).report.sections
         scores = section.nodes.detectors
         figures.append(
-            {name: scores[name].average_precision.value for name in (STEP, NO_MESSAGES, GCN)}
+            {name: scores[name].average_precision.value for name in (STEP, NO_MESSAGE_PASSING, GCN)}
             | {
                 "ratio to the step": section.nodes.ratio_to_step.value,
                 "gain from messages": section.nodes.gain_from_messages.value,
-                "gain in ranking": scores[GCN].ranking.value - scores[NO_MESSAGES].ranking.value,
+                "gain in ranking": scores[GCN].ranking.value - scores[NO_MESSAGE_PASSING].ranking.value,
                 "gain for whole graphs": section.whole_graphs.gain_from_messages.value,
             }
         )

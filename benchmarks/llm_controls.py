@@ -1,5 +1,6 @@
 """What the benchmarks of the LLM as a team share: its answers to every question, and controls with fixed answers."""
 
+import argparse
 from collections.abc import Callable
 
 import numpy as np
@@ -53,3 +54,17 @@ def print_score(label: str, agent: Agent, episodes: int, seed: int) -> None:
         cell = play_cell(agent, *agent.game.evaluation_cells[0], episodes, seed)
     costs = ", ".join(f"{cause} {cost:.0f}" for cause, cost in cell.costs.items())
     print(f"{label}: {cell.mean:.1f} ± {cell.margin:.1f} ({costs}); {len(agent.calls)} questions", flush=True)
+
+
+def run_parts(description: str, *parts: Callable[[argparse.Namespace], None]) -> None:
+    """Run those of a benchmark's parts that the command line names."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="+", choices=by_name)
+    parser.add_argument("--episodes", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--threads", type=int, default=0)
+    options = parser.parse_args()
+    options.llm = LLMSettings(threads=options.threads)
+    for name in options.parts:
+        by_name[name](options)

@@ -1,12 +1,11 @@
 """Layers that pass messages along the links of a graph. Their weights fit a graph of any size.
 
-A batch takes one of two forms. Small graphs of one size are stacked: the nodes are `[graphs, nodes, features]`, and
-the links are a dense `[graphs, nodes, nodes]`. Graphs of any sizes are laid end to end as one graph: the nodes are
-`[nodes, features]`, and the links are a sparse `[nodes, nodes]`. Either way a round of messages is one product.
+Each kind of link has weights of its own (Schlichtkrull et al., arXiv 1703.06103). `StackedConvolution` takes a batch of
+small graphs whose links all differ, such as a swarm's. `RelationalConvolution` takes a batch of states of one graph,
+which may be large, such as a network's.
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,76 +17,25 @@ from torch import Tensor, nn
 MOST_DENSE_NODES = 48
 
 
-def symmetric_weights(adjacency: Tensor) -> Tensor:
-    """Return the weights of Kipf and Welling's convolution, for links that run both ways.
+class StackedConvolution(nn.Module):
+    """One round of messages: a node gets a linear map of itself, and of the sum that it hears by each kind of link."""
 
-    Each node is linked to itself too, and a link's weight is one over the root of the product of its ends' degrees.
-    """
-    linked = adjacency.float().clone()
-    linked.diagonal(dim1=-2, dim2=-1).fill_(1)
-    scale = linked.sum(dim=-1).rsqrt()
-    return scale[..., :, None] * linked * scale[..., None, :]
-
-
-def mean_weights(adjacency: Tensor) -> Tensor:
-    """Return the weights with which a node hears the mean of the nodes in its row. A node with no links hears zero."""
-    linked = adjacency.float()
-    return linked / linked.sum(dim=-1, keepdim=True).clamp(min=1)
-
-
-def sparse_weights(receivers: Tensor, senders: Tensor, weights: Tensor, shape: tuple[int, int]) -> Tensor:
-    """Return the weights of these links as a sparse matrix, so that a round of messages costs as much as the links."""
-    return torch.sparse_coo_tensor(torch.stack([receivers, senders]), weights, shape, check_invariants=True).coalesce()
-
-
-class GraphConvolution(nn.Module):
-    """One round of messages: each node gets a linear map of the weighted sum of the nodes that it hears.
-
-    With `keeps_own`, a second map of the node's own features is added, as in GraphSAGE. Without it this is Kipf and
-    Welling's layer, in which a node cannot tell its own features from those of its neighbours.
-    """
-
-    def __init__(self, inputs: int, outputs: int, keeps_own: bool = True) -> None:
+    def __init__(self, inputs: int, outputs: int, kinds: int) -> None:
         super().__init__()
-        self.heard = nn.Linear(inputs, outputs)
-        self.own = nn.Linear(inputs, outputs, bias=False) if keeps_own else None
+        self.own = nn.Linear(inputs, outputs)
+        self.heard = nn.ModuleList(nn.Linear(inputs, outputs, bias=False) for _ in range(kinds))
 
-    def forward(self, nodes: Tensor, weights: Tensor) -> Tensor:
-        """`weights[..., receiver, sender]` says how much of the sender the receiver hears."""
-        outputs: Tensor = self.heard(weights @ nodes)
-        return outputs if self.own is None else outputs + self.own(nodes)
-
-
-class GraphEncoder(nn.Module):
-    """A stack of convolutions, each followed by a ReLU. It gives each node as many features as the last of `sizes`."""
-
-    def __init__(self, sizes: Sequence[int], keeps_own: bool = True, messages: bool = True) -> None:
-        """Without `messages` each layer sees only its own node. That is the control for what the links add."""
-        super().__init__()
-        self.messages = messages
-        self.layers = nn.ModuleList(
-            GraphConvolution(inputs, outputs, keeps_own) if messages else nn.Linear(inputs, outputs)
-            for inputs, outputs in pairwise(sizes)
-        )
-
-    def forward(self, nodes: Tensor, weights: Tensor) -> Tensor:
-        for layer in self.layers:
-            nodes = (layer(nodes, weights) if self.messages else layer(nodes)).relu()
-        return nodes
+    def forward(self, nodes: Tensor, links: Tensor) -> Tensor:
+        """`nodes` is `[graphs, nodes, features]`, and `links` has weights as `[graphs, kinds, receivers, senders]`."""
+        outputs: Tensor = self.own(nodes)
+        for kind, heard in enumerate(self.heard):
+            outputs = outputs + heard(links[:, kind] @ nodes)
+        return outputs
 
 
-def pool(nodes: Tensor, present: Tensor | None = None) -> Tensor:
-    """Return each stacked graph's mean and maximum over its nodes, side by side, as `[graphs, 2 * features]`.
-
-    Only the nodes that are `present` count. A graph with none gives zeros.
-    """
-    if present is None:
-        return torch.cat([nodes.mean(dim=-2), nodes.amax(dim=-2)], dim=-1)
-    counted = present[..., None]
-    count = counted.sum(dim=-2)
-    mean = (nodes * counted).sum(dim=-2) / count.clamp(min=1)
-    largest = nodes.masked_fill(~counted, -torch.inf).amax(dim=-2)
-    return torch.cat([mean, largest.masked_fill(count == 0, 0)], dim=-1)
+def pool(nodes: Tensor) -> Tensor:
+    """Return each stacked graph's mean and maximum over its nodes, side by side, as `[graphs, 2 * features]`."""
+    return torch.cat([nodes.mean(dim=-2), nodes.amax(dim=-2)], dim=-1)
 
 
 class Neighbourhoods(NamedTuple):
@@ -105,7 +53,8 @@ class Neighbourhoods(NamedTuple):
         by_node = torch.from_numpy(np.array(heard, np.int64))
         rows = torch.tensor([place for place, group in enumerate(groups) for _ in group], dtype=torch.int64)
         columns = torch.tensor([node for group in groups for node in group], dtype=torch.int64)
-        members = sparse_weights(rows, columns, torch.ones(len(rows)), (len(groups), len(by_node)))
+        places, shape = torch.stack([rows, columns]), (len(groups), len(by_node))
+        members = torch.sparse_coo_tensor(places, torch.ones(len(rows)), shape, check_invariants=True).coalesce()
         if len(by_node) <= MOST_DENSE_NODES:
             members = members.to_dense()
         return cls(members.to(device), by_node.to(device))

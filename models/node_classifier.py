@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from .graph_layers import GraphConvolution, pool
+from .graph_layers import StackedConvolution, pool
 from .losses import gradient_of
 from .modules import ModuleNetwork
 from .optimisers import SOAP
@@ -40,21 +40,6 @@ class GraphShape(NamedTuple):
     graph_features: int
 
 
-class _Round(nn.Module):
-    """One round of messages, with weights of its own for each kind of link (Schlichtkrull et al., arXiv 1703.06103)."""
-
-    def __init__(self, inputs: int, outputs: int, kinds: int) -> None:
-        super().__init__()
-        self.own = nn.Linear(inputs, outputs)
-        self.heard = nn.ModuleList(GraphConvolution(inputs, outputs, keeps_own=False) for _ in range(kinds))
-
-    def forward(self, nodes: Tensor, weights: Tensor) -> Tensor:
-        outputs: Tensor = self.own(nodes)
-        for kind, convolution in enumerate(self.heard):
-            outputs = outputs + convolution(nodes, weights[:, kind])
-        return outputs.relu()
-
-
 class NodeClassifier(nn.Module):
     """Embeds each node with its graph's features, passes messages, and gives a logit for each node and for the graph.
 
@@ -64,10 +49,11 @@ class NodeClassifier(nn.Module):
     mean: Tensor
     spread: Tensor
 
-    def __init__(self, shape: GraphShape, hidden: Sequence[int], messages: bool = True, seed: int = 0) -> None:
-        """Without `messages` the layers are the same, but each node hears only itself."""
+    def __init__(self, shape: GraphShape, hidden: Sequence[int], message_passing: bool = True, seed: int = 0) -> None:
+        """Without `message_passing` the layers are the same, but each node hears only itself."""
         super().__init__()
-        self.shape, features = shape, shape.node_features + shape.graph_features
+        self.shape = shape
+        features = shape.node_features + shape.graph_features
         self._shapes = (
             (shape.nodes, shape.node_features),
             (shape.link_kinds, shape.nodes, shape.nodes),
@@ -76,20 +62,21 @@ class NodeClassifier(nn.Module):
         self._sizes = [int(np.prod(each)) for each in self._shapes]
         self.register_buffer("mean", torch.zeros(features))
         self.register_buffer("spread", torch.ones(features))
-        kinds = shape.link_kinds if messages else 0
+        kinds = shape.link_kinds if message_passing else 0
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             self.embedding = nn.Linear(features, hidden[0])
-            self.rounds = nn.ModuleList(_Round(inputs, outputs, kinds) for inputs, outputs in pairwise(hidden))
+            self.rounds = nn.ModuleList(StackedConvolution(*sizes, kinds) for sizes in pairwise(hidden))
             self.node_head = nn.Linear(hidden[-1], 1)
             self.graph_head = nn.Linear(2 * hidden[-1], 1)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Turn graphs, each as one row of numbers, into their nodes' logits and then their own."""
         features, links = self._unflatten(inputs)
-        nodes, weights = self.embedding(features.sub_(self.mean).div_(self.spread)).relu(), MESSAGE_WEIGHT * links
+        nodes = self.embedding(features.sub_(self.mean).div_(self.spread)).relu()
+        weights = MESSAGE_WEIGHT * links
         for one_round in self.rounds:
-            nodes = one_round(nodes, weights)
+            nodes = one_round(nodes, weights).relu()
         return torch.cat([self.node_head(nodes)[..., 0], self.graph_head(pool(nodes))], dim=1)
 
     def _unflatten(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
@@ -122,10 +109,8 @@ class NodeClassifier(nn.Module):
         for first in range(0, len(order), BATCH):
             batch = order[first : first + BATCH]
             logits, wanted = network.forward(_flatten(graphs, batch)), torch.from_numpy(labels[batch]).float()
-            of_nodes, of_graphs = (
-                cross_entropy(logits[:, :-1], wanted),
-                cross_entropy(logits[:, -1], wanted.amax(dim=1)),
-            )
+            of_nodes = cross_entropy(logits[:, :-1], wanted)
+            of_graphs = cross_entropy(logits[:, -1], wanted.amax(dim=1))
             loss = of_nodes + GRAPH_LOSS_WEIGHT * of_graphs
             optimiser.step(gradient_of(loss, logits), LEARNING_RATE * (1 - first / len(order)))
             advance(len(batch))

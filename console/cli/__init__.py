@@ -95,7 +95,7 @@ class _Commands(click.Group):
 @click.option("--ascii", "plain", is_flag=True, help="Draw the console in ASCII alone, as WATCHFLOOR_ASCII=1 does.")
 @click.pass_context
 def main(context: click.Context, plain: bool) -> None:
-    """Train, steer and review cyber-defence agents on CAGE Challenges 2 and 4.
+    """Train, steer and review cyber-defence agents on CAGE Challenges 2, 3 and 4.
 
     With no command, opens the list of runs, or on first use a live run in which an LLM guides PPO.
     """

@@ -43,14 +43,13 @@ def evaluate(
 ) -> None:
     """Score AGENT as its challenge does, beside the published scores.
 
-    AGENT is champion, forensic, generalist, cage4-champion, tree, planner, llm, rules, random, sleep, a run, an agent
-    or tree file, or module:attribute. planner@AGENT is the planner on top of any of the others. CAGE 2 has nine cells,
-    each an attacker and a length. With --game cage4 there is one, of 498 steps, and with --game cage3 one of 500. For
-    the terms of CAGE 3's leaderboard, add --set game.retake_bug=false.
+    AGENT is champion, forensic, generalist, cage3-champion, cage4-champion, tree, planner, llm, lookup, rules, react,
+    random, sleep, a run, an agent or tree file, or module:attribute. planner@AGENT is the planner on top of any of the
+    others. CAGE 2 has nine cells, each an attacker and a length. With --game cage4 there is one, of 498 steps, and with
+    --game cage3 one of 500. For the terms of CAGE 3's leaderboard, add --set game.retake_bug=false.
     """
-    from ...engine.experiments.evaluation import is_official
     from ...engine.experiments.evaluation_plan import plan_evaluation
-    from ...engine.experiments.published import published_scores
+    from ...engine.experiments.published import is_official, published_scores
     from ..reports.evaluation import print_evaluation
     from ..text import inert
     from .progress import Bar

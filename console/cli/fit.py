@@ -125,7 +125,7 @@ def monitor(agent: str, reds: tuple[str, ...], episodes: int, threshold: float |
     Use its file with --monitor, or after ID? and OOD? in a tree.
     """
     from ...engine.config.loading import tidy_attacker
-    from ...engine.experiments.fitting import fit_detector, held_out_episodes
+    from ...engine.experiments.fitting import fit_ood_detector, held_out_episodes
     from ...engine.games.cage2 import as_cage2
     from ..text import player_name
 
@@ -133,7 +133,7 @@ def monitor(agent: str, reds: tuple[str, ...], episodes: int, threshold: float |
         held_out = held_out_episodes(episodes) if threshold is None else 0
         advance = bar.counter("Playing", len(reds) * (episodes + held_out))
         reds = tuple(map(tidy_attacker, reds))
-        fitted = fit_detector(player, reds, spec.game.steps, episodes, spec.seed, threshold, advance)
+        fitted = fit_ood_detector(player, reds, spec.game.steps, episodes, spec.seed, threshold, advance)
         draft.write_bytes(fitted.as_file(f"{player_name(agent)} against {', '.join(reds)}, {episodes} episodes each"))
     click.echo(f"A transition is unfamiliar if its probability is at most {fitted.threshold:.2g}.")
 

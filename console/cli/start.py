@@ -42,8 +42,8 @@ _run_options = with_options(
     click.option(
         "--teacher",
         metavar="NAME",
-        help="llm, planner[@AGENT], rules, champion, forensic, generalist, tree, operator, none, a run, a file, "
-        "module:attribute.",
+        help="llm, lookup, planner[@AGENT], rules, react, tree, a shipped agent such as champion, operator, none, "
+        "a run, a file or module:attribute.",
     ),
     game_option,
     click.option("--red", metavar="NAME", help="The attacker: a built-in one such as meander, or module:attribute."),
@@ -74,7 +74,8 @@ def train(preset: str | None, changes: tuple[str, ...], **options: Any) -> None:
     """Train an agent, with the console attached.
 
     The presets are guided (the default), champion, forensic, generalist, sprint, double-dqn, thesis-baseline,
-    thesis-llm, thesis-llm-long and distil. With --game cage4, the first two stand for cage4-guided and cage4-champion.
+    thesis-llm, thesis-llm-long and distil for CAGE 2, and cage3-guided, cage3-champion, cage4-guided and
+    cage4-champion. With --game cage3 or cage4, guided and champion stand for that game's own.
     """
     from ...engine.config.loading import preset_for
     from ...engine.runs.specs import spec_for_training

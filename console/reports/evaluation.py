@@ -1,9 +1,9 @@
 """Prints an evaluation on the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from ...engine.experiments.evaluation import LEADERBOARD, Cell, Entry, Evaluation
-from ...engine.experiments.published import Published, Ranking, describe_terms
+from ...engine.experiments.evaluation import Cell, Evaluation
+from ...engine.experiments.published import LEADERBOARD, LEADERBOARD_TERMS, Entry, Published, Ranking
 from ...engine.protocols import Game
 from ..text import inert, player_name
 from .gap import describe_emulation
@@ -39,7 +39,7 @@ def print_evaluation(agent: str, game: Game, report: Evaluation, official: bool,
     seen = "the observation and blue's raw evidence" if report.reads_evidence else "only the observation"
     terminal().print(f"Besides its own moves, the agent sees {seen}.")
     if report.terms:
-        terminal().print(describe_terms(report.terms))
+        terminal().print(_describe_terms(report.terms))
     if published:
         terminal().print(published.note)
     if episodes < FEW_EPISODES:
@@ -71,3 +71,15 @@ def _print_recovery_and_costs(cells: Sequence[Cell]) -> None:
         costs = [f"{cell.costs[cause]:.2f}" for cause in causes]
         rows.append((cell.red, str(cell.steps), share(cell.precision), share(cell.recall), *costs))
     print_table(("red", "steps", "precision", "recall", *causes), rows)
+
+
+def _describe_terms(terms: Mapping[str, bool]) -> str:
+    """Say on which terms CAGE 3 was played, and how to play it on the leaderboard's."""
+    messages, bug = "allowed" if terms["messages"] else "not allowed", "kept" if terms["retake_bug"] else "escaped"
+    played = f"Messages were {messages}, and the Retake bug was {bug}."
+    others = [
+        f"--set game.{key}={str(value).lower()}" for key, value in LEADERBOARD_TERMS.items() if terms[key] != value
+    ]
+    if others:
+        return f"{played} For the leaderboard's terms, use {' '.join(others)}."
+    return f"{played} Those are the leaderboard's terms."

@@ -87,8 +87,8 @@ class TeachScreen(Page):
 A copy of the agent is fitted until it plays your action in this state, and is held to its old picks in other states.
 The run and its agent stay as they are. If you leave without keeping the copy, it is dropped.
 
-Both agents play their likeliest actions, on episodes that start from the same seeds. Neither was trained on those
-episodes. The difference is taken episode by episode, so luck that both share drops out of its interval."""
+Both agents play as they would in an evaluation, on episodes that start from the same seeds. Neither was trained on
+those episodes. The difference is taken episode by episode, so luck that both share drops out of its interval."""
 
     def __init__(self, run: RunReader, fix: Fix) -> None:
         super().__init__()

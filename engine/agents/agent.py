@@ -59,7 +59,7 @@ class Agent(ABC):
     former_sha256: str | None = None
     # If it is a tree: the depth and text of each node, and the OOD detector that it asks.
     outline: Outline = ()
-    detector: OODDetector | None = None
+    ood_detector: OODDetector | None = None
     # Views of one row, each with its right action. A learner is taught these even if its own play never meets them.
     lessons: Sequence[tuple[View, int]] = ()
     # Makes this agent again. A model's process and a compiled tree cannot be pickled, so this is sent instead.

@@ -50,7 +50,15 @@ class PerHostEstimateExtractor(_Estimating, PerHostExtractor):
 
     def read(self, view: View) -> Array:
         agents, flags = unpack(super().read(view), self.table.shape[1])
-        reached = np.searchsorted(LEVELS, self._detector().estimate(view).red, side="right")
-        of_drones = flags[:, -self._drones :]
-        of_drones |= np.where(of_drones, (1 << reached) - 1 << self._first_flag, 0)  # an empty part stays empty
+        levels_reached = np.searchsorted(LEVELS, self._detector().estimate(view).red, side="right")
+        level_flags = ((1 << levels_reached) - 1) << self._first_flag
+        is_shown = flags[:, -self._drones :] != 0  # a drone with no action to take has an empty part, and keeps it
+        flags[:, -self._drones :] |= np.where(is_shown, level_flags, 0)
         return pack(agents, flags)
+
+    def describe(self, flags: int) -> str:
+        levels_reached, games_own = divmod(flags, 1 << self._first_flag)
+        words = super().describe(games_own)
+        if not levels_reached:
+            return words
+        return f"at least {LEVELS[levels_reached.bit_length() - 1]:.0%} likely to be red, {words}"

@@ -68,7 +68,7 @@ class OODDetector:
         return part_file("monitor", self.game, made_from, self._network.patterns._asdict(), self.threshold)
 
 
-def load_detector(name: str, played: Game, attachments: Attachments = NO_ATTACHMENTS) -> OODDetector:
+def load_ood_detector(name: str, played: Game, attachments: Attachments = NO_ATTACHMENTS) -> OODDetector:
     """Load a shipped detector by name, or a file by path, and check that it fits the game."""
     game = as_cage2(played, "The OOD detector")
     card, tensors = read_part(name, "monitor", game, attachments)

@@ -18,6 +18,7 @@ class PerHostExtractor(FeatureExtractor):
     def __init__(self, game: Game, policy: Inputs) -> None:
         super().__init__(game, policy)
         assert game.parts
+        self._describe = game.parts.describe
         self.remembers, self.flags = True, 0
         self.flags_in_a_part = game.parts.flags if self.reads_evidence else game.parts.first_from_evidence
         self.table = np.where(np.isin(game.parts.actions, self.actions), game.parts.actions, NOTHING)
@@ -32,6 +33,10 @@ class PerHostExtractor(FeatureExtractor):
             require_evidence(view, "This agent")
         agents = view.agents
         return pack(agents, view.part_flags(self.reads_evidence, self._only_useful) & self._kept_flags[agents])
+
+    def describe(self, flags: int) -> str:
+        """Put the flags of one part into words."""
+        return self._describe(flags)
 
 
 def per_host_maker(

@@ -20,25 +20,32 @@ from ..config.spec import RunSpec
 from ..errors import InputError
 from ..games.features import FeatureExtractor
 from ..protocols import Array, Game, View
+from ..store.records import NO_ATTACHMENTS, Attachments
 from ..store.saved import Saved
 from .agent import Agent, Assessment
+from .estimate_features import EstimateExtractor, PerHostEstimateExtractor
 from .graph import GraphExtractor, graph_maker
 from .history import views_before
 from .per_host import PerHostExtractor, per_host_maker
 from .user_network import network_maker
 
 
-def make_extractor(spec: RunSpec, game: Game) -> FeatureExtractor:
+def make_extractor(spec: RunSpec, game: Game, attachments: Attachments = NO_ATTACHMENTS) -> FeatureExtractor:
     """Return what turns a view into the inputs of the spec's network."""
+    if spec.policy.detector:
+        estimating = PerHostEstimateExtractor if spec.policy.network == "per-host" else EstimateExtractor
+        return estimating(game, spec.policy, attachments)
     extractors = {"per-host": PerHostExtractor, "graph": GraphExtractor}
     return extractors.get(spec.policy.network, FeatureExtractor)(game, spec.policy)
 
 
-def new_model(spec: RunSpec, game: Game, seed: int, device: str) -> tuple[FeatureExtractor, ActorCritic | QNetwork]:
+def new_model(
+    spec: RunSpec, game: Game, seed: int, device: str, attachments: Attachments = NO_ATTACHMENTS
+) -> tuple[FeatureExtractor, ActorCritic | QNetwork]:
     """Make the untrained networks that a spec asks for, and what turns a view into their inputs."""
     if device == "cuda" and not torch.cuda.is_available():
         raise InputError("device: this torch finds no CUDA device. Leave --device out to use the CPU.")
-    extractor = make_extractor(spec, game)
+    extractor = make_extractor(spec, game, attachments)
     action_space: ActionSpace
     make_network: MakeNetwork | None
     if isinstance(extractor, PerHostExtractor):
@@ -77,7 +84,7 @@ class TrainedAgent(Agent):
         spec = saved.header.spec
         require_storable(spec, self.game)
         self.saved, self._make_teacher, self._with_values = saved, make_teacher, with_values
-        self.extractor, self.model = new_model(spec, self.game, 0, device)
+        self.extractor, self.model = new_model(spec, self.game, 0, device, saved.attachments)
         try:
             checkpoint.load(self.model.networks, saved.weights, saved.sha256)
         except ValueError as error:
@@ -87,7 +94,7 @@ class TrainedAgent(Agent):
             raise InputError(f"{saved.name}: the agent {fault}: {error}.") from error
         self.guidance = spec.guidance_after(saved.episodes, self.game)
         self.remembers = self.extractor.remembers or self.model.recurrent
-        self.needs_past = self.guidance.shows_advice or self.model.recurrent
+        self.needs_past = self.guidance.shows_advice or self.model.recurrent or self.extractor.needs_past
         # Hosts that look alike tie under the per-host network, so its likeliest action would always be on the first.
         self.explores = spec.policy.network == "per-host" and spec.agent == "ppo"
         self._followed: _Followed | None = None

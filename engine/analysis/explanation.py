@@ -13,6 +13,7 @@ from ..agents.agent import Agent
 from ..agents.fingerprints import edited_code
 from ..agents.history import view_at, views_along
 from ..agents.loading import load_trained, make_agent
+from ..agents.per_host import PerHostExtractor
 from ..agents.trained import TrainedAgent, make_extractor
 from ..config.loading import change_spec
 from ..config.players import base_of, kind_of
@@ -215,8 +216,8 @@ class Explainer:
         action = next(choice for choice in (self._action, pick, greedy) if choice is not None)
         background = trained.guidance.observe(self._background, self._background_advice)
         features = PlainFeatures(self._extractor.names, inputs, background)
-        if self._spec.policy.network == "per-host":
-            features = PerHostFeatures(game, inputs, background)
+        if isinstance(self._extractor, PerHostExtractor):
+            features = PerHostFeatures(game, self._extractor, inputs, background)
 
         def predict(perturbed: Array) -> Array:
             return model.assess(features.to_inputs(perturbed))[0][:, action]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...models.per_host import WORDS_IN_A_PART, pack, unpack
+from ..agents.per_host import PerHostExtractor
 from ..protocols import Array, Game
 
 
@@ -24,8 +25,9 @@ class PerHostFeatures(PlainFeatures):
     Which hosts exist and which actions are allowed is never changed.
     """
 
-    def __init__(self, game: Game, inputs: Array, background: Array) -> None:
+    def __init__(self, game: Game, extractor: PerHostExtractor, inputs: Array, background: Array) -> None:
         assert game.parts
+        self._extractor = extractor
         _, self._parts, self._actions = game.parts.actions.shape
         self._advice_starts = 1 + WORDS_IN_A_PART * self._parts
         [self._agent], [self._flags] = unpack(inputs[None], self._parts)
@@ -47,7 +49,7 @@ class PerHostFeatures(PlainFeatures):
         assert game.parts
         first_action = game.action_names[game.parts.actions[self._agent, part, 0]]
         subject = first_action.partition(" ")[2] or game.agents[self._agent]
-        return f"{subject}: {game.parts.describe(flags << self._actions)}"
+        return f"{subject}: {self._extractor.describe(flags << self._actions)}"
 
     def to_inputs(self, features: Array) -> Array:
         own = features[:, : len(self._filled)].astype(np.int64) << self._actions

@@ -29,7 +29,7 @@ MEMORY_FEATURES, HOST_BYTES = 26, 48
 # About how much text an emulated run logs of a host in each step, counting the copy that SQLite is handed.
 MEASURED_BYTES = 500
 # About how many inputs the graph network has for a host, and how many numbers it keeps there for each hidden unit.
-GRAPH_FEATURES, GRAPH_ACTIVATIONS = 42, 3
+GRAPH_INPUTS_PER_HOST, GRAPH_ACTIVATIONS = 42, 3
 
 
 def require_memory(spec: RunSpec, game: Game) -> None:
@@ -125,14 +125,14 @@ def _layers(spec: RunSpec, game: Game) -> list[int]:
     if spec.policy.network == "per-host" and game.parts:
         features = game.parts.actions[0].size
     if spec.policy.network == "graph":
-        features = GRAPH_FEATURES * game.hosts
+        features = GRAPH_INPUTS_PER_HOST * game.hosts
     return [spec.guidance_after(0, game).inputs(features), *spec.hidden]
 
 
 def _weights(spec: RunSpec, game: Game) -> int:
     layers, outputs = _layers(spec, game), len(game.actions)
     if spec.policy.network == "graph":  # all hosts share the weights
-        layers[0], outputs = GRAPH_FEATURES, outputs // game.hosts
+        layers[0], outputs = GRAPH_INPUTS_PER_HOST, outputs // game.hosts
     trunk = sum(before * after for before, after in pairwise(layers))
     has_critic = spec.agent == "ppo" and not spec.ppo.shared
     return trunk * (2 if has_critic else 1) + layers[-1] * outputs

@@ -1,7 +1,6 @@
 """Scores an agent on episodes that it was not trained on. A cell is one attacker and one length of episode."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, structs
@@ -10,14 +9,12 @@ from ...models.intervals import margin_of_mean, margin_of_sum
 from ..agents.agent import Agent
 from ..config.spec import RunSpec, envs_that_fit
 from ..games import GameSettings
-from ..games.cage2 import Cage2, load_scenario
 from ..games.emulation import Gap
 from ..games.status import Access
 from ..protocols import Array, Env, Game, TimeStep
 from ..training.callbacks import Callback
 from ..training.loop import Loop
 
-OFFICIAL_CELLS = Cage2.evaluation_cells
 # This is mixed into an evaluation's seed, so that it does not repeat the episodes of a training run.
 EVALUATION_STREAM = 1 << 20
 # Where no step is kept, at least so many rows are played side by side. Their arrays still fit the processor's cache.
@@ -25,23 +22,6 @@ FEWEST_UNKEPT_ROWS = 320
 
 # A function that is told how much more of some work is done, for a progress bar.
 Advance = Callable[[int], None]
-
-
-class Entry(NamedTuple):
-    """One team's scores on the challenge's leaderboard."""
-
-    name: str
-    total: float
-    margin: float
-    cells: tuple[float, ...]  # in the order of OFFICIAL_CELLS
-
-
-# The top of the challenge's leaderboard (github.com/cage-challenge/cage-challenge-2), at 1,000 episodes a cell.
-LEADERBOARD = (
-    Entry("CardiffUni", -54.57, 0.43, (-3.47, -6.41, -13.76, -5.64, -8.69, -16.60, 0, 0, 0)),
-    Entry("Keeping it RL", -56.90, 0.59, (-3.48, -5.85, -11.39, -6.47, -10.33, -19.38, 0, 0, 0)),
-    Entry("Mindrake", -57.05, 0.56, (-3.53, -6.20, -12.78, -6.76, -10.13, -17.65, 0, 0, 0)),
-)
 
 
 class Recovery(Struct):
@@ -225,10 +205,3 @@ def evaluate(
     margin = margin_of_sum(errors, episodes) if errors else None
     total = sum(cell.mean for cell in played)
     return Evaluation(total, margin, played, agent.reads_evidence, agent.game.terms, emulated=gap is not None, gap=gap)
-
-
-def is_official(game: Game, cells: Sequence[tuple[str, int]]) -> bool:
-    """Return whether an evaluation can be set beside CAGE 2's leaderboard."""
-    if not isinstance(game, Cage2) or tuple(cells) != OFFICIAL_CELLS:
-        return False
-    return (game.rules, game.has_green, game.scenario) == ("official", False, load_scenario())

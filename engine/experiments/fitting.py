@@ -47,7 +47,7 @@ def patterns_of(rollout: Rollout) -> Patterns:
     return Patterns(distinct, counts)
 
 
-def fit_detector(
+def fit_ood_detector(
     agent: Agent,
     reds: Sequence[str],
     steps: int,

@@ -20,7 +20,7 @@ from ..training.callbacks import Batches
 from ..training.rollout import Rollout
 from .evaluation import Advance, play, play_cell
 from .executors import Executor
-from .fitting import familiarities, fit_detector
+from .fitting import familiarities, fit_ood_detector
 from .studies import Rows, Table, run_studies
 
 FAMILIAR = ("b_line", "meander")
@@ -61,7 +61,7 @@ def study_detector(fitted_on: Sequence[str], episodes: int, seed: int) -> tuple[
     """Fit a detector on these attackers, and return its rows of the first table and of the second."""
     tree = _tree("tree")
     label = " + ".join(fitted_on)
-    detector = fit_detector(tree, fitted_on, STEPS, FITTING_FACTOR * episodes, seed)
+    detector = fit_ood_detector(tree, fitted_on, STEPS, FITTING_FACTOR * episodes, seed)
     reds = [*fitted_on, *UNFAMILIAR] if "meander" in fitted_on else fitted_on
     detections: Rows = []
     safe_action: Rows = []

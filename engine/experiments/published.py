@@ -1,11 +1,29 @@
-"""The scores that others have published for CAGE 3 and CAGE 4, and which of them an evaluation can be set beside."""
+"""The scores that others have published for each challenge, and which of them an evaluation can be set beside."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..games.cage2 import Cage2, load_scenario
 from ..games.cage3 import Cage3
 from ..games.cage4 import Cage4
 from ..protocols import Game
+
+
+class Entry(NamedTuple):
+    """One team's scores on CAGE 2's leaderboard."""
+
+    name: str
+    total: float
+    margin: float
+    cells: tuple[float, ...]  # in the order of Cage2.evaluation_cells
+
+
+# The top of CAGE 2's leaderboard (github.com/cage-challenge/cage-challenge-2), at 1,000 episodes a cell.
+LEADERBOARD = (
+    Entry("CardiffUni", -54.57, 0.43, (-3.47, -6.41, -13.76, -5.64, -8.69, -16.60, 0, 0, 0)),
+    Entry("Keeping it RL", -56.90, 0.59, (-3.48, -5.85, -11.39, -6.47, -10.33, -19.38, 0, 0, 0)),
+    Entry("Mindrake", -57.05, 0.56, (-3.53, -6.20, -12.78, -6.76, -10.13, -17.65, 0, 0, 0)),
+)
 
 
 class Published(NamedTuple):
@@ -58,13 +76,8 @@ def published_scores(game: Game, cells: Sequence[tuple[str, int]]) -> Ranking | 
     return CAGE4 if isinstance(game, Cage4) else None
 
 
-def describe_terms(terms: Mapping[str, bool]) -> str:
-    """Say on which terms CAGE 3 was played, and how to play it on the leaderboard's."""
-    messages, bug = "allowed" if terms["messages"] else "not allowed", "kept" if terms["retake_bug"] else "escaped"
-    played = f"Messages were {messages}, and the Retake bug was {bug}."
-    others = [
-        f"--set game.{key}={str(value).lower()}" for key, value in LEADERBOARD_TERMS.items() if terms[key] != value
-    ]
-    if others:
-        return f"{played} For the leaderboard's terms, use {' '.join(others)}."
-    return f"{played} Those are the leaderboard's terms."
+def is_official(game: Game, cells: Sequence[tuple[str, int]]) -> bool:
+    """Return whether an evaluation can be set beside CAGE 2's leaderboard."""
+    if not isinstance(game, Cage2) or tuple(cells) != Cage2.evaluation_cells:
+        return False
+    return (game.rules, game.has_green, game.scenario) == ("official", False, load_scenario())

@@ -22,7 +22,7 @@ from ..protocols import Array
 from .evaluation import Advance
 from .evaluation_plan import EvaluationPlan, plan_evaluation
 from .executors import Executor
-from .fitting import fit_detector
+from .fitting import fit_ood_detector
 from .studies import Rows, Table, run_studies
 from .transitions import Episodes, play_episodes
 
@@ -86,13 +86,15 @@ def fetch_models(plans: Mapping[str, EvaluationPlan], progress: Progress) -> Non
 def _fit(plan: EvaluationPlan) -> OODDetector:
     [(red, steps)] = plan.cells
     with plan.make_agent(()) as agent:
-        return fit_detector(agent, [red], steps, FITTING_FACTOR * plan.episodes, plan.spec.seed)
+        return fit_ood_detector(agent, [red], steps, FITTING_FACTOR * plan.episodes, plan.spec.seed)
 
 
 def _play(plan: EvaluationPlan, gap: Gap | None) -> Episodes:
     [(red, steps)] = plan.cells
     episodes = FRESH_FACTOR * plan.episodes if gap is None else plan.episodes
     with plan.make_agent(()) as agent:
+        if agent.explores:  # Its draws are the emulator's only if it plays one episode at a time here too.
+            agent.max_envs = 1
         return play_episodes(agent, red, steps, episodes, plan.spec.seed, gap)
 
 

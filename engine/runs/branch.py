@@ -32,8 +32,8 @@ def create_branch(
     """Make a run in which one agent takes another action at a step of its parent, which is only read.
 
     The other agents do at that step what they did then. Afterwards `agent` plays on or, by default, the parent's own.
-    Where the parent was learning, that is its checkpoint nearest the episode, played greedily. But where its teacher's
-    mask did most of the choosing, the teacher plays on, so that the two outcomes differ by the action alone.
+    Where the parent was learning, that is its checkpoint nearest the episode. But where its teacher's mask
+    did most of the choosing, the teacher plays on, so that the two outcomes differ by the action alone.
     """
     parent.header.require_simulated("branched")
     parent.require_revealed("A branch")

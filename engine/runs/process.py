@@ -139,7 +139,7 @@ class Engine:
                 versions=versions_of(self._header, **(loop.trainer.machine_choices() if loop.trainer else {})),
                 fingerprints=fingerprints,
                 tree=loop.drawn.outline if loop.drawn else None,
-                threshold=loop.detector.threshold if loop.detector else None,
+                threshold=loop.ood_detector.threshold if loop.ood_detector else None,
             )
 
         if not self._resumed:  # a console reads the header once the run has begun

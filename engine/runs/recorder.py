@@ -50,7 +50,7 @@ class Recorder(Callback):
     ) -> None:
         """`on_caught_up` is called once all that was logged has been played again, and found the same."""
         self._loop, self._reader, self._writer, self._controller = loop, reader, writer, controller
-        self._threshold = loop.detector.threshold if loop.detector else 0.0
+        self._threshold = loop.ood_detector.threshold if loop.ood_detector else 0.0
         self._critic = loop.trainer.values_at if loop.trainer else None
         self._batch_started = time.monotonic()
         self._next_checkpoint = self._batch_started + CHECKPOINT_SECONDS

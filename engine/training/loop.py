@@ -14,7 +14,7 @@ import numpy as np
 from ...models.guidance import Guidance
 from ...models.random_state import generator_state, set_generator_state
 from ..agents.agent import Agent, Assessment, Probabilities, allowed_only
-from ..agents.ood import load_detector
+from ..agents.ood import load_ood_detector
 from ..config.players import plays_as_teacher
 from ..config.spec import RunSpec
 from ..games.emulation import make_emulator
@@ -64,8 +64,8 @@ class Loop:
         if spec.advice == "sampled" and (agent is teacher or plays_as_teacher(spec.agent)):
             self.agent.explores = True
         self.players = [player for player in dict.fromkeys((agent, teacher)) if player]
-        own_detector = next((player.detector for player in self.players if player.detector), None)
-        self.detector = load_detector(spec.monitor, game, attachments) if spec.monitor else own_detector
+        own_detector = next((player.ood_detector for player in self.players if player.ood_detector), None)
+        self.ood_detector = load_ood_detector(spec.monitor, game, attachments) if spec.monitor else own_detector
         # One tree is drawn and logged: the agent's, or else the teacher's.
         self.drawn = next((player for player in self.players if player.outline), None)
         self.script = Script({}, {})
@@ -252,11 +252,11 @@ class Loop:
             self._redraw(rollout, masked)
         self._steer(rollout, callback)
         rollout.play()
-        if self.detector:
+        if self.ood_detector:
             if rollout.familiarity is None:
                 rollout.familiarity = np.zeros(rollout.actions.shape)
             before, after = rollout.observations[step : step + 2]
-            rollout.familiarity[step] = self.detector.familiarity(before, rollout.actions[step], after)
+            rollout.familiarity[step] = self.ood_detector.familiarity(before, rollout.actions[step], after)
         rollout.shaped_rewards[step] = self._shape(rollout, guidance, step)
 
     def _propose(self, rollout: Rollout) -> Probabilities:

@@ -4,16 +4,7 @@ import pytest
 import torch
 
 from watchfloor.models import graph_layers
-from watchfloor.models.graph_layers import (
-    GraphConvolution,
-    GraphEncoder,
-    Neighbourhoods,
-    RelationalConvolution,
-    mean_weights,
-    pool,
-    sparse_weights,
-    symmetric_weights,
-)
+from watchfloor.models.graph_layers import Neighbourhoods, RelationalConvolution, StackedConvolution, pool
 
 # A path of three nodes, and a fourth by itself.
 PATH = torch.tensor([[0, 1, 0, 0], [1, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 0]], dtype=torch.bool)
@@ -26,35 +17,25 @@ def _seeded():
         yield
 
 
-def test_the_weights_are_those_of_the_papers():
-    link = 6**-0.5
-    kipf = [[1 / 2, link, 0, 0], [link, 1 / 3, link, 0], [0, link, 1 / 2, 0], [0, 0, 0, 1]]
-    assert torch.allclose(symmetric_weights(PATH), torch.tensor(kipf))
-    assert mean_weights(PATH).tolist() == [[0, 1, 0, 0], [0.5, 0, 0.5, 0], [0, 1, 0, 0], [0, 0, 0, 0]]
-
-
-@pytest.mark.parametrize(("rounds", "messages", "reached"), [(1, True, [0, 1]), (2, True, [0, 1, 2]), (2, False, [0])])
-def test_news_travels_one_link_in_each_round(rounds, messages, reached):
-    encoder = GraphEncoder([3] + [32] * rounds, messages=messages)
+@pytest.mark.parametrize(("rounds", "kinds", "reached"), [(1, 1, [0, 1]), (2, 1, [0, 1, 2]), (2, 0, [0])])
+def test_news_travels_one_link_in_each_round(rounds, kinds, reached):
     nodes = torch.rand(4, 3).repeat(2, 1, 1)
     nodes[1, 0] += 1
-    before, after = encoder(nodes, mean_weights(PATH.expand(2, 4, 4)))
-    assert ((before - after).abs().amax(dim=1) > 1e-5).nonzero().flatten().tolist() == reached
+    for _ in range(rounds):
+        nodes = StackedConvolution(3, 3, kinds)(nodes, PATH.float().expand(2, 1, 4, 4))
+    assert ((nodes[0] - nodes[1]).abs().amax(dim=1) > 1e-5).nonzero().flatten().tolist() == reached
 
 
-def test_stacked_graphs_give_what_they_do_laid_end_to_end():
-    layer, nodes = GraphConvolution(3, 5), torch.rand(6, 7, 3)
-    stacked = mean_weights(torch.rand(6, 7, 7) < 0.3)
-    graphs, receivers, senders = stacked.nonzero().T
-    joined = sparse_weights(7 * graphs + receivers, 7 * graphs + senders, stacked[stacked > 0], (42, 42))
-    assert torch.allclose(layer(nodes, stacked).flatten(0, 1), layer(nodes.flatten(0, 1), joined), atol=1e-6)
+def test_a_link_is_heard_by_its_receiver_alone_through_the_weights_of_its_kind():
+    layer, nodes, links = StackedConvolution(3, 5, kinds=2), torch.rand(1, 4, 3), torch.zeros(1, 2, 4, 4)
+    links[0, 1, 2, 0] = 0.5
+    expected = layer.own(nodes)
+    expected[0, 2] += 0.5 * layer.heard[1].weight @ nodes[0, 0]
+    assert torch.allclose(layer(nodes, links), expected)
 
 
-def test_pooling_counts_only_the_nodes_that_are_present():
-    nodes = torch.tensor([-1.0, -3.0, 9.0]).view(1, 3, 1).repeat(2, 1, 1)
-    present = torch.tensor([[True, True, False], [False, False, False]])
-    assert pool(nodes, present).tolist() == [[-2, -1], [0, 0]]
-    assert pool(nodes)[0].tolist() == pytest.approx([5 / 3, 9])
+def test_pooling_gives_the_mean_and_the_maximum():
+    assert pool(torch.tensor([-1.0, -3.0, 9.0]).view(1, 3, 1))[0].tolist() == pytest.approx([5 / 3, 9])
 
 
 def test_quiet_nodes_change_nothing_however_many_there_are():

@@ -145,7 +145,7 @@ NEED_THE_TRUTH = ("v", "e", "t", "b", "T")
 NEED_AN_AGENT = ("T",)
 NEED_THE_SIMULATOR = ("b",)
 ZOOMED_HINTS = (("z", "all panels", "back"), ("1-5", "another panel", "other"))
-ONLY_IN_CAGE_2 = ("w", "p")
+NEED_THE_PLANNER = ("w",)
 _HELP = "?", "help"
 PAUSED_HINTS = (
     ("a", "accept teacher", "accept"),

@@ -70,7 +70,7 @@ def hints(playhead: Playhead, remote: Remote, zoomed: bool) -> Hints:
     if playhead.reader.header.spec.emulate:
         left_out += keys.NEED_THE_SIMULATOR
     if "planner" not in playhead.game.teachers:
-        left_out += keys.ONLY_IN_CAGE_2
+        left_out += keys.NEED_THE_PLANNER
     offered: Hints = tuple(hint for hint in _mode_hints(playhead, remote) if hint[0] not in left_out)
     if zoomed:
         offered = (*keys.ZOOMED_HINTS, *offered)

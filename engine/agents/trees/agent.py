@@ -15,7 +15,7 @@ from ...store.records import NO_ATTACHMENTS, Attachments, Reason
 from ...store.saved import Saved, find_saved
 from ..agent import Agent, Assessment
 from ..history import views_before
-from ..ood import OODDetector, load_detector
+from ..ood import OODDetector, load_ood_detector
 from ..parts import locate_part
 from . import grammar
 from .blackboard import Blackboard, Hosts, Mask
@@ -60,7 +60,7 @@ class TreeAgent(Agent):
         self._hosts = Hosts(game)
         self._nodes = 0
         # Nodes that name the same file share what is loaded from it.
-        self._detector = cache(lambda name: detector or load_detector(name, game, attachments))
+        self._detector = cache(lambda name: detector or load_ood_detector(name, game, attachments))
         self._classifier = cache(self._load_classifier)
         self._players: list[Agent] = []  # those of its Play! nodes
         self._tick = self._compile(root)
@@ -211,7 +211,7 @@ class TreeAgent(Agent):
 
     def _test_familiarity(self, file: str, wanted: bool) -> Tick:
         """Return a tick that succeeds where the last transition was familiar, or if not `wanted`, where it was not."""
-        self.detector = detector = self._detector(file)
+        self.ood_detector = detector = self._detector(file)
 
         def tick(board: Blackboard, rows: Mask) -> Mask:
             moves, seen, _ = board.view.past

@@ -15,7 +15,7 @@ from ..statistics import Estimate
 from .examples import Examples
 
 BASE_RATE, FLAGGED, STEP, HEARTBEAT = "base rate", "flagged in this step", "step number alone", "heartbeat rule"
-NO_MESSAGES, GCN = "no message passing", "GCN"
+NO_MESSAGE_PASSING, GCN = "no message passing", "GCN"
 # These say only yes or no, so they need no threshold.
 RULES = (BASE_RATE, FLAGGED, HEARTBEAT)
 # The test episodes are dealt into this many groups, and a figure's interval comes from its spread across them.
@@ -102,13 +102,13 @@ def score(held_out: Verdicts, test: Verdicts, steps: int) -> Task:
         return np.array([measure(verdicts, *arguments) for verdicts in (test, *groups)])
 
     detectors, precisions = {}, {}
-    for name in (BASE_RATE, FLAGGED, STEP, NO_MESSAGES, GCN, HEARTBEAT):
+    for name in (BASE_RATE, FLAGGED, STEP, NO_MESSAGE_PASSING, GCN, HEARTBEAT):
         if name in test.scores:
             precision, recall = measured(_at_threshold, name, held_out.threshold(name)).T
             precisions[name] = measured(_average_precision, name)
             ranking = _estimate(measured(_ranking, name)) if test.labels.shape[1] > 1 else None
             detectors[name] = Scores(_estimate(precision), _estimate(recall), _estimate(precisions[name]), ranking)
-    ratio, gain = precisions[GCN] / precisions[STEP], precisions[GCN] - precisions[NO_MESSAGES]
+    ratio, gain = precisions[GCN] / precisions[STEP], precisions[GCN] - precisions[NO_MESSAGE_PASSING]
     return Task(detectors, _estimate(ratio), _estimate(gain))
 
 

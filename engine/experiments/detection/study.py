@@ -18,7 +18,7 @@ from ...games.cage3 import as_cage3
 from ...protocols import Array
 from ..evaluation import Advance
 from .examples import GRAPH_BYTES, Collector, Examples
-from .scoring import GCN, NO_MESSAGES, Section, Verdicts, score, verdicts_on
+from .scoring import GCN, NO_MESSAGE_PASSING, Section, Verdicts, score, verdicts_on
 
 HIDDEN = (48, 32, 32)
 # The slides' simulations are this long, so these first steps are also scored by themselves.
@@ -81,7 +81,8 @@ def run_study(
         for part, count in (("threshold", plan.threshold_episodes), ("test", plan.test_episodes))
     )
     networks = _train(training, plan, stage("Training", 2 * plan.epochs * len(training.red)))
-    advance, sections, for_thresholds = stage("Scoring", len(agents)), [], []
+    advance = stage("Scoring", len(agents))
+    sections, for_thresholds = [], []
     for (name, agent), *parts in zip(agents.items(), held_out, tests, strict=True):
         sends = as_cage3(agent.game, "The detector of compromised drones").messages
         before, after = (verdicts_on(part, networks, heartbeat=sends) for part in parts)
@@ -111,7 +112,7 @@ def _require_room(graphs: int) -> None:
 
 def _train(training: Examples, plan: Plan, advance: Advance) -> dict[str, NodeClassifier]:
     """Train the network and its control on the same graphs, in the same order."""
-    networks = {name: NodeClassifier(SHAPE, HIDDEN, name == GCN, plan.seed) for name in (NO_MESSAGES, GCN)}
+    networks = {name: NodeClassifier(SHAPE, HIDDEN, name == GCN, plan.seed) for name in (NO_MESSAGE_PASSING, GCN)}
     for network in networks.values():
         network.fit(training.graphs, training.red, plan.epochs, plan.seed, advance)
     return networks

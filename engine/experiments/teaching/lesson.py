@@ -177,8 +177,9 @@ def _outputs(agent: TrainedAgent, state: Array) -> dict[int, int]:
     """Return the network's output for each action that the agent could play in a state."""
     space = agent.model.action_space
     columns = space.columns(space.actions, state.repeat(len(space.actions), axis=0))
-    # The first output is the first action's own, and also stands in for every action that is masked.
-    is_open = (columns > 0) | (space.actions == space.actions[0])
+    # The idle action's output also stands in for every action that is masked.
+    is_idle = space.actions == agent.game.idle_action
+    is_open = is_idle | (columns != columns[is_idle])
     return dict(zip(space.actions[is_open].tolist(), columns[is_open].tolist(), strict=True))
 
 

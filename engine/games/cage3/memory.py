@@ -22,7 +22,6 @@ DRONE_MEMORY = np.dtype(
     [
         ("x", "i1"),  # where it was last seen
         ("y", "i1"),
-        ("heard_at", "i2"),
         ("missing_steps", "i2"),  # in a row
         ("flagged_at", "i2"),
         ("flagged_before", "i2"),

@@ -75,7 +75,8 @@ class SwarmView(FlagView):
 
     def members(self, name: str) -> NDArray[np.bool_]:
         """Return one of the memory's sets of drones, as `[rows, drones]`."""
-        return np.asarray(self.memory[name][:, None] >> np.arange(DRONES) & 1 == 1)
+        bits = (self.memory[name][:, None] >> np.arange(DRONES)) & 1
+        return np.asarray(bits, np.bool_)
 
     def beliefs(self) -> NDArray[np.uint8]:
         """Return what each row makes of each drone, as a `Belief`: NO if heard, PRIVILEGED if missing, or UNKNOWN."""

@@ -130,7 +130,8 @@ def test_a_learner_keeps_its_detector_through_resuming_and_export(network, tmp_p
     else:
         levels = np.bitwise_count(unpack(inputs, 19)[1][:, 1:] >> agent.game.parts.flags)
         np.testing.assert_array_equal(levels, (estimates[..., None] >= LEVELS).sum(axis=2))
-    assert watchfloor.evaluate(exported, episodes=1, steps=5).total <= 0
+    scores = [watchfloor.evaluate(each, episodes=2, steps=20).total for each in (exported, whole.path)]
+    assert scores[0] == scores[1] < 0
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ import watchfloor
 from watchfloor.engine.agents.history import batch_views
 from watchfloor.engine.agents.trees.blackboard import Hosts
 from watchfloor.engine.errors import InputError
-from watchfloor.engine.experiments.evaluation import LEADERBOARD
 from watchfloor.engine.experiments.evolution.breeding import Breeder
+from watchfloor.engine.experiments.published import LEADERBOARD
 from watchfloor.engine.games.cage2.terms import Move, Trace
 
 GAME = official()

@@ -11,13 +11,13 @@ from support import cli, finished_run, official, query, rollout_of, true_state
 import watchfloor
 from watchfloor.engine.agents.history import batch_views
 from watchfloor.engine.agents.loading import load_trained, make_agent
-from watchfloor.engine.agents.ood import load_detector
+from watchfloor.engine.agents.ood import load_ood_detector
 from watchfloor.engine.agents.trees.agent import TreeAgent
 from watchfloor.engine.agents.trees.text import parse
 from watchfloor.engine.errors import InputError
 from watchfloor.engine.experiments.evaluation import play_cell
 from watchfloor.engine.experiments.evolution.breeding import Breeder
-from watchfloor.engine.experiments.fitting import familiarities, fit_detector
+from watchfloor.engine.experiments.fitting import familiarities, fit_ood_detector
 from watchfloor.engine.games.cage2 import BlueView, Cage2, load_scenario
 from watchfloor.engine.games.cage2.terms import Attacker, Move
 from watchfloor.models.novelty import FALL_OFF, PNN, Patterns
@@ -136,7 +136,7 @@ def test_the_network_weighs_patterns_by_their_distance():
 
 
 def test_the_shipped_monitor_flags_the_unknown_attacker_and_the_safe_action_calms_it():
-    monitor = load_detector("monitor", GAME)
+    monitor = load_ood_detector("monitor", GAME)
 
     def flags(agent, red, episodes):
         return familiarities(monitor, rollout_of(watchfloor.load_agent(agent), red, 100, episodes)) <= monitor.threshold
@@ -149,7 +149,7 @@ def test_the_shipped_monitor_flags_the_unknown_attacker_and_the_safe_action_calm
 
 def test_a_monitor_fits_any_agent_and_a_run_logs_its_scores_and_the_trees_path(tmp_path):
     agent = watchfloor.load_agent("rules", rules="thesis")
-    (tmp_path / "m.safetensors").write_bytes(fit_detector(agent, ["b_line"], 32, 2000, 0).as_file("rules"))
+    (tmp_path / "m.safetensors").write_bytes(fit_ood_detector(agent, ["b_line"], 32, 2000, 0).as_file("rules"))
     (tree := tmp_path / "t.tree").write_text("fallback\n  sequence\n    OOD? m.safetensors\n    Sleep!\n  Patch! any")
     shares = []
     for red in ("b_line", "meander"):

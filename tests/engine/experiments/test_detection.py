@@ -9,10 +9,11 @@ from support import cli
 import watchfloor
 from watchfloor.engine.agents.scripted import BuiltInAgent
 from watchfloor.engine.experiments.detection.examples import Collector
-from watchfloor.engine.experiments.detection.scoring import GCN, HEARTBEAT, NO_MESSAGES, score, verdicts_on
+from watchfloor.engine.experiments.detection.scoring import GCN, HEARTBEAT, NO_MESSAGE_PASSING, score, verdicts_on
 from watchfloor.engine.games.cage3 import Cage3
 from watchfloor.engine.games.cage3.graphs import graphs_of
 from watchfloor.engine.games.cage3.traces import Traces
+from watchfloor.models.node_classifier import NodeClassifier
 from watchfloor.models.ranking import PrecisionRecall
 
 
@@ -67,13 +68,15 @@ def test_no_feature_gives_the_label_away_as_silence_does(examples):
 def test_the_baselines_match_those_of_the_original_and_the_shipped_detector_passes_them(examples):
     """The original's episodes give a base rate of 0.075, and 0.20 and 0.02 as the precision and recall of a flag."""
     network = watchfloor.load_detector().network
-    nodes, _ = verdicts_on(examples, {GCN: network, NO_MESSAGES: network}, heartbeat=True)
+    untrained = NodeClassifier(network.shape, (8, 8), message_passing=False)
+    nodes, _ = verdicts_on(examples, {GCN: network, NO_MESSAGE_PASSING: untrained}, heartbeat=True)
     task = score(nodes.only(nodes.episode < 20), nodes.only(nodes.episode >= 20), 200)
     base_rate, flagged = task.detectors["base rate"], task.detectors["flagged in this step"]
     assert base_rate.average_precision.value == pytest.approx(0.075, abs=0.02)
     assert (flagged.precision.value, flagged.recall.value) == pytest.approx((0.2, 0.02), rel=0.4)
     assert task.detectors["step number alone"].ranking.value == 0.5
     assert task.ratio_to_step.value > 1.5
+    assert task.gain_from_messages.value > 0.03
     assert task.detectors[GCN].ranking.value > 0.57
     assert task.detectors[HEARTBEAT].recall.value > 0.85
 

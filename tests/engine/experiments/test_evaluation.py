@@ -10,7 +10,8 @@ import torch
 from support import cli, finished_run, official, query, rollout_of, true_state
 
 import watchfloor
-from watchfloor.engine.experiments.evaluation import LEADERBOARD, play_cell
+from watchfloor.engine.experiments.evaluation import play_cell
+from watchfloor.engine.experiments.published import LEADERBOARD
 from watchfloor.engine.store.tensor_file import SHIPPED
 
 OWN = """

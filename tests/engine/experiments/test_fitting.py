@@ -7,7 +7,7 @@ from support import SMALLEST, cli, official, query, rollout_of
 
 import watchfloor
 from watchfloor.engine.agents.history import batch_views
-from watchfloor.engine.agents.ood import load_detector
+from watchfloor.engine.agents.ood import load_ood_detector
 from watchfloor.engine.agents.trees.classifier import CLASSES, Classifier
 from watchfloor.engine.experiments.fitting import familiarities
 
@@ -16,7 +16,7 @@ def test_a_fitted_monitor_flags_an_attacker_that_it_was_not_fitted_on(tmp_path):
     file = tmp_path / "m.safetensors"
     fit = "fit", "monitor", "rules", "--red", "b_line", "--episodes", 2000, "--set", "game.steps=20", "--out", file
     assert "A transition is unfamiliar" in cli(*fit).stdout
-    monitor, agent = load_detector(str(file), official()), watchfloor.load_agent("rules")
+    monitor, agent = load_ood_detector(str(file), official()), watchfloor.load_agent("rules")
     familiar, strange = (
         (familiarities(monitor, rollout_of(agent, red, 20, 200)) <= monitor.threshold).any(axis=0).mean()
         for red in ("b_line", "meander")

@@ -46,3 +46,12 @@ def test_the_control_repeats_the_simulator_and_background_traffic_is_flagged_and
     assert world == "background traffic"
     assert re.search(rf"It then saw [^.]*{host}", words)
     assert words in (tmp_path / "report.md").read_text()
+
+
+@needs_namespaces
+def test_the_control_repeats_the_simulator_for_an_agent_that_draws_its_actions(tmp_path):
+    faults = "late_records", "lost_records", "background_traffic", "restore_steps"
+    off = [word for name in faults for word in ("--set", f"gap.{name}=0")]
+    options = "--agent", "random", "--episodes", 2, "--set", "game.steps=4", *off, "--jobs", 1, "--out", tmp_path
+    [_, control] = json.loads(cli("experiment", "sim-to-real", *options, "--json").stdout)["tables"][0]["rows"]
+    assert control[-1] == 100

@@ -110,3 +110,13 @@ def test_a_per_host_agent_is_taught_an_action_of_one_agent_of_its_team():
     assert (report["learned"], taught["action"]) == (True, "Decoy RZB-Server0")
     assert taught["before"] < 0.5 < taught["after"]
     assert all("RZB" in other["action"] or other["action"] == "Sleep" for other in others)
+
+
+def test_a_drone_can_be_taught_to_sleep_but_not_a_retake_that_its_mask_rules_out():
+    changes = {"agent": "cage3-champion", "teacher": "none", "game": "cage3", "game.steps": 4, "episodes": 1}
+    run = finished_run(changes=changes)
+    names = run.header.game.action_names
+    report = lesson.teach(run, Fix(Position(1, 2), names.index("Sleep"), agent_index=3, episodes=2)).report
+    assert (report.action, report.learned) == ("Sleep", True)
+    with pytest.raises(InputError, match="never plays Retake drone_0"):
+        lesson.teach(run, Fix(Position(1, 2), 0, agent_index=3, episodes=2))

@@ -71,10 +71,15 @@ def test_the_swarm_learns_from_its_rewards_alone():
 def test_every_guidance_technique_changes_what_is_learned(kind, network):
     guided = {"teacher": "rules", "episodes": 2, "game.steps": 12, "policy.network": network}
     technique = {"kind": kind} | ({"steps": 3} if kind == "rehearsal" else {})
-    [(loop, [batch]), (_, [alone])] = runs = [train(guided | {"guidance": each}) for each in ([technique], [])]
+    [(_, [batch]), (_, [alone])] = runs = [train(guided | {"guidance": each}) for each in ([technique], [])]
     learned, unguided = (each.trainer.model.actor.weights for each, _ in runs)
     assert learned.isfinite().all()
-    assert learned.shape != unguided.shape or not learned.equal(unguided)
+    if kind == "features":
+        shown = batch.inputs[..., -56:]
+        assert (shown.sum(axis=2) == 1).all()
+        assert (shown.argmax(axis=2) == batch.advised)[:-1].all()
+    else:
+        assert not learned.equal(unguided)
     if kind == "mask":
         assert (batch.actions == batch.advised[:-1])[batch.acting()[:-1]].all()
         assert (alone.actions == SLEEP).any()
@@ -84,7 +89,11 @@ def test_the_guided_preset_takes_over_the_teachers_play():
     changes = {"teacher": "rules", "episodes": 18, "game.steps": 80, "guidance.1.steps": 60, "guidance.1.batch": 512}
     _, batches = train(changes, "cage3-guided")
     assert batches[-1].teacher_weight == 0
-    assert np.mean(batches[-1].actions == REMOVE) > 0.85
+    actions, observations = batches[-1].actions, batches[-1].observations[:-1]
+    assert np.mean(actions == REMOVE) > 0.85
+    steps, rows = np.nonzero((actions < DRONES) & batches[-1].acting()[:-1])
+    targets = rows - rows % DRONES + actions[steps, rows]
+    assert np.count_nonzero(~observations[steps, targets, 40:].any(axis=1)) >= 5  # these Retakes were of lost drones
 
 
 def test_an_action_that_is_ruled_out_counts_as_sleep_and_not_as_the_first_retake():

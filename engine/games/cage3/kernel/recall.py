@@ -38,7 +38,7 @@ def _forget(memory: Record) -> None:
     memory.connected = memory.heard = memory.missing = memory.flagged = memory.blocked = 0
     for drone in range(DRONES):
         other = memory.drones[drone]
-        other.x = other.y = other.heard_at = other.missing_steps = other.flagged_at = other.flagged_before = 0
+        other.x = other.y = other.missing_steps = other.flagged_at = other.flagged_before = 0
         other.tried_at = other.retaken_at = other.failures = other.retakes_heard = 0
 
 
@@ -67,7 +67,6 @@ def _listen(memory: Record, inbox: Table) -> None:
         sender, target = inbox[slot, Field.HIGH_BYTE.value], inbox[slot, Field.LOW_BYTE.value] - RETAKE
         if inbox[slot, Field.HEARD.value] and sender < DRONES:
             heard |= 1 << sender
-            memory.drones[sender].heard_at = memory.step
             if target < DRONES:
                 memory.drones[target].retakes_heard += 1
     memory.heard = heard

@@ -53,7 +53,7 @@ def retakers(actions, target):
 
 
 def played_views(steps, envs=2, game=GAME):
-    """Yield the environments, the actions and the view after them. A drone follows `react`, or at times plays anything."""
+    """Yield the environments, the actions and the view after them. A drone follows `react`, or at times errs."""
     env, rng, react = game.make_env(envs, "worm", 500), np.random.default_rng(0), player("react", game)
     view = game.make_view(env.reset(np.arange(envs)))
     yield env, None, view
