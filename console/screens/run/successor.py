@@ -42,7 +42,7 @@ class SuccessorChoice:
             offered[None] = "not in this run, so rules stands in"
         if teacher not in ("none", "planner"):
             offered[teacher] = "the teacher"
-        shipped = SHIPPED if spec.game.rules == "official" and spec.game.scenario == "cage2" else ()
+        shipped: tuple[str, ...] = SHIPPED if spec.game.rules == "official" and spec.game.scenario == "cage2" else ()
         if spec.game.option == "cage2":
             shipped = (*shipped, "generalist")
         for name in ("rules", *shipped, "sleep"):
