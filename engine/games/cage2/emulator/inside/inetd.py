@@ -140,17 +140,21 @@ class Inetd:
         return [service for service in (*self._image.services, *decoys) if service.port == port]
 
     def _accept(self, port: int) -> None:
-        """Answer one connection. Anything but a `Request` is dropped unanswered."""
+        """Answer one connection. Anything but a `Request` is dropped unanswered.
+
+        An error leaves the connection open until this process has ended. So the supervisor, which waits on it, cannot
+        go on with a host that still looks well.
+        """
         connection, peer = self._ports[port].accept()
-        with connection:
-            line = Line(connection)
-            try:
-                request = line.receive(Request)
-            except (ConnectionError, TimeoutError, msgspec.DecodeError):
-                return
-            answer = self._answer(request, LogEntry(port, *peer))
-            with suppress(ConnectionError):
-                line.send(answer)
+        line = Line(connection)
+        try:
+            request = line.receive(Request)
+        except (ConnectionError, TimeoutError, msgspec.DecodeError):
+            connection.close()
+            return
+        answer = self._answer(request, LogEntry(port, *peer))
+        with connection, suppress(ConnectionError):
+            line.send(answer)
 
     def _answer(self, request: Request, entry: LogEntry) -> Outcome | int:
         services = self._services(entry.local_port)

@@ -92,10 +92,10 @@ def spawn(work: Callable[[], None], keep: set[int]) -> int:
             with suppress(OSError):  # one of them was the listing's own
                 os.close(descriptor)
         work()
-    except ConnectionError:
-        pass  # whoever it worked for has gone
-    except BaseException:
-        traceback.print_exc()
+    except BaseException as error:
+        if not isinstance(error, ConnectionError):  # that only means that whoever it worked for has gone
+            traceback.print_exc()
+        os._exit(0)  # leaving this block would free the work's connections, and close them before the process ends
     finally:
         os._exit(0)
 
