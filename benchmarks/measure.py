@@ -58,5 +58,5 @@ class MiniCage:
 def timed(*arguments: object, python: str = sys.executable) -> dict:
     """Run Python with these arguments; the JSON that it prints, and the seconds that the whole process took."""
     start = time.perf_counter()
-    printed = subprocess.run([python, *map(str, arguments)], check=True, capture_output=True).stdout
+    printed = subprocess.run([python, *map(str, arguments)], check=True, stdout=subprocess.PIPE).stdout
     return json.loads(printed) | {"process": time.perf_counter() - start}
