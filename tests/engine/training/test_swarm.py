@@ -61,9 +61,11 @@ def test_a_drone_that_comes_back_is_learned_from_again_and_no_route_is_not_charg
 
 
 def test_the_swarm_learns_from_its_rewards_alone():
-    _, batches = train({"episodes": 240, "ppo.games": 12, "ppo.minibatches": 4, "game.steps": 60, "ppo.anneal": False})
-    first, last = (sum(batch.shaped_rewards.sum() for batch in some) for some in (batches[:3], batches[-3:]))
-    assert last > 0.7 * first
+    """One outbreak can double a batch's cost, so the end is judged by its median."""
+    learning = {"episodes": 360, "ppo.games": 12, "ppo.minibatches": 4, "ppo.anneal": False}
+    _, batches = train(learning | {"game.steps": 60, "game.retake_bug": False})
+    costs = [-batch.shaped_rewards.sum() for batch in batches]
+    assert np.median(costs[-10:]) < 0.7 * np.mean(costs[:3])
 
 
 @pytest.mark.parametrize("network", ["per-host", "mlp"])
