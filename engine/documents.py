@@ -19,6 +19,12 @@ MAX_BYTES = 1 << 20
 MAX_DEPTH = 16
 MAX_VALUES = 200_000
 
+# What to add to msgspec's messages, by how they start.
+_CURES = {
+    "Expected `array`, got `str`": 'Write a list in brackets, as in ["one", "two"].',
+    "Expected `float` <= 1.0": "Write a share or a chance as a number from 0 to 1, as in 0.2.",
+}
+
 T = TypeVar("T")
 
 
@@ -159,6 +165,7 @@ def _convert(data: Any, kind: type[T], field: str) -> T:
         place = (field + inner[:-1]).lstrip(".")
         if not problem.endswith((".", "?")):
             problem += "."
+        problem += next((f" {cure}" for start, cure in _CURES.items() if problem.startswith(start)), "")
         raise InputError(f"{place}: {problem}" if place else problem) from error
 
 

@@ -1,7 +1,7 @@
 """Errors that reach the user as a message, not a traceback."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -42,6 +42,11 @@ def speaking_python() -> Iterator[None]:
 def is_out_of_memory(error: BaseException) -> bool:
     """Return whether memory ran out. NumPy and SQLite then raise a `MemoryError`, but torch a `RuntimeError`."""
     return isinstance(error, MemoryError) or any(words in str(error) for words in ("allocate memory", "out of memory"))
+
+
+def listed(words: Sequence[str]) -> str:
+    """Join words as a sentence does, with commas and a last "and"."""
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
 
 
 def suggest(wrong: object, choices: Iterable[str]) -> str:

@@ -39,7 +39,9 @@ class RedView:
     def __getitem__(self, feature: str) -> NDArray[np.bool_]:
         """Return one feature of every host, as `[rows, hosts]`."""
         if feature not in self.features:
-            raise InputError(f"Red's view has no feature {feature!r}. {suggest(str(feature), self.features)}")
+            raise InputError(
+                f"Red's view has no feature {feature!r} in this game. {suggest(str(feature), self.features)}"
+            )
         return self.hosts[:, self.features.index(feature)]
 
     @cached_property

@@ -15,6 +15,9 @@ from .options import gather_changes, print_json
 if TYPE_CHECKING:
     from ...engine.experiments.studies import Table
 
+# Below this many episodes in a world, sim-to-real says that its intervals cannot be trusted.
+FEW_EPISODES = 30
+
 
 @click.command()
 @click.argument("name", metavar="NAME|FILE.toml")
@@ -108,7 +111,7 @@ def _sim_to_real(
 ) -> None:
     from ...engine.experiments.sim_to_real import count_studies, fetch_models, plan_sim_to_real, run_sim_to_real
     from ...models.llm.protocol import ModelError
-    from ..reports.gap import describe_gap
+    from ..reports.gap import describe_emulation
     from ..text import inert
     from .progress import Bar
 
@@ -120,9 +123,10 @@ def _sim_to_real(
         except ModelError as error:
             raise InputError(f"{error} To go on without it, name the other agents with --agent.") from error
         tables = run_sim_to_real(plans, executor, bar.counter("Studying", count_studies(plans)))
-    gap = next(iter(plans.values())).spec.gap
-    note = f"Each margin is the half-width of a 95% interval. The gap's settings were: {describe_gap(gap)}."
-    _report_studies(tables, folder, as_json, note, gap=gap)
+    plan = next(iter(plans.values()))
+    caution = " With so few episodes they are unreliable." if plan.episodes < FEW_EPISODES else ""
+    note = f"Each margin is the half-width of a 95% interval.{caution} {describe_emulation(plan.spec.gap)}"
+    _report_studies(tables, folder, as_json, note, gap=plan.spec.gap)
 
 
 def _make_folder(out: Path | None, name: str) -> Path:
@@ -135,12 +139,14 @@ def _make_folder(out: Path | None, name: str) -> Path:
 
 def _report_studies(tables: list[Table], folder: Path, as_json: bool, note: str = "", **settings: object) -> None:
     """Print the tables and write them. The `note` follows them, and JSON has the `settings` in its place."""
-    from ..reports.studies import print_studies, write_studies
+    from ..reports.studies import print_studies, put_away_earlier, write_studies
     from ..text import inert
 
     if as_json:
         print_json({"folder": str(folder), **settings, "tables": tables})
     else:
         print_studies(tables, note)
+    if earlier := put_away_earlier(folder):
+        click.echo(inert(f"The report that was in this folder has moved to {earlier}"), err=True)
     write_studies(tables, folder, note)
     click.echo(inert(f"report.md and the tables as CSV are in {folder}"), err=True)

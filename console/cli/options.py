@@ -101,7 +101,13 @@ def chosen_agent(game: Game, name: str | None, action: int | None) -> int:
     """Return the agent that `--for` names, or else the first that has the action among its own."""
     if name:
         return game.agent_named(name)
-    return 0 if action is None or game.own_actions is None else int((game.own_indices[:, action] >= 0).argmax())
+    agents = range(len(game.agents))
+    able = [
+        agent for agent in agents if action is None or game.own_actions is None or game.own_indices[agent, action] >= 0
+    ]
+    if len(able) > 1:
+        click.echo(f"This is for {game.agents[able[0]]}. To choose another agent, add --for AGENT.", err=True)
+    return next(iter(able), 0)
 
 
 def take_labels(options: dict[str, Any]) -> Labels:

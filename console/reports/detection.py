@@ -65,7 +65,9 @@ def _comparison(task: Task) -> str:
         verdict = "makes no clear difference"
     else:
         verdict = "helps" if gain.value > 0 else "does harm"
+    ratio = task.ratio_to_step
+    unproven = " That is no clear gain; more --episodes may give one." if ratio.low is None or ratio.low <= 1 else ""
     return (
-        f"The GCN has {_with_margin(task.ratio_to_step, '.2f')} times the AP of the step number.\n"
+        f"The GCN has {_with_margin(ratio, '.2f')} times the AP of the step number.{unproven}\n"
         f"Message passing {verdict}: {_with_margin(gain, '+.3f')} in AP."
     )

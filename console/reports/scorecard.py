@@ -39,6 +39,8 @@ def preamble(steps: Sequence[ScoredStep], total: int) -> str:
         who = f"the agent's nearest checkpoint ({', '.join(checkpoints)})"
     regret = f"A regret is the cost over up to {HORIZON} steps beyond the best action found, with {who} playing on."
     reasons = dict.fromkeys(player.why_not for player in players if player.why_not)
+    if rough := sum(step.rough for step in steps):
+        regret += f" It is rough at {plural(rough, 'step')}, since the simulator cannot explain all that came before."
     return " ".join([which, regret, *reasons, "Each ± is a 95% interval."])
 
 

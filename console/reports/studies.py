@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from ...engine.errors import InputError
@@ -27,6 +28,18 @@ def make_folder(folder: Path) -> Path:
     with _blaming(folder):
         folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def put_away_earlier(folder: Path) -> Path | None:
+    """Move any report that the folder holds, with its tables, into a new folder inside it. Return that folder."""
+    if not (files := [*folder.glob("report.md"), *folder.glob("table[0-9].csv")]):
+        return None
+    with _blaming(folder):
+        earlier = next(path for number in count(1) if not (path := folder / f"earlier-{number}").exists())
+        earlier.mkdir()
+        for file in files:
+            file.rename(earlier / file.name)
+    return earlier
 
 
 def write_studies(tables: Sequence[Table], folder: Path, note: str = "") -> None:

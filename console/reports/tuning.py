@@ -47,7 +47,7 @@ def caveat_on(ranked: Sequence[Trial], tied: Sequence[int], seeds: int) -> str:
     if seeds == 1:
         lead = f"{first}, but one seed cannot tell any trial from another. Use more --seeds."
     elif tied:
-        others = f"{len(tied)} of the {len(ranked) - 1} others"
+        others = "the other" if len(ranked) == 2 else f"{len(tied)} of the {len(ranked) - 1} others"
         lead = f"{first}, but {seeds} seeds cannot tell it from {others}, so it may not be the best. Use more --seeds."
     else:
         lead = f"{first}, and leads each of the others by more than the 95% interval of their difference."

@@ -14,6 +14,8 @@ from ..text import FAINT, PLAIN, Line, first_that_fits, spread
 from ..widgets.rows import ROW_KEYS, Rows
 from .dialogs import Dialog, set_titles
 
+_NUMBER = re.compile(r"\d+")
+
 
 def search(names: Sequence[str], order: Sequence[int], query: str) -> list[int]:
     """Return the indices in `order` whose names match every word of the query, with the closest matches first.
@@ -25,12 +27,14 @@ def search(names: Sequence[str], order: Sequence[int], query: str) -> list[int]:
     if not (words := query.casefold().split()):
         return list(order)
     patterns = [_abbreviation_pattern(word) for word in words]
+    numbers = _NUMBER.findall(query)  # so `ret 4` puts drone_4 before drone_14
     closeness: dict[int, int] = {}
     for index in order:
         name = names[index].casefold()
         if all(word in name or pattern.search(name) for word, pattern in zip(words, patterns, strict=True)):
             # A word scores once for being in the name, again for starting one of its words, and again for being one.
             closeness[index] = sum(part in f" {name} " for word in words for part in (word, f" {word}", f" {word} "))
+            closeness[index] += sum(number in _NUMBER.findall(name) for number in numbers)
     return sorted(closeness, key=lambda index: -closeness[index])
 
 

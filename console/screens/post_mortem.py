@@ -10,9 +10,10 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
 from ...engine.protocols import NOTHING
-from ...engine.store import losses, review
+from ...engine.store import losses, measurements, review
 from ...engine.store.records import Position
 from ..playhead import Playhead
+from ..reports.gap import describe_emulation
 from ..reports.post_mortem import beyond_reach, blues_step, tells_damage_apart, true_step, where_it_was_lost
 from ..text import AGENT, DANGER, FAINT, PLAIN, STRONG, Line, first_that_fits, spread
 from ..widgets.costs import BEYOND, CostsPanel
@@ -169,7 +170,12 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
             if self._loss and (defender := game.defender_of(self._loss.host)) != NOTHING:
                 self._agent = defender
             verdict = where_it_was_lost(game, episode, self._loss)
-            self._verdict.show(partial(_verdict, verdict, beyond_reach(game, episode)))
+            aside = beyond_reach(game, episode)
+            if self._reader.header.spec.emulate:
+                faults = self._faults_at(episode, self._cursor) if self._loss else ""
+                verdict += f" In that step, {faults}." if faults else ""
+                aside += f" {describe_emulation(self._reader.header.spec.gap)}"
+            self._verdict.show(partial(_verdict, verdict, aside))
             self._costs.update(episode, charged)
         self._strip.update(episode, listed.red, self._agent, self._loss)
         self.action_step(0)
@@ -190,10 +196,16 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
         room = width - len(step) - len("truth ")
         blue = blues_step(game, episode, self._agent, self._cursor, room)
         truth = true_step(game, episode, self._cursor, room)
+        if faults := self._faults_at(episode, self._cursor):
+            truth = first_that_fits(room, f"{truth} · {faults}")
         return [
             [(step, STRONG), ("blue  ", AGENT), (blue, PLAIN)],
             [(" " * len(step), PLAIN), ("truth ", DANGER), (truth, PLAIN)],
         ]
+
+    def _faults_at(self, episode: review.Episode, step: int) -> str:
+        moves = (move for move in episode.outcomes[0] if move.step == step)
+        return "".join(measurements.faults_at(self._reader, episode.number, move) for move in moves)
 
     def on_episode_strip_clicked(self, event: EpisodeStrip.Clicked) -> None:
         self.action_step(event.step - self._cursor)

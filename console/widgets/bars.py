@@ -83,6 +83,8 @@ def _gist(header: RunHeader) -> str:
         return "emulated, blind" if header.spec.emulate else "blind"
     if header.spec.emulate:
         return "emulated"
+    if not header.scenario:
+        return header.spec.game.name
     return "with green" if header.game.has_green else ""
 
 

@@ -110,7 +110,7 @@ def _loss_line(game: Game, episode: review.Episode, loss: losses.Loss, width: in
     )
     if (block := losses.block_behind(game, episode, loss)) is not None:
         what = game.action_names[block]
-    figure = f"{loss.cost:.0f}"
+    figure = f"{loss.cost:.0f}" if loss.cost >= 1 else f"{loss.cost:.1f}"
     text = first_that_fits(width - len(figure) - 5, what, loss.host)
     return spread([(f"{loss.step:>3} ", FAINT), (text, DANGER if loss.breach else PLAIN)], [(figure, PLAIN)], width)
 

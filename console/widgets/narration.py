@@ -197,7 +197,7 @@ def _in_charge(playhead: Playhead, frame: Frame, for_this_step: bool) -> list[Li
 
 
 def _sighting(seen: Seen, game: Game, names: tuple[str, ...], most: int) -> Line:
-    """Name the gravest alerts, up to so many of them."""
+    """Name the gravest alerts, up to so many of them, and count the rest."""
     parts = [(names[drone], SILENCE_STYLE) for drone in seen.silent[:most]]
     if parts:
         parts[-1] = f"{parts[-1][0]} silent", SILENCE_STYLE
@@ -205,10 +205,11 @@ def _sighting(seen: Seen, game: Game, names: tuple[str, ...], most: int) -> Line
         (f"{game.wording.sightings[level - 1]} {names[host]}", ALERT_STYLES[level]) for level, host in seen.alerts
     ]
     if parts:
+        more = len(seen.silent) + len(seen.alerts) - most
         line: Line = []
         for part in parts[:most]:
             line += [(" and " if line else "", PLAIN), part]
-        return line
+        return [*line, (f" (+{more})", PLAIN)] if more > 0 else line
     if seen.evidence:
         return [(f"new records on {names[game.host_names.index(next(iter(seen.evidence)))]}", WARNING)]
     return [("nothing new", PLAIN)]

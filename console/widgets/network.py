@@ -178,6 +178,8 @@ class NetworkMap(Panel):
     def _node(self, host: int, seen: Sighting, truth: Truth | None, chance: float) -> Node:
         topology = self._game.topology
         state = _true_state(truth) if truth else BELIEF_SIGNS[seen.belief]
+        if seen.off and state is not signs.DOWN:
+            state = signs.OFF
         mark = _mark(seen, by_green=host == self._scanned)
         notes = (
             mark.meaning,

@@ -33,6 +33,7 @@ SCAN = Sign("?", "scan", WARNING, "just scanned, by red or green", 2)
 EXPLOIT = Sign("!", "exploit", DANGER + STRONG, "an exploit was just seen", 4)
 GREEN = Sign("☺", "green", GOOD + STRONG, "an ordinary user's scan (truth)", 2)
 ISOLATED = Sign("⊘", "isolated", Style(color="blue", bold=True), "cut off from the network", 2)
+OFF = Sign("◌", "off", ISOLATED.style, "a slow Restore has it off, so nothing works on it (emulator)", 2)
 BLOCKED = Sign("#", "blocked", ISOLATED.style, "some host is blocked from it", 2)
 ADVISED = Sign("◆", "advice", TEACHER + STRONG, "the teacher would act here")
 LINK = Sign("─", "link", FAINT, "the left host reveals the right")
@@ -66,7 +67,7 @@ ON_SCREEN = Sign("▴", "shown", AGENT + STRONG, "the episode on the run screen"
 CURSOR = Sign("│", "cursor", OPERATOR, "the cursor")
 
 HOST_SIGNS = (CLEAN, UNKNOWN, USER, ROOT, DOWN, CRITICAL, FOOTHOLD, SCAN, EXPLOIT, GREEN, ISOLATED, BLOCKED, ADVISED)
-MAP_SIGNS = (*HOST_SIGNS, LINK, HOT_LINK, LINK_LABEL)
+MAP_SIGNS = (*HOST_SIGNS, OFF, LINK, HOT_LINK, LINK_LABEL)
 FIREWALL_SIGNS = (OPEN, SHUT, LEFT_OPEN, OVERBLOCKED)
 ZONE_HOST_SIGNS = (CLEAN, UNKNOWN, USER, ROOT, DEGRADED, SCAN, EXPLOIT, PHISHED, DECOYS, GUARDED, ADVISED, AT_WORK)
 # The letters for blue's moves depend on the game. `EpisodeStrip.signs` has these and those.

@@ -266,7 +266,9 @@ class EpisodeStrip(Panel):
             notes.append(f"{each} steps a column")
         if hidden := len(marks.hosts) - len(plan.hosts):
             notes.append(f"{plural(hidden, f'quieter {self._game.wording.host}')} not shown")
-        footnote = first_that_fits(width - 2, *(" · ".join(filter(None, notes[:some])) for some in (3, 2, 1)))
+        wordings = [notes, [*notes[:-1], f"{hidden} hidden"], [*notes[1:-1], f"{hidden} hidden"]] if hidden else [notes]
+        wordings += [notes[:2], notes[:1]]
+        footnote = first_that_fits(width - 2, *(" · ".join(filter(None, parts)) for parts in wordings))
         return Contents(self._title, padded(canvas.lines(), height - len(key)) + key, self._subtitle, footnote)
 
     def _signs_in(self, marks: _Marks) -> list[Sign]:

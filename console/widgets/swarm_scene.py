@@ -28,12 +28,17 @@ BLOCKS = Sign("#", "blocks", signs.BLOCKED.style, "it refuses the traffic of som
 REFUSED = Sign("⊘", "refused", signs.BLOCKED.style, "the drone on screen refuses its traffic")
 TROJAN = Sign("☠", "trojan", DANGER + STRONG, "the hardware trojan has just taken it (truth)")
 FLOOD = Sign(
-    "≈", "flood", WARNING, "on links, a flood in the last step; after a drone, its bandwidth ran out then (truth)"
+    "≈",
+    "flood or overload",
+    WARNING,
+    "on links, a flood in the last step; after a drone, its bandwidth ran out then (truth)",
 )
 LINK = Sign("⠒", "link", FAINT, "the two are in range of each other; the links of the drone on screen are brighter")
 ATTACK = Sign("→", "attack", DANGER + STRONG, "from a red drone: an exploit or a seizure in the last step (truth)")
 RETAKE = Sign("→", "retake", AGENT + STRONG, "from a blue drone: its Retake at this step")
-ESTIMATE = Sign("42%", "detector", WARNING, "the detector's chance that red holds it, from the drone on screen")
+ESTIMATE = Sign(
+    "42%", "detector, no heartbeats", WARNING, "the chance that red holds it, from this drone's view without heartbeats"
+)
 ADVISED = signs.ADVISED._replace(explanation="the teacher's advice is about this drone")
 # They are in the order of the key.
 SWARM_SIGNS = (

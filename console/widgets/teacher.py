@@ -40,6 +40,7 @@ FOOTNOTES = {
     "rules": ("fixed rules",),
 }
 READING_FOOTNOTES = ("written before the choice · p: prompt · z: zoom", "p: prompt · z: zoom", "z: zoom")
+LOOKUP_FOOTNOTES = ("copied from the nearest example · p: prompt", "copied from an example", "copied")
 # With fewer lines than this, a reading goes without its headings.
 ROOMY_LINES = 16
 MOST_EARLIER = 8
@@ -87,7 +88,8 @@ class TeacherPanel(Panel):
         lines += _earlier_lines(self._earlier(frame), width, height - len(lines))
         footnote = ""
         if frame.reading:
-            footnote = first_that_fits(width - 2, *READING_FOOTNOTES)
+            wordings = LOOKUP_FOOTNOTES if header.spec.teacher == "lookup" else READING_FOOTNOTES
+            footnote = first_that_fits(width - 2, *wordings)
         elif frame.rationale and header.spec.teacher in FOOTNOTES:
             footnote = first_that_fits(width - 2, *FOOTNOTES[header.spec.teacher])
         return Contents(title, lines, subtitle, footnote)
@@ -101,7 +103,8 @@ class TeacherPanel(Panel):
         advice = self._advice(frame, departures, width, height)
         if reading := frame.reading:
             obstacle = _obstacle(header.game, frame, reading)
-            sections = _reading(reading, obstacle, width, height - sum(map(len, advice)), height >= ROOMY_LINES)
+            whose = "The nearest example's reading" if header.spec.teacher == "lookup" else "Its reading"
+            sections = _reading(reading, whose, obstacle, width, height - sum(map(len, advice)), height >= ROOMY_LINES)
         elif not header.game.evidence_fields:
             sections = []
         elif frame.evidence_logged or frame.swarm:
@@ -207,7 +210,9 @@ def _obstacle(game: Game, frame: Frame, reading: Reading) -> tuple[str, str] | N
     return OBSTACLES[reading.choice]
 
 
-def _reading(reading: Reading, obstacle: tuple[str, str] | None, width: int, height: int, roomy: bool) -> list[Section]:
+def _reading(
+    reading: Reading, whose: str, obstacle: tuple[str, str] | None, width: int, height: int, roomy: bool
+) -> list[Section]:
     """Return what the model was given, what it wrote, and what it then chose. Its words give way to a host's log."""
     given = reading.given.splitlines() if roomy or not reading.host else _log_of(reading)
     about = reading.host or "the network"
@@ -232,7 +237,7 @@ def _reading(reading: Reading, obstacle: tuple[str, str] | None, width: int, hei
         ending = f", but {obstacle[0]}, so that counts as waiting." if obstacle else "."
         verdict += [("It chooses ", PLAIN), (reading.choice, STRONG), (ending, PLAIN)]
     log = [heading, *(line for part in given for line in paragraph(part, width))]
-    words = [_heading("Its reading", width), *text] if roomy else text
+    words = [_heading(whose, width), *text] if roomy else text
     conclusion = flowed(verdict, width) + (flowed(choice, width) if choice else [])
     if reading.host:
         words = _cut(words, height - len(log) - len(conclusion))

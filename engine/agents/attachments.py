@@ -86,7 +86,8 @@ class _Gatherer:
         if kind == "operator":
             return self._overrides(name)
         if kind in ("rules", "planner") and (own := name.partition("@")[0]) not in self._game.teachers:
-            raise InputError(f"There is no {own} for {self._game.describe()}.")
+            cure = " Add --game cage3." if own == "react" else ""
+            raise InputError(f"There is no {own} for {self._game.describe()}.{cure}")
         if name.startswith(ON_TOP):
             return ON_TOP + self._base(name.removeprefix(ON_TOP))
         if kind == "tree":

@@ -20,6 +20,8 @@ def inspect_machine(run: RunReader, game: Cage2, position: Position, host: int, 
     standing = measurements.decoys_laid(run, position, host)[-sighting.decoys :] if sighting.decoys else []
     sight = sighting.activity, sighting.belief, sighting.isolated
     tables = as_blue_knows_it(game, host, sight, probability, seen, standing)
+    if sighting.off:
+        tables[name].insert(1, ("machine", "off, until blue's Restore of it ends"))
     if frame.withheld or (machine := measured.machines.get(name)) is None:
         return tables
     tables[TRUTH] = [("access", describe_access(frame.truths[host].access)), *_machine_rows(machine)]

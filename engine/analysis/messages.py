@@ -83,6 +83,7 @@ class ScoredStep(Struct, frozen=True):
     chosen_by: str | None  # whose action the operator played, if the operator decided this step
     regrets: dict[str, Regret]
     plays_on: PlaysOn
+    rough: bool = False  # the planner had to force its states to fit some of what blue saw before this step
 
 
 class Scores(Struct, frozen=True, tag=True):

@@ -120,4 +120,4 @@ class RunPlanner:
             chooser: Regret(action, max(0.0, float(costs.mean())), margin_of_mean(costs) or 0.0)
             for (chooser, action), costs in zip(chosen.items(), extra, strict=False)
         }
-        return ScoredStep(position, move.chosen_by if move else None, regrets, plays_on)
+        return ScoredStep(position, move.chosen_by if move else None, regrets, plays_on, belief.mended > 0)

@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,7 @@ def load_spec(name: str, changes: Mapping[str, Any] | None = None) -> RunSpec:
     if not (data := documents.read_toml(path)):
         raise InputError(f"{path}: the file holds no settings. Add some, or name a preset.")
     written = _anchor(documents.convert_file(data, RunSpec, path, source), path.parent)
-    spec = change_spec(written, changes or {}, "The command line", Path.cwd())
+    spec = change_spec(written, changes or {}, "The command line", Path.cwd(), kept=users_keys(name))
     # A game's own attacker cannot come along into another game.
     own_attacker = find_game(written.game.name).settings.get("red")
     if spec.game.name != written.game.name and spec.game.red == written.game.red == own_attacker:
@@ -58,20 +58,34 @@ def settings_in(name: str) -> dict[str, Any]:
     return documents.read_toml(documents.locate(name, PRESETS, (".toml",), "preset"))
 
 
+def users_keys(name: str) -> set[str]:
+    """Return the dotted keys that a user's own TOML file sets. A built-in preset has none."""
+    built_in = documents.locate(name, PRESETS, (".toml",), "preset").parent == PRESETS
+    return set() if built_in else set(dict(dotted(settings_in(name))))
+
+
 def require_teacher(spec: RunSpec, keys: Iterable[str], source: object) -> None:
     """Refuse guidance with no teacher, unless the `keys` that came with it or after it ask for no teacher."""
     if spec.guidance and spec.teacher == "none" and "teacher" not in map(str.lower, keys):
         raise InputError(f"{source}: there is guidance but no teacher. Set teacher, to llm or rules for example.")
 
 
-def change_spec(spec: RunSpec, changes: Mapping[str, Any], source: str, folder: Path) -> RunSpec:
+def change_spec(
+    spec: RunSpec, changes: Mapping[str, Any], source: str, folder: Path, kept: Collection[str] = ()
+) -> RunSpec:
     """Apply `changes` by dotted key. They come from `source`, and file names in them count from `folder`.
 
+    Another game brings its own attacker and length, unless these changes set those, or their keys are to be `kept`.
     A reward function takes the place of `reward.credit` and `reward.without`, unless these changes set those too.
     """
+    game_before = spec.game.name
     for key, value in dotted(changes):
         spec = _anchor(_change(spec, key, value, source), folder)
     given = dict(dotted(changes))
+    if spec.game.name != game_before:
+        usual = find_game(spec.game.name).settings
+        brought = {name: usual[name] for name in usual if f"game.{name}" not in (*given, *kept) and name != "rules"}
+        spec = structs.replace(spec, game=structs.replace(spec.game, **brought))
     if given.get("reward.function") and "reward.credit" not in given:
         spec = structs.replace(spec, reward=structs.replace(spec.reward, credit="team"))
     if given.get("reward.function") and "reward.without" not in given:
@@ -103,12 +117,11 @@ def combine_changes(settings: Mapping[str, Any], options: Mapping[str, Any]) -> 
     given = {key: value for key, value in options.items() if value not in (None, ())}
     changed = dict(dotted(settings))
     of_game = dict(dotted({"game": given.pop("game")})) if "game" in given else {}
-    # The game's attacker and length are only defaults, but its name and rules are what the option says.
     given |= {key: value for key, value in of_game.items() if key in ("game.name", "game.rules")}
     for key in given.keys() & changed.keys():
         if given[key] != changed[key]:
             raise InputError(f"{key} is given twice, as {given[key]} and as {changed[key]}. Keep one.")
-    return of_game | changed | given
+    return changed | given
 
 
 def parse_change(text: str) -> tuple[str, Any]:

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from .. import documents, paths
 from ..agents.llm import require_used_by_llm
-from ..config.loading import change_spec, dotted, load_spec, preset_for, require_teacher
+from ..config.loading import change_spec, dotted, load_spec, preset_for, require_teacher, users_keys
 from ..config.spec import RunSpec, map_files
 from ..config.unused_settings import require_guidance, require_used, teaches
 from ..errors import InputError, suggest
@@ -62,10 +62,12 @@ def load_experiment(name: str, seeds: int | None = None, changes: Mapping[str, A
         source = f"{path}: {section}.{label}"
         own = {key.lower(): value for key, value in table.items()}
         preset = preset_for(str(own.pop("preset", file.preset)), _of_game(file.set) | _of_game(own) | _of_game(later))
-        spec = load_spec(str(paths.absolute(preset, path.parent)) if preset.lower().endswith(".toml") else preset)
-        spec = change_spec(spec, file.set, f"{path}: set", path.parent)
-        spec = change_spec(spec, own, source, path.parent)
-        final = change_spec(spec, later, "The command line", Path.cwd())
+        if preset.lower().endswith(".toml"):
+            preset = str(paths.absolute(preset, path.parent))
+        written = {*users_keys(preset), *_of_game(file.set), *_of_game(own)}
+        spec = change_spec(load_spec(preset), file.set, f"{path}: set", path.parent, users_keys(preset))
+        spec = change_spec(spec, own, source, path.parent, written)
+        final = change_spec(spec, later, "The command line", Path.cwd(), written)
         require_teacher(spec, [*file.set, *own, *changes], source)
         require_used([spec, final], own, source)
         # If --game chose another game, a variant that differs by a setting of the first would only repeat its control.

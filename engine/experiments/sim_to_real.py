@@ -120,18 +120,19 @@ def run_sim_to_real(plans: Mapping[str, EvaluationPlan], executor: Executor, adv
             agrees = played.agrees_with(simulated)
             changes = played.returns - simulated.returns
             returns.append((name, world, *_with_margin(played.returns), *_with_margin(changes), _percent(agrees[-1])))
-            if example := _commonest_first(played, detector, unfamiliar & ~agrees):
-                examples.append((name, world, example))
+            if world != CONTROL or not agrees.all():
+                example = _commonest_first(played, detector, unfamiliar & ~agrees)
+                examples.append((name, world, example or "Nothing was flagged after any episode had parted."))
     [(red, steps)], episodes = plan.cells, plan.episodes
     return [
         Table(
             f"Return over {steps} steps against {red}, on the same {episodes:,} seeds in each world",
-            ("agent", "world", "return", "margin", "change", "margin of it", "% same"),
+            ("agent", "world", "return", "its margin", "change", "change's margin", "% same"),
             returns,
         ),
         Table(
             f"What the OOD detector flags, beside its false alarms in {FRESH_FACTOR * episodes:,} simulated episodes",
-            ("agent", "world", "% of episodes", "per 1,000 transitions", "margin"),
+            ("agent", "world", "% of episodes", "per 1,000 transitions", "its margin"),
             flags,
         ),
         Table(

@@ -1,14 +1,15 @@
 """Episodes of CAGE 2 as the OOD detector takes them, and each of their transitions in words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ..agents.agent import Agent
 from ..agents.ood import OODDetector
+from ..errors import listed
 from ..games.cage2 import BlueView, Cage2
-from ..games.emulation import Gap, Measured, read_measured
+from ..games.emulation import Gap, faults_in, read_measured
 from ..games.status import Activity
 from ..protocols import Array
 from ..training.callbacks import Batches
@@ -63,8 +64,8 @@ def play_episodes(agent: Agent, red: str, steps: int, episodes: int, seed: int, 
 
     def take(rollout: Rollout) -> None:
         batches.append((rollout.observations, rollout.actions, rollout.rewards))
-        if rollout.measured:
-            truths.append(list(_truths(rollout)))
+        if gap is not None:
+            truths.append(list(_truths(rollout, gap)))
 
     play(agent, red, steps, episodes, seed, Batches(take), gap)
     observations, actions, rewards = (np.concatenate(parts, axis=1) for parts in zip(*batches, strict=True))
@@ -73,10 +74,10 @@ def play_episodes(agent: Agent, red: str, steps: int, episodes: int, seed: int, 
 
 def _describe_activity(game: Cage2, activity: Array) -> str:
     hosts = {words: np.array(game.host_names)[activity == sign].tolist() for sign, words in _SIGNS.items()}
-    return _listed([f"{words} {_listed(names)}" for words, names in hosts.items() if names]) or "nothing"
+    return listed([f"{words} {listed(names)}" for words, names in hosts.items() if names]) or "nothing"
 
 
-def _truths(rollout: Rollout) -> Iterator[str]:
+def _truths(rollout: Rollout, gap: Gap) -> Iterator[str]:
     """Yield a sentence for each step of one emulated episode. A step with no fault of its own names the latest."""
     events = rollout.env.events(rollout.snapshot(np.arange(1, rollout.played + 1), np.zeros(rollout.played, np.intp)))
     foothold, latest = rollout.game.host_names[rollout.game.topology.foothold], ""
@@ -85,33 +86,8 @@ def _truths(rollout: Rollout) -> Iterator[str]:
         target, outcome = event["red_target"], "succeeded" if event["red_success"] else "failed"
         red = f"red's {event['red_move']} on {target} {outcome}" if target else "red slept"
         touched = target if event["trace"] else None, event["green_target"]
-        if faults := "; ".join(_faults(read_measured(columns), foothold, touched)):
+        if faults := faults_in(read_measured(columns), gap, foothold, touched):
             latest = f" Earlier, {faults}."
             yield f"In truth, {red}; {faults}."
         else:
             yield f"In truth, {red}.{latest}"
-
-
-def _faults(measured: Measured, foothold: str, touched: Sequence[str | None]) -> Iterator[str]:
-    """Say what befell the range in a step that the simulator has no rule for.
-
-    Red and green connect only from the foothold, and only to the hosts that they `touched`.
-    """
-    visited = [
-        host
-        for host, written in measured.written.items()
-        if any(
-            host not in touched or each.remote_address != measured.addresses[foothold] for each in written.connections
-        )
-    ]
-    by_wording = {
-        "records from {} were lost or held up": [host for host in measured.written if measured.missing(host)],
-        "late records came from {}": [host for host in measured.records if measured.late(host)],
-        "background traffic reached {}": visited,
-        "a Restore kept {} off": [host for host, machine in measured.machines.items() if not machine.running],
-    }
-    return (wording.format(_listed(hosts)) for wording, hosts in by_wording.items() if hosts)
-
-
-def _listed(words: Sequence[str]) -> str:
-    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)

@@ -6,7 +6,7 @@ from ..errors import InputError
 from ..protocols import Env, Game
 from .cage2 import as_cage2, emulator
 from .cage2.emulator import Gap, RangeError, why_unavailable
-from .cage2.emulator.log_columns import EMULATOR_COLUMNS, Measured, read_measured, record_lines
+from .cage2.emulator.log_columns import EMULATOR_COLUMNS, Measured, faults_in, read_measured, record_lines
 
 __all__ = [
     "EMULATED_EPISODES",
@@ -14,6 +14,7 @@ __all__ = [
     "Gap",
     "Measured",
     "RangeError",
+    "faults_in",
     "make_emulator",
     "read_measured",
     "record_lines",

@@ -311,8 +311,10 @@ class Game(ABC):
         raise InputError(f"There is no action '{name}'. {suggest(name, self.action_names)}")
 
     def agent_named(self, name: str) -> int:
+        """Find an agent by its name or its number. In a swarm, its drone's name serves too."""
         for index, known in enumerate(self.agents):
-            if known.casefold() == name.casefold():
+            others = (str(index), self.host_names[index]) if self.is_swarm else (str(index),)
+            if name.casefold() in (known.casefold(), *others):
                 return index
         raise InputError(f"This game has no agent '{name}'. {suggest(name, self.agents)}")
 

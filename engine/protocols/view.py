@@ -139,7 +139,7 @@ class View:
     @property
     def agents(self) -> NDArray[np.intp]:
         """Which agent each row is. Only a game with `own_actions` or `parts` is asked."""
-        raise NotImplementedError
+        raise NotImplementedError("only a team's view says which agent each row is")
 
     def part_flags(self, evidence: bool = True, only_useful: bool = False) -> NDArray[np.int64]:
         """Return the flags of each of the game's `parts`, as bits in `[rows, parts]`. An empty part has none.

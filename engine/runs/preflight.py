@@ -18,7 +18,7 @@ from ..store.overrides import read_overrides
 from ..store.records import NO_ATTACHMENTS, Attachments
 
 NO_EMULATED_TRAINING = (
-    "--emulate is for `play` and `evaluate`. Train on the simulator, and then try the agent on the emulator: "
+    "--emulate, or `emulate` in a file, is for `play` and `evaluate`. Train on the simulator, and then try the agent: "
     "watchfloor evaluate RUN --emulate"
 )
 
@@ -127,7 +127,8 @@ def _require_team_settings(spec: RunSpec, game: Game) -> None:
 
 def _require_graph_settings(spec: RunSpec, game: Game) -> None:
     if not game.is_host_graph:
-        raise InputError(f"policy.network: graph is for CAGE 2 without Block, not for {game.describe()}. Use mlp.")
+        cure = "Use per-host, as the preset champion does there." if game.parts else "Use mlp."
+        raise InputError(f"policy.network: graph is for CAGE 2 without Block, not for {game.describe()}. {cure}")
     if not spec.hidden:
         raise InputError(f"{spec.agent}.hidden: the graph network needs at least one layer.")
     if spec.shows_advice:

@@ -57,8 +57,8 @@ def spec_for_play(preset: str | None, changes: Mapping[str, Any], unattended: bo
     if spec.emulate and (written.get("agent", "ppo") in LEARNERS or "episodes" not in written):
         defaults["episodes"] = EMULATED_EPISODES
     trained = [name for name in spec.bases if kind_of(name) == "trained"]
-    if preset is None and trained:
-        header = find_saved(trained[0]).usual_header
+    header = find_saved(trained[0]).usual_header if preset is None and trained else None
+    if header and ("game.name" not in given or spec.game.name == header.spec.game.name):
         defaults["game"], scenario = msgspec.to_builtins(header.spec.game), header.scenario
         if kind_of(red := header.spec.game.red) == "code" and "game.red" not in given and red not in spec.trust:
             raise InputError(

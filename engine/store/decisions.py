@@ -51,5 +51,5 @@ def _why_no_choice(game: Game, frame: Frame, action: int | None) -> str:
         reason += ", as red holds its drone"
     turns = zip(game.agents, frame.team, strict=True)
     if others := [name for name, turn in turns if turn.decision and _allows(turn.decision, action)]:
-        return f"{reason}. Choose another step, or an agent that acts: --for {' or '.join(others)}."
+        return f"{reason}. Choose another step, or an agent that acts, such as: --for {' or '.join(others[:4])}."
     return f"{reason}. Choose a step at which it does."

@@ -7,16 +7,18 @@ import msgspec
 
 from ..protocols import Game
 from . import blind, decoding
-from .records import Frame, Job, Outcome, Position, Rationale, Reading, Turn
+from .records import Frame, Job, Outcome, Position, Rationale, Reading, RunHeader, Turn
 from .swarm import Swarm, read_swarm
 
 # A frame holds so many of the steps before it.
 HISTORY = 64
 
 
-def read_frame(db: sqlite3.Connection, game: Game, position: Position, agent: int, withheld: bool) -> Frame | None:
+def read_frame(
+    db: sqlite3.Connection, header: RunHeader, position: Position, agent: int, withheld: bool
+) -> Frame | None:
     """Return the frame, or None if its step was not logged. If the truth is `withheld`, it has only blue's side."""
-    place = *position, agent
+    game, place = header.game, (*position, agent)
     rows = db.execute("SELECT * FROM frames WHERE episode = ? AND step = ? ORDER BY agent", position).fetchall()
     if not rows:
         return None
@@ -28,6 +30,8 @@ def read_frame(db: sqlite3.Connection, game: Game, position: Position, agent: in
     sightings, truths = decoding.hosts(game, row)
     if withheld:
         sightings = blind.withheld_sightings(game, sightings)
+    if off := _being_restored(db, header, position):
+        sightings = tuple(seen._replace(off=host in off) for host, seen in enumerate(sightings))
     team = tuple(_turn(db, game, position, each) for each in rows)
     return Frame(
         position=position,
@@ -51,6 +55,17 @@ def read_frame(db: sqlite3.Connection, game: Game, position: Position, agent: in
         firewall=decoding.firewall(game, row["firewall"]),
         swarm=None if row["sees"] is None else _swarm(db, game, position, row),
     )
+
+
+def _being_restored(db: sqlite3.Connection, header: RunHeader, position: Position) -> set[int]:
+    """Return the hosts that a slow Restore has left off. Blue knows them from its own moves."""
+    if not (steps := header.spec.gap.restore_steps):
+        return set()
+    game, (episode, step) = header.game, position
+    sql = "SELECT action FROM frames WHERE episode = ? AND step BETWEEN ? AND ?"
+    rows = db.execute(sql, (episode, step - steps, step - 1))
+    actions = (game.actions[decoding.action(game, number)] for (number,) in rows)
+    return {action.host for action in actions if action.kind == "Restore"} - {game.topology.foothold}
 
 
 def _swarm(db: sqlite3.Connection, game: Game, position: Position, state: sqlite3.Row) -> Swarm:

@@ -1,9 +1,9 @@
 """Reads what an emulated run logged of its range. Such an episode cannot be played again to find that out."""
 
-from ..games.emulation import EMULATOR_COLUMNS, Measured, read_measured
+from ..games.emulation import EMULATOR_COLUMNS, Measured, faults_in, read_measured
 from . import decoding
 from .reader import RunReader
-from .records import Position
+from .records import Outcome, Position
 
 
 def measured_at(run: RunReader, position: Position) -> Measured:
@@ -13,6 +13,16 @@ def measured_at(run: RunReader, position: Position) -> Measured:
         if row := db.execute(sql, position).fetchone():
             return read_measured(dict(row))
     raise run.not_logged(position)
+
+
+def faults_at(run: RunReader, episode: int, outcome: Outcome) -> str:
+    """Say which of a real network's faults befell a step. A run on the simulator has none."""
+    header = run.header
+    if not header.spec.emulate:
+        return ""
+    foothold = header.game.host_names[header.game.topology.foothold]
+    touched = outcome.red_target if outcome.trace else None, outcome.green_target
+    return faults_in(measured_at(run, Position(episode, outcome.step + 1)), header.spec.gap, foothold, touched)
 
 
 def decoys_laid(run: RunReader, position: Position, host: int) -> list[str]:

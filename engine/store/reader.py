@@ -192,7 +192,7 @@ class RunReader:
     def frame(self, position: Position, agent: int = 0) -> Frame | None:
         """Return a step as one agent met it, or None if the step was not logged."""
         with self.open() as db:
-            return read_frame(db, self.header.game, position, agent, self._withholding)
+            return read_frame(db, self.header, position, agent, self._withholding)
 
     def readings(self, position: Position, agent: int = 0, count: int = 8) -> list[Reading]:
         """Return the model's latest readings before a step in its episode, newest first, and each host's only once."""

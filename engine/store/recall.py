@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..games.emulation import read_measured, record_lines
 from ..games.status import Activity
-from ..protocols import Game
+from ..protocols import NOTHING, Game
 from . import decoding
 from .frames import HISTORY
 from .reader import RunReader
@@ -129,8 +129,9 @@ def departures(run: RunReader, position: Position, agent: int, usual: Habits) ->
 
 
 def family_of(game: Game, action: int) -> str:
-    """Return an action's family. The idle action has one of its own, since its name may suggest that it does more."""
-    return "Wait" if action == game.idle_action else game.actions[action].family
+    """Return an action's family. An idle action on a host counts as a wait, since its name suggests more."""
+    stands_in = action == game.idle_action and game.actions[action].host != NOTHING
+    return "Wait" if stands_in else game.actions[action].family
 
 
 def _advice_and_pick(game: Game, row: sqlite3.Row, usual: Habits) -> tuple[int, int] | None:

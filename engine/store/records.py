@@ -196,6 +196,7 @@ class Sighting(NamedTuple):
     decoys: int = 0
     blocks: int = 0  # how many hosts may not connect to it
     absent: bool = False  # this slot holds no host in this episode
+    off: bool = False  # blue's Restore of it is still under way, which only happens on the emulator
 
 
 class Truth(NamedTuple):

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from .. import paths
-from ..config.players import AGENTS, NO_AGENT, PRETRAINED
+from ..config.players import AGENTS, CAGE2_PRETRAINED, NO_AGENT, PRETRAINED
 from ..errors import InputError
 from ..games import GameSettings
 from ..protocols import Game
@@ -118,9 +118,21 @@ def find_saved(
         return saved._replace(wanted_for=game)
     if game and not trained_on.plays_like(game):
         called = name.removeprefix(f"{SHIPPED}/").removesuffix(SUFFIX) if name.startswith(str(SHIPPED)) else name
-        cure = f" Add --game {saved.header.spec.game.option}." if trained_on.id != game.id else ""
-        raise Misfit(f"The agent {called} was trained for {trained_on.describe()}, {trained_on.contrast(game)}.{cure}")
+        raise Misfit(f"The agent {called} was trained for {_misfit(called, saved, game)}")
     return saved
+
+
+def _misfit(called: str, saved: Saved, game: Game) -> str:
+    """Say what an agent was trained for, how `game` differs from that, and what would help."""
+    trained_on, spec = saved.header.game, saved.header.spec
+    cure = f" Add --game {spec.game.option}." if trained_on.id != game.id else ""
+    if (version := f"{game.id.partition('-')[0]}-{called}") in PRETRAINED:
+        cure = f" Use {version}, which is its version for this game."
+    elif called in CAGE2_PRETRAINED and trained_on.id == game.id and game.is_host_graph:
+        cure = " The agent generalist plays any network."
+    if spec.policy.network == "graph":
+        return f"any network of the game {spec.game.option}, not {game.describe()}.{cure}"
+    return f"{trained_on.describe()}, {trained_on.contrast(game)}.{cure}"
 
 
 def split_checkpoint(name: str) -> tuple[str, int | None]:

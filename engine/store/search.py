@@ -59,11 +59,14 @@ class Note(NamedTuple):
     agent: int
 
 
-def notable_kinds(game: Game) -> list[str]:
-    """Return the `NOTABLE` kinds of step that this game can have."""
-    if game.is_swarm:
-        return list(NOTABLE_IN_A_SWARM)
-    return [kind for kind in NOTABLE if game.mission or kind != "new phase"]
+def notable_kinds(game: Game, withheld: bool = False) -> list[str]:
+    """Return the `NOTABLE` kinds of step that this game can have. Some need the truth, which may be `withheld`."""
+    kinds = NOTABLE_IN_A_SWARM if game.is_swarm else [kind for kind in NOTABLE if game.mission or kind != "new phase"]
+    return [kind for kind in kinds if not (withheld and _needs_truth(kind))]
+
+
+def _needs_truth(kind: str) -> bool:
+    return "red_" in _SEARCHES[kind]
 
 
 def news_kind(game: Game) -> str:
@@ -79,7 +82,7 @@ def _newly_flagged(level: Belief, before: object, now: object) -> bool:
 
 def next_notable(run: RunReader, kind: str, position: Position, forward: bool) -> Position | None:
     """Find the next or the previous step that is of one of the `NOTABLE` kinds, or else `NEWS`, for any agent."""
-    if "red_" in _SEARCHES[kind]:
+    if _needs_truth(kind):
         run.require_revealed("That search")
     sign, order = (">", "ASC") if forward else ("<", "DESC")
     sql = f"""SELECT episode, step FROM frames WHERE (episode, step) {sign} (:episode, :step) AND {_SEARCHES[kind]}

@@ -82,11 +82,16 @@ class Inspector:
             return None
         return frame
 
+    def _has_planner(self) -> bool:
+        """Return whether the game has a planner. If it has none, say so."""
+        if not (has_one := "planner" in self._playhead.game.teachers):
+            self._page.say(f"The planner is only for CAGE 2, not for {self._playhead.game.describe()}.")
+        return has_one
+
     async def offer_what_if(self) -> None:
-        if "planner" not in (game := self._playhead.game).teachers:
-            self._page.say(f"The planner is only for CAGE 2, not for {game.describe()}.")
+        if not self._has_planner():
             return
-        frame = await self._deciding_frame()
+        game, frame = self._playhead.game, await self._deciding_frame()
         if frame is None or frame.decision is None:
             return
         waiting = self._playhead.at_the_controls and frame.outcome is None
@@ -135,7 +140,8 @@ class Inspector:
             lines, start = prose("No call was recorded for this step."), 0
         else:
             lines, start = prose("This run has no LLM, so there is no prompt."), 0
-        await self._page.read(f"The LLM at {self._playhead.describe_step()}", lines, start=start)
+        who = "The lookup, which copies an example," if reader.header.spec.teacher == "lookup" else "The LLM"
+        await self._page.read(f"{who} at {self._playhead.describe_step()}", lines, start=start)
 
     async def offer_hosts(self) -> None:
         """List the hosts, with those that look worst to blue first."""
@@ -167,6 +173,8 @@ class Inspector:
 
     async def show_scorecard(self) -> None:
         """Open the scorecard, which fills as its steps are scored."""
+        if not self._has_planner():
+            return
         steps: list[ScoredStep] = []
         successor = self._successor.chosen
 

@@ -106,7 +106,7 @@ class Navigator:
             self.go_to(Position(int(match[1] or current_episode), int(match[2] or 1)))
 
     async def offer_search(self) -> None:
-        kinds = search.notable_kinds(self._playhead.game)
+        kinds = search.notable_kinds(self._playhead.game, self._playhead.reader.header.withheld)
 
         def chosen(index: int) -> None:
             self._sought = kinds[index]

@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 import msgspec
 from msgspec import Struct, structs
 
+from ....errors import listed
 from ..evidence import Connection, HostEvidence
 from ..terms import SHELL_PORT
+from .gap import Gap
 from .inside.messages import Machine
 
 
@@ -65,6 +67,28 @@ def read_measured(columns: Mapping[str, str | None]) -> Measured:
     """Decode some of the `EMULATOR_COLUMNS`. A null one stays empty, and a damaged one is a `ValueError`."""
     decoded = {name: msgspec.json.decode(text) for name, text in columns.items() if text is not None}
     return msgspec.convert(decoded, Measured)
+
+
+def faults_in(measured: Measured, gap: Gap, foothold: str, touched: Sequence[str | None]) -> str:
+    """Say what befell the range in a step that the simulator has no rule for, if anything did.
+
+    Red and green connect only from the foothold, and only to the hosts that they `touched`.
+    """
+    visited = [
+        host
+        for host, written in measured.written.items()
+        if any(
+            host not in touched or each.remote_address != measured.addresses[foothold] for each in written.connections
+        )
+    ]
+    fate = " or ".join(word for word, chance in (("lost", gap.lost_records), ("held up", gap.late_records)) if chance)
+    by_wording = {
+        f"records from {{}} were {fate}": [host for host in measured.written if measured.missing(host)],
+        "late records came from {}": [host for host in measured.records if measured.late(host)],
+        "background traffic reached {}": visited if gap.background_traffic else [],
+        "a Restore kept {} off": [host for host, machine in measured.machines.items() if not machine.running],
+    }
+    return "; ".join(wording.format(listed(hosts)) for wording, hosts in by_wording.items() if hosts)
 
 
 def record_lines(measured: Measured, host: str) -> list[str]:
