@@ -18,7 +18,7 @@ from ..store.overrides import read_overrides
 from ..store.records import NO_ATTACHMENTS, Attachments
 
 NO_EMULATED_TRAINING = (
-    "--emulate, or `emulate` in a file, is for `play` and `evaluate`. Train on the simulator, and then try the agent: "
+    "--emulate is for `play` and `evaluate`, as is `emulate` in a file. Train on the simulator, and then try it: "
     "watchfloor evaluate RUN --emulate"
 )
 

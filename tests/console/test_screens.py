@@ -212,3 +212,8 @@ async def test_the_list_opens_a_run_and_explains_one_that_it_cannot(home):
 def test_search_puts_what_was_meant_first(text, first):
     names = Cage2(load_scenario(), "thesis").action_names
     assert next((names[action] for action in search(names, list(range(77, -1, -1)), text)), None) == first
+
+
+def test_a_typed_number_comes_before_the_longer_ones_that_hold_it():
+    names = ["Retake drone_14", "Retake drone_4", "Retake drone_1"]
+    assert [search(names, [0, 1, 2], text)[0] for text in ("ret 4", "ret 1", "ret d4")] == [1, 2, 1]

@@ -55,3 +55,6 @@ def test_the_control_repeats_the_simulator_for_an_agent_that_draws_its_actions(t
     options = "--agent", "random", "--episodes", 2, "--set", "game.steps=4", *off, "--jobs", 1, "--out", tmp_path
     [_, control] = json.loads(cli("experiment", "sim-to-real", *options, "--json").stdout)["tables"][0]["rows"]
     assert control[-1] == 100
+    report = (tmp_path / "report.md").read_text()
+    cli("experiment", "sim-to-real", *options, "--seed", 1)
+    assert (tmp_path / "earlier-1" / "report.md").read_text() == report != (tmp_path / "report.md").read_text()

@@ -227,7 +227,7 @@ def test_a_hosts_details_list_the_decoys_that_really_run_on_it(plain):
 
 
 @needs_namespaces
-def test_the_outage_of_a_slow_restore_is_charged_to_that_restore(tmp_path, monkeypatch):
+async def test_a_slow_restore_is_shown_and_is_charged_with_its_outage(tmp_path, monkeypatch):
     restore = GAME.action_named("Restore Op_Server0")
     source = f"class Agent:\n    moves = iter([0, {restore}, 0, 0, 0])\n    act = lambda self, _: next(self.moves)\n"
     (tmp_path / "hasty.py").write_text(source)
@@ -235,6 +235,15 @@ def test_the_outage_of_a_slow_restore_is_charged_to_that_restore(tmp_path, monke
     options = "--set", "game.steps=5", "--episodes", 1, "--set", "gap.restore_steps=2"
     run = played(tmp_path / "run.db", "--agent", "hasty:Agent", "--emulate", *options)
     assert losses(GAME, review.episode(run, 1))[0] == Loss(2, "Op_Server0", breach=False, cost=1 + 2 * 10)
+    server, positions = GAME.host_numbers["Op_Server0"], [Position(1, step) for step in range(1, 7)]
+    off = [not measurements.measured_at(run, position).machines["Op_Server0"].running for position in positions]
+    assert [run.frame(position).sightings[server].off for position in positions] == off
+    assert off.count(True) == 2
+    app = Console(run, replay=True)
+    async with app.run_test(size=(160, 48)) as pilot:
+        await see(app, "emulated")
+        shown = await drive(app, pilot, ("right right", "◌ off"), ("e", "In that step, a Restore kept Op_Server0 off"))
+        assert "a restored host off for 2 steps" in " ".join(shown.split())
 
 
 @needs_namespaces
