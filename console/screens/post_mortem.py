@@ -172,8 +172,6 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
             verdict = where_it_was_lost(game, episode, self._loss)
             aside = beyond_reach(game, episode)
             if self._reader.header.spec.emulate:
-                faults = self._faults_at(episode, self._cursor) if self._loss else ""
-                verdict += f" In that step, {faults}." if faults else ""
                 aside += f" {describe_emulation(self._reader.header.spec.gap)}"
             self._verdict.show(partial(_verdict, verdict, aside))
             self._costs.update(episode, charged)
@@ -196,16 +194,13 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
         room = width - len(step) - len("truth ")
         blue = blues_step(game, episode, self._agent, self._cursor, room)
         truth = true_step(game, episode, self._cursor, room)
-        if faults := self._faults_at(episode, self._cursor):
+        moves = (move for move in episode.outcomes[0] if move.step == self._cursor)
+        if faults := "".join(measurements.faults_at(self._reader, episode.number, move) for move in moves):
             truth = first_that_fits(room, f"{truth} · {faults}")
         return [
             [(step, STRONG), ("blue  ", AGENT), (blue, PLAIN)],
             [(" " * len(step), PLAIN), ("truth ", DANGER), (truth, PLAIN)],
         ]
-
-    def _faults_at(self, episode: review.Episode, step: int) -> str:
-        moves = (move for move in episode.outcomes[0] if move.step == step)
-        return "".join(measurements.faults_at(self._reader, episode.number, move) for move in moves)
 
     def on_episode_strip_clicked(self, event: EpisodeStrip.Clicked) -> None:
         self.action_step(event.step - self._cursor)

@@ -98,7 +98,7 @@ class SwarmMap(Panel):
         if is_lost(frame, frame.agent):  # It sees nothing, so it has no estimate.
             detector = ""
         elif self.estimates:
-            detector = "" if self.estimates.red else "the detector is starting…"
+            detector = "the detector hears no heartbeats" if self.estimates.red else "the detector is starting…"
         if scene.viewpoint is Viewpoint.TRUTH and frame.swarm and frame.swarm.truth:
             wordings = _traffic([send.fate for send in frame.swarm.truth.sends])
         elif hidden := [str(number) for number, drone in enumerate(scene.drones) if drone.position is None]:

@@ -36,9 +36,7 @@ FLOOD = Sign(
 LINK = Sign("⠒", "link", FAINT, "the two are in range of each other; the links of the drone on screen are brighter")
 ATTACK = Sign("→", "attack", DANGER + STRONG, "from a red drone: an exploit or a seizure in the last step (truth)")
 RETAKE = Sign("→", "retake", AGENT + STRONG, "from a blue drone: its Retake at this step")
-ESTIMATE = Sign(
-    "42%", "detector, no heartbeats", WARNING, "the chance that red holds it, from this drone's view without heartbeats"
-)
+ESTIMATE = Sign("42%", "detector", WARNING, "the chance that red holds it, from this drone's view without heartbeats")
 ADVISED = signs.ADVISED._replace(explanation="the teacher's advice is about this drone")
 # They are in the order of the key.
 SWARM_SIGNS = (

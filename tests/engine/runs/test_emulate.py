@@ -242,7 +242,7 @@ async def test_a_slow_restore_is_shown_and_is_charged_with_its_outage(tmp_path, 
     app = Console(run, replay=True)
     async with app.run_test(size=(160, 48)) as pilot:
         await see(app, "emulated")
-        shown = await drive(app, pilot, ("right right", "◌ off"), ("e", "In that step, a Restore kept Op_Server0 off"))
+        shown = await drive(app, pilot, ("right right", "◌ off"), ("e", "· a Restore kept Op_Server0 off"))
         assert "a restored host off for 2 steps" in " ".join(shown.split())
 
 
