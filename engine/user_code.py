@@ -64,7 +64,8 @@ def blaming(failure: str, cure: str = "") -> Iterator[None]:
         if isinstance(error, InputError) and not place:
             raise
         problem = error.msg if isinstance(error, SyntaxError) else str(error)
-        message = f"{failure}: {place}{type(error).__name__}: {problem.rstrip('.')}. {cure}"
+        sentence = problem if problem.endswith("?") else f"{problem.rstrip('.')}."
+        message = f"{failure}: {place}{type(error).__name__}: {sentence} {cure}"
         raise InputError(message.strip()) from error
 
 

@@ -85,7 +85,7 @@ def test_tune_runs_the_values_that_it_draws_and_says_when_its_best_is_not_clear(
     assert drawn == {RunReader(file).header.spec.ppo.gamma for file in home.rglob("*.db")}
     assert len(drawn) == 2
     assert all(0.99996 <= gamma <= 0.99999 for gamma in drawn)
-    assert "cannot tell it from 1 of the 1 others" in report["caveat"]
+    assert "cannot tell it from the other," in report["caveat"]
 
 
 def test_a_trial_is_tied_with_the_best_unless_it_trails_seed_by_seed():

@@ -30,7 +30,7 @@ async def test_replay_seeks_by_step_and_episode_plays_and_rewinds():
             ("j 1 6 colon 3 0 enter plus plus plus space", "ep 16/16  end"),
             ("j 1 colon 4 enter r", "ep 1/16  step 1/32"),
             ("a", "This run is over"),
-            ("question_mark pagedown", "accept the teacher's advice"),
+            ("question_mark pagedown", "Try a fix"),
         ]:
             await pilot.press(*keys.split())
             await see(app, place)

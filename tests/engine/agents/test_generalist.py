@@ -174,5 +174,5 @@ def test_teaching_a_decoy_out_of_its_order_is_refused_with_the_next_one():
 
 
 def test_generalist_is_refused_under_the_thesiss_rules():
-    with pytest.raises(InputError, match="was trained for the official game"):
+    with pytest.raises(InputError, match="was trained for any network of the game cage2, not the thesis"):
         watchfloor.load_agent("generalist", rules="thesis")

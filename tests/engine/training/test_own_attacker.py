@@ -205,7 +205,7 @@ def test_in_gymnasium_a_seed_gives_one_episode_in_any_batch_and_after_any_other(
         ("one", "Red takes 2 whole-number action(s), not int64 of shape (). It may also give weights of shape (2, 44)"),
         ("nan", "negative or not finite"),
         ("barred", "no weight to any allowed action at step 1"),
-        ("typo", "mine.py, line 43: InputError: Red's view has no feature 'sesion'. Did you mean"),
+        ("typo", "mine.py, line 43: InputError: Red's view has no feature 'sesion' in this game. Did you mean"),
         ("number", "has no method act(view)"),
         ("missing", "mine:missing cannot be imported"),
     ],
