@@ -267,7 +267,7 @@ def cage3(folder: Path) -> None:
         times["a step, with the detector"] = [terminal.press(right, moved) for _ in range(presses)]
         terminal.press("e", "Cost by cause")
         times["down the post-mortem"] = [terminal.press(key, "Episode") for key in ("\x1b[B", "\x1b[A") * 5]
-        times["the post-mortem's next drone"] = [terminal.press("\t", "last row") for _ in range(presses // 2)]
+        times["the post-mortem's next drone"] = [terminal.press("\t", "blue is") for _ in range(presses // 2)]
         terminal.process.close(force=True)
         live = folder / f"swarm{columns}.db"
         terminal = Terminal(columns, rows, "play", *game, "--episodes", 4, "--out", live)

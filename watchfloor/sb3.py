@@ -102,8 +102,6 @@ class RecordCallback(BaseCallback):
                 "A wrapper changes the model's actions before the game gets them, so RecordCallback leaves the "
                 "probabilities out. The episodes, values and losses are still recorded."
             )
-        network: Any = model.q_net if isinstance(model, DQN) else model.policy.value_net
-        self._hook = network.register_forward_hook(self._output)
         self._updates = model._n_updates
         settings = {name: getattr(model, name, None) for name in HYPERPARAMETERS}
         settings = {name: "a schedule" if callable(value) else value for name, value in settings.items()}
@@ -116,11 +114,22 @@ class RecordCallback(BaseCallback):
     def _on_rollout_start(self) -> None:
         self._log_update()
         self._output.latest = None
-        self._collecting = True
+        self._on_step()
 
     def _on_step(self) -> bool:
         self._collecting = True
+        self._listen(self._is_readable and self._recordings[0][1].wants_policy)
         return True
+
+    def _listen(self, wanted: bool) -> None:
+        """Hook the network only while its output is wanted, since torch calls a hooked module more slowly."""
+        if wanted and not self._hook:
+            model: Any = self.model
+            network = model.q_net if isinstance(model, DQN) else model.policy.value_net
+            self._hook = network.register_forward_hook(self._output)
+        elif self._hook and not wanted:
+            self._hook.remove()
+            self._hook = self._output.latest = None
 
     def _on_rollout_end(self) -> None:
         self._collecting = False
@@ -132,8 +141,7 @@ class RecordCallback(BaseCallback):
     def _let_go(self) -> None:
         for _, recording in self._recordings:
             recording.before_step = None
-        if self._hook:
-            self._hook.remove()
+        self._listen(False)
 
     def _log_policy(self) -> None:
         """Log the distribution from which the next step's actions have just been drawn."""

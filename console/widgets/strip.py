@@ -143,7 +143,7 @@ class EpisodeStrip(Panel):
         whose = "moves" if self._game.defenders is None else "hosts and moves"
         self._whose = f"the {whose} are those of {agents[agent]}" if len(agents) > 1 else ""
         if self._game.is_swarm:
-            self._whose = f"the last row is {self._game.host_names[agent]}'s"
+            self._whose = f"blue is {self._game.host_names[agent]}"
         self._loss = loss
         self._marks = self._mark(episode, agent) if len(episode.access) else None
 
@@ -267,6 +267,8 @@ class EpisodeStrip(Panel):
         if hidden := len(marks.hosts) - len(plan.hosts):
             notes.append(f"{plural(hidden, f'quieter {self._game.wording.host}')} not shown")
         wordings = [notes, [*notes[:-1], f"{hidden} hidden"], [*notes[1:-1], f"{hidden} hidden"]] if hidden else [notes]
+        if self._game.is_swarm:  # All the drones have the same rows, so nothing else tells whose moves are shown.
+            del wordings[2:]
         wordings += [notes[:2], notes[:1]]
         footnote = first_that_fits(width - 2, *(" · ".join(filter(None, parts)) for parts in wordings))
         return Contents(self._title, padded(canvas.lines(), height - len(key)) + key, self._subtitle, footnote)
