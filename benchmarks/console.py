@@ -251,8 +251,8 @@ def cage4(folder: Path) -> None:
 def cage3(folder: Path) -> None:
     """Time the keys on CAGE 3, late in an episode, both live and in a replay. Weigh its log, and watching it."""
     game = "--game", "cage3", "--teacher", "rules"
-    timed("-m", "watchfloor", "play", *game, "--episodes", 4, "--headless", "--json", "--out", folder / "swarm.db")
-    print(f"an episode of CAGE 3 takes {(folder / 'swarm.db').stat().st_size / 4e6:.2f} MB")
+    timed("-m", "watchfloor", "play", *game, "--episodes", 12, "--headless", "--json", "--out", folder / "swarm.db")
+    print(f"an episode of CAGE 3 takes {(folder / 'swarm.db').stat().st_size / 12e6:.2f} MB")
     presses, right, moved = PRESSES // 2, "\x1b[C", r"step \d+/|  end"
     for columns, rows in ((80, 24), (160, 48)):
         print(f"CAGE 3 at {columns}x{rows}")
@@ -266,7 +266,7 @@ def cage3(folder: Path) -> None:
         terminal.press("c", r"% detector|%.{0,40} detector")
         times["a step, with the detector"] = [terminal.press(right, moved) for _ in range(presses)]
         terminal.press("e", "Cost by cause")
-        times["down the post-mortem"] = [terminal.press(key, "Episode") for key in ("\x1b[B", "\x1b[A") * 5]
+        times["down the post-mortem"] = [terminal.press("\x1b[B", "Episode") for _ in range(presses // 2)]
         times["the post-mortem's next drone"] = [terminal.press("\t", "blue is") for _ in range(presses // 2)]
         terminal.process.close(force=True)
         live = folder / f"swarm{columns}.db"

@@ -1,7 +1,8 @@
 """A run's episodes by return, and where the chosen one was lost."""
 
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from functools import lru_cache, partial
 from typing import ClassVar
 
 from textual import work
@@ -9,6 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
+from ...engine.errors import InputError
 from ...engine.protocols import NOTHING
 from ...engine.store import losses, measurements, review
 from ...engine.store.records import Position
@@ -86,6 +88,8 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
         self._episodes_sorted: int | None = None  # how many episodes had ended when the list was sorted
         self._listed: list[review.Listed] = []
         self._episode: review.Episode | None = None
+        # A listed episode has ended, and so never changes. A swarm's takes half of a key's time to read.
+        self._read_episode = lru_cache(maxsize=4)(partial(review.episode, self._reader))
         self._rows = Rows(self._row, self._heading)
         self._strip = EpisodeStrip(playhead.game)
         self._costs = CostsPanel(playhead.game)
@@ -161,7 +165,7 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
         if not self._listed:
             return
         game, listed, before = self._playhead.game, self._listed[self._rows.cursor], self._episode
-        episode = before if before and before.number == listed.episode else review.episode(self._reader, listed.episode)
+        episode = before if before and before.number == listed.episode else self._read_episode(listed.episode)
         if episode is not before:
             self._episode, charged = episode, losses.losses(game, episode)
             self._loss = next(iter(charged), None)
@@ -175,8 +179,15 @@ Red's and green's moves, the costs and the returns are the simulator's truth, wh
                 aside += f" {describe_emulation(self._reader.header.spec.gap)}"
             self._verdict.show(partial(_verdict, verdict, aside))
             self._costs.update(episode, charged)
+            self.set_timer(PAINT_SECONDS, self._read_ahead)
         self._strip.update(episode, listed.red, self._agent, self._loss)
         self.action_step(0)
+
+    def _read_ahead(self) -> None:
+        """Read the next episode before it is asked for. On a thread, that would slow a key that came meanwhile."""
+        for listed in self._listed[self._rows.cursor + 1 : self._rows.cursor + 2]:
+            with suppress(InputError):  # A damaged episode is reported when it is chosen.
+                self._read_episode(listed.episode)
 
     def action_costs(self) -> None:
         self._costs.next_table()
