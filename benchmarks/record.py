@@ -1,15 +1,19 @@
 """What `watchfloor.record` and its callback add to Stable-Baselines3's training. The target is under 10%.
 
-Each learner trains with and without them in turn, and the fastest round of each counts. The time includes closing the
-run. The processor's time is of all threads, so it is what a machine with no idle core would see.
+A shared machine's speed drifts by more than that. So the training with them and the one without take turns on one core,
+as two processes at once, and their processor times are compared. That counts all threads, and closing the run. A third
+process, also without them, is the control: what it seems to add is the error of the method.
 """
 
 import argparse
+import multiprocessing
 import os
 import tempfile
 import time
+from statistics import median
 
 import torch
+from measure import use_cores
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
@@ -29,19 +33,20 @@ CASES = {
 }
 
 
-def train(case: str, recorded: bool) -> tuple[float, float]:
-    """Return the seconds that one training takes, on the clock and on the processor."""
+def train(case: str, recorded: bool) -> float:
+    """Return the seconds of processor time that one training takes."""
+    torch.set_num_threads(1)
     algorithm, num_envs, keywords, settings, steps = CASES[case]
     envs = make_vec_env(
         "watchfloor/Cage4-v0" if "CAGE 4" in case else "watchfloor/Cage2-v0", num_envs, env_kwargs=keywords
     )
-    clock, processor = time.perf_counter(), time.process_time()
+    start = time.process_time()
     if recorded:
         envs = watchfloor.record(envs)
     model = algorithm("MlpPolicy", envs, seed=0, device="cpu", **settings)
     model.learn(steps, callback=RecordCallback() if recorded else None)
     envs.close()
-    return time.perf_counter() - clock, time.process_time() - processor
+    return time.process_time() - start
 
 
 def main() -> None:
@@ -49,15 +54,18 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", default="", help="Run only the cases whose name holds this.")
     options = parser.parse_args()
-    torch.set_num_threads(1)
-    print(f"{'':38}{'steps/s':>9}{'clock':>9}{'processor':>11}")
+    use_cores(1)
+    print(f"{'':38}{'steps/s':>9}{'added':>9}{'control':>9}")
     with tempfile.TemporaryDirectory() as home:
         os.environ["WATCHFLOOR_HOME"] = home
         for case in (name for name in CASES if options.only in name):
-            rounds = [(train(case, False), train(case, True)) for _ in range(options.rounds)]
-            plain, recorded = ([min(each[side][kind] for each in rounds) for kind in (0, 1)] for side in (0, 1))
-            added = [after / before - 1 for before, after in zip(plain, recorded, strict=True)]
-            print(f"{case:38}{CASES[case][-1] / plain[1]:9,.0f}{added[0]:+9.1%}{added[1]:+11.1%}", flush=True)
+            sides = [(case, False), (case, True), (case, False)]
+            # Each process trains once as it starts, which pays for what is loaded on first use.
+            with multiprocessing.get_context("spawn").Pool(len(sides), train, (case, True)) as pool:
+                rounds = [pool.starmap(train, sides, chunksize=1) for _ in range(options.rounds)]
+            speed = CASES[case][-1] / median(times[0] for times in rounds)
+            added, control = (median(times[side] / times[0] - 1 for times in rounds) for side in (1, 2))
+            print(f"{case:38}{speed:9,.0f}{added:+9.1%}{control:+9.1%}", flush=True)
 
 
 if __name__ == "__main__":
