@@ -131,11 +131,11 @@ def stopping_after(monkeypatch, steps):
     """Make the next run in this process stop once it has played so many steps of its batches."""
     play, left = Rollout.play, iter(range(steps))
 
-    def play_or_stop(rollout):
+    def play_or_stop(rollout, while_busy):
         if next(left, None) is None:
             monkeypatch.setattr(Rollout, "play", play)
             raise Stopped
-        play(rollout)
+        play(rollout, while_busy)
 
     monkeypatch.setattr(Rollout, "play", play_or_stop)
 

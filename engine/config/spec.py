@@ -90,6 +90,7 @@ class Opening(Struct, frozen=True):
     """How a branch's episode starts: from its parent's seed, and with these moves.
 
     A move is the action, who chose it and whether the operator steered. Each step has one for each agent, in order.
+    A busy agent's move is what it submits all the same, which only a recorded learner can have made other than idle.
     """
 
     seed: Seed

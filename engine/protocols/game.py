@@ -178,6 +178,10 @@ class Game(ABC):
         """Return the host on which each of these agents' actions falls, even if the action does not name it."""
         return self.action_hosts[actions]
 
+    def submitted_while_busy(self, agent: int, costs: Mapping[str, Mapping[str, float]]) -> int:
+        """Return the ignored action for which a step's costs, by host and cause, show that a busy agent paid."""
+        return self.idle_action
+
     def observations_from(self, sight: Array) -> Array | None:
         """Return the observations that the log's host columns stand for, if they fix them.
 

@@ -88,9 +88,12 @@ def _opening_moves(parent: RunReader, position: Position, action: int, agent_ind
     """Return each agent's move at each step up to the branch, with the operator's action in its place."""
     game = parent.header.game
     moves = [[(game.idle_action, "agent", False)] * len(game.agents) for _ in range(position.step)]
-    for agent, outcomes in enumerate(review.episode(parent, position.episode).outcomes):
+    episode = review.episode(parent, position.episode)
+    for agent, outcomes in enumerate(episode.outcomes):
         for move in outcomes[: position.step]:
-            moves[move.step - 1][agent] = move.action, move.chosen_by, move.steered
+            costs = episode.step_costs[move.step - 1]
+            submitted = move.action if move.acting else game.submitted_while_busy(agent, costs)
+            moves[move.step - 1][agent] = submitted, move.chosen_by, move.steered
         if (waiting := parent.frame(position, agent)) and waiting.decision and not waiting.outcome:
             moves[-1][agent] = waiting.decision.proposed, "agent", False
     moves[-1][agent_index] = action, "operator", True

@@ -251,13 +251,20 @@ class Loop:
         if (masked := guidance.mask(probabilities, rollout.advised[step], allowed=allowed)) is not None:
             self._redraw(rollout, masked)
         self._steer(rollout, callback)
-        rollout.play()
+        rollout.play(self._submitted_in_opening(rollout) if self.spec.opening else None)
         if self.ood_detector:
             if rollout.familiarity is None:
                 rollout.familiarity = np.zeros(rollout.actions.shape)
             before, after = rollout.observations[step : step + 2]
             rollout.familiarity[step] = self.ood_detector.familiarity(before, rollout.actions[step], after)
         rollout.shaped_rewards[step] = self._shape(rollout, guidance, step)
+
+    def _submitted_in_opening(self, rollout: Rollout) -> Array:
+        """Return what busy rows submit at the next step: their moves in a branch's opening, and otherwise nothing."""
+        submitted = np.full(rollout.rows, self.game.idle_action)
+        for agent, move in self.script.moves.get(Position(rollout.first_episode, rollout.played + 1), {}).items():
+            submitted[agent] = move.action
+        return submitted
 
     def _propose(self, rollout: Rollout) -> Probabilities:
         """Have the agent weigh the actions and pick one for each row. Returns its probabilities."""

@@ -78,15 +78,21 @@ class Rollout:
         """Return zeros for one such array at each state."""
         return np.zeros((self.steps + 1, *array.shape), array.dtype)
 
-    def play(self) -> None:
-        """Play the actions that have been chosen for the next step."""
+    def play(self, while_busy: Array | None = None) -> None:
+        """Play the actions that have been chosen for the next step.
+
+        `while_busy` has what each row that cannot act submits all the same. The game ignores it, but may charge for it.
+        """
         step, acting = self.played, self.time_steps[-1].acting
         if np.count_nonzero(acting) < self.rows:
             self.always_acting = False
             under_way = self.game.while_waiting[self.actions[step - 1]] if step else self.game.idle_action
             self.actions[step] = np.where(acting, self.actions[step], under_way)
             self.chosen_by[step, ~acting] = AGENT
-        time_step = self.env.step(self.actions[step])
+        if while_busy is None:
+            time_step = self.env.step(self.actions[step])
+        else:
+            time_step = self.env.step_as_submitted(np.where(acting, self.actions[step], while_busy))
         self.rewards[step] = time_step.reward
         self.time_steps.append(time_step)
         self.view = self.view.after(self.actions[step], time_step)

@@ -207,6 +207,12 @@ class Cage4(Game):
                 f"for that agent ({type(error).__name__}: {error})."
             ) from None
 
+    def submitted_while_busy(self, agent: int, costs: Mapping[str, Mapping[str, float]]) -> int:
+        for host, causes in costs.items():
+            if self.causes[Cause.RESTORE] in causes and self.defender_of(host) == agent:
+                return self.action_names.index(f"Restore {host}")
+        return self.idle_action
+
     def starts_episode(self, time_step: TimeStep) -> Array | None:
         return None if time_step.evidence is None else np.asarray(time_step.evidence[..., Field.LISTED].any(axis=1))
 

@@ -30,18 +30,17 @@ class Noted(NamedTuple):
 
 
 class _AsPlayed:
-    """An `Env` that is given each action that the user submitted, and that truncates each episode where theirs was."""
+    """An `Env` that truncates each episode where the user's was truncated."""
 
-    def __init__(self, env: Env, actions: Array, lengths: Array) -> None:
-        """`actions` is `[steps, rows]`, and `lengths` has an entry for each row."""
-        self._env, self._actions, self._lengths, self._step = env, actions, lengths, 0
+    def __init__(self, env: Env, lengths: Array) -> None:
+        """`lengths` has an entry for each row."""
+        self._env, self._lengths, self._step = env, lengths, 0
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._env, name)
 
-    def step(self, _: Array) -> TimeStep:
-        """The rollout's own actions will not do, since they leave out what a busy agent submitted."""
-        time_step = self._env.step_as_submitted(self._actions[self._step])
+    def step_as_submitted(self, actions: Array) -> TimeStep:
+        time_step = self._env.step_as_submitted(actions)
         self._step += 1
         over = self._step >= self._lengths
         if not over.any():
@@ -84,7 +83,7 @@ def tables_of(game: Game, settings: GameSettings, game_actions: Array, notes: Se
     for env_index, noted in enumerate(notes):
         actions[: lengths[env_index], env_index] = noted.episode.actions
     actions = actions.reshape(settings.steps, -1)
-    env = cast(Env, _AsPlayed(whole, actions, lengths.repeat(len(game.agents))))
+    env = cast(Env, _AsPlayed(whole, lengths.repeat(len(game.agents))))
     with closing(env):
         seeds = np.array([noted.episode.seed for noted in notes])
         rollout = Rollout(game, env, settings, seeds, notes[0].number, teacher_weight=0.0)
@@ -117,7 +116,7 @@ def _play(rollout: Rollout, actions: Array, notes: Sequence[Noted]) -> None:
         rollout.shaped_rewards[:steps, rows] = noted.shaped_rewards[:, None]
     while not rollout.over:
         rollout.actions[rollout.played] = rollout.proposed[rollout.played] = actions[rollout.played]
-        rollout.play()
+        rollout.play(while_busy=actions[rollout.played])
     differs = ~np.isclose(rollout.team_rewards(rollout.rewards), rewards[: rollout.played]).all(axis=0)
     if differs.any():
         raise InputError(

@@ -23,7 +23,8 @@ from support import cli, finished_run, query, steer, wait_for
 import watchfloor
 from watchfloor.console.app import Console
 from watchfloor.engine.runs.external import log_thread
-from watchfloor.engine.store import commands
+from watchfloor.engine.store import commands, review
+from watchfloor.engine.store.catalogue import find_run
 from watchfloor.engine.store.comparison import compare
 from watchfloor.engine.store.reader import RunReader
 from watchfloor.engine.store.records import Position
@@ -167,6 +168,28 @@ def test_a_batch_of_cage_4_is_logged_for_each_agent():
     assert decision.value == 2
     assert decision.agent[inner.game.action_named(names[5])] == pytest.approx(given[31][1, 3, 5])
     assert decision.agent.sum() == pytest.approx(1)
+
+
+def test_a_branch_of_cage_4_pays_for_the_restores_that_its_parents_busy_agents_submitted():
+    with watchfloor.record(watchfloor.parallel_env("cage4", max_steps=30), name="restless") as env:
+        _, infos = env.reset(seed=0)
+        restores = {
+            agent: [
+                index
+                for index, name in enumerate(env.unwrapped.action_names[agent])
+                if name.startswith("Restore") and infos[agent]["action_mask"][index]
+            ]
+            for agent in env.agents
+        }
+        for step in range(30):
+            env.step({agent: choices[step % len(choices)] for agent, choices in restores.items()})
+    branch = "branch", "restless", "--step", "1:21", "--action", "Sleep", "--agent", "rules", "--headless"
+    assert cli(*branch, "--name", "calmer").exit_code == 0
+    parent, child = (review.episode(find_run(name), 1) for name in ("restless", "calmer"))
+    assert sum(not move.acting for move in parent.outcomes[0][:20]) == 16
+    assert max(parent.rewards) <= -5
+    assert child.step_costs[:20] == parent.step_costs[:20]
+    assert [moves[:20] for moves in child.outcomes] == [moves[:20] for moves in parent.outcomes]
 
 
 @pytest.mark.parametrize("game", ["cage2", "cage4"])
