@@ -46,7 +46,7 @@ def runs(as_json: bool) -> None:
     from .. import ascii
     from ..reports.listing import table
 
-    found = list_runs()
+    found = list_runs(processes=len(os.sched_getaffinity(0)))
     if as_json:
         print_json(found)
     elif not found:

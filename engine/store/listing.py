@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from importlib import metadata
 from pathlib import Path
+from signal import SIG_IGN, SIGINT, signal
 
 import msgspec
 
@@ -20,6 +21,8 @@ from .summary import Summary, summarise, summarise_run
 
 # File times can be this coarse. A file that was changed more lately could change again and keep its times.
 SETTLING_SECONDS = 2
+# A process takes about as long to start as to read half this many runs.
+RUNS_A_PROCESS = 1000
 
 Stamp = tuple[int, int, int, int]
 
@@ -67,22 +70,22 @@ class Listing:
 
     def read(self, path: Path) -> Summary:
         """Open a run, a kept agent or an experiment's folder, and sum it up."""
-        stamp = stamp_of(path)
-        if path.suffix != ".db" or stamp is None or stamp[-1] > time.time_ns() - SETTLING_SECONDS * 10**9:
-            return summarise(path)
-        try:
-            # Opening the file is most of the work, so it is done once.
-            with ExitStack() as snapshot:
-                run = RunReader(path, held_by=snapshot)
-                summary = summarise_run(run)
-        except InputError:
-            return summarise(path)
-        # The file does not show what is in a write-ahead log, nor what becomes of an engine.
-        if run.has_wal or summary.state in (*LIVE_STATES, "lost") or run.channel.folder.exists():
-            return summarise(path)
-        if summary.name == path.stem:
-            other_name = "" if run.header.name == path.stem else run.header.name
-            self._entries[path.name] = _Entry(stamp, summary, other_name)
+        return self._note(path, *_read(path))
+
+    def read_all(self, files: list[Path], processes: int) -> list[Summary]:
+        """Sum up these runs. If there are very many, up to so many processes share them out."""
+        processes = min(processes, len(files) // RUNS_A_PROCESS)
+        if processes < 2:
+            return list(map(self.read, files))
+        import multiprocessing
+
+        # Ctrl-C is for this process alone, which then ends the others.
+        with multiprocessing.get_context("spawn").Pool(processes, signal, (SIGINT, SIG_IGN)) as pool:
+            return [self._note(file, *found) for file, found in zip(files, pool.map(_read, files), strict=True)]
+
+    def _note(self, path: Path, summary: Summary, entry: _Entry | None) -> Summary:
+        if entry:
+            self._entries[path.name] = entry
             self._changed = True
         return summary
 
@@ -99,6 +102,26 @@ class Listing:
                 draft.write_bytes(msgspec.msgpack.encode(_Cache(self._version, self._entries)))
 
 
+def _read(path: Path) -> tuple[Summary, _Entry | None]:
+    """Return a file's summary, and its entry for the cache if the file would show any change to it."""
+    stamp = stamp_of(path)
+    if path.suffix != ".db" or stamp is None or stamp[-1] > time.time_ns() - SETTLING_SECONDS * 10**9:
+        return summarise(path), None
+    try:
+        # Opening the file is most of the work, so it is done once.
+        with ExitStack() as snapshot:
+            run = RunReader(path, held_by=snapshot)
+            summary = summarise_run(run)
+    except InputError:
+        return summarise(path), None
+    # The file does not show what is in a write-ahead log, nor what becomes of an engine.
+    if run.has_wal or summary.state in (*LIVE_STATES, "lost") or run.channel.folder.exists():
+        return summarise(path), None
+    if summary.name != path.stem:
+        return summary, None
+    return summary, _Entry(stamp, summary, "" if run.header.name == path.stem else run.header.name)
+
+
 def stamp_of(path: Path) -> Stamp | None:
     """Return what changes whenever a file does, or None if it has gone."""
     try:
@@ -108,9 +131,13 @@ def stamp_of(path: Path) -> Stamp | None:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def list_runs() -> list[Summary]:
-    """Sum up the home folder's runs, the newest first, and then its kept agents."""
+def list_runs(processes: int = 1) -> list[Summary]:
+    """Sum up the home folder's runs, the newest first, and then its kept agents.
+
+    A further process imports the main module again, so only a program whose main module allows that asks for more.
+    """
     listing, files = Listing(), run_files()
-    found = [listing.remembered(file) or listing.read(file) for file in files]
+    found = list(map(listing.remembered, files))
+    read = iter(listing.read_all([file for file, run in zip(files, found, strict=True) if run is None], processes))
     listing.save(files)
-    return found + [summarise(file) for file in agent_files()]
+    return [run or next(read) for run in found] + [summarise(file) for file in agent_files()]

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
@@ -13,7 +14,7 @@ from watchfloor.engine import paths
 from watchfloor.engine.runs import amend, launch
 from watchfloor.engine.store import listing
 from watchfloor.engine.store.catalogue import run_files
-from watchfloor.engine.store.listing import list_runs
+from watchfloor.engine.store.listing import SETTLING_SECONDS, list_runs
 from watchfloor.engine.store.reader import RunReader
 from watchfloor.engine.store.records import Labels
 from watchfloor.engine.store.summary import summarise
@@ -52,6 +53,16 @@ def test_a_later_listing_opens_only_what_is_new(run, opened, home):
     first = list_runs()
     assert (list_runs(), opened) == (first, ["copy"])
     assert first == listed_truly()
+
+
+def test_many_new_runs_are_shared_out_among_processes_and_then_remembered(run, opened, home, monkeypatch):
+    monkeypatch.setattr(listing, "RUNS_A_PROCESS", 2)
+    for number in range(4):
+        shutil.copy(run.path, home / f"copy{number}.db")
+    time.sleep(SETTLING_SECONDS)  # the other processes have the real value
+    shared_out = list_runs(processes=2)
+    assert (list_runs(), opened) == (shared_out, [])
+    assert shared_out == listed_truly()
 
 
 def test_a_file_that_has_only_just_changed_is_not_remembered(run, opened, monkeypatch):
