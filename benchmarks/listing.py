@@ -52,6 +52,7 @@ def main(count: int) -> None:
         for number in range(count - 1):
             shutil.copy(home / "run.db", home / f"run{number}.db")
         os.environ["WATCHFLOOR_CACHE"] = str(listings.parent)
+        os.sync()  # or the copies would still be going to the disk while the listings are timed
         time.sleep(SETTLING_SECONDS)
         for name, measure in (("runs", time_runs), ("home", time_home)):
             shutil.rmtree(listings, ignore_errors=True)
