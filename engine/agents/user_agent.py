@@ -235,7 +235,8 @@ class UserAgent(Agent):
         if not isinstance(self.game, Cage2):
             return ""
         other = GameSettings(rules="thesis" if self.game.rules == "official" else "official")
-        return f"If it was written for {TITLES[other.rules]}, add --game {other.option}. There are also cage3 and cage4."
+        hint = f"If it was written for {TITLES[other.rules]}, add --game {other.option}."
+        return f"{hint} There are also cage3 and cage4."
 
     def episode_state(self) -> dict[str, Any]:
         own = {"_copies": self._copies, "_seed": self._seed} if self._keeps_notes else {}
