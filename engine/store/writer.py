@@ -39,15 +39,22 @@ class RunWriter:
         """Under the rollback journal a reader holds up each commit, which then waits for `patience` seconds."""
         self._connection = connection = Connection(path)
         self.atomic, self.in_background, self.wait = connection.atomic, connection.in_background, connection.wait
-        self._db.execute(f"PRAGMA busy_timeout = {round(1000 * patience)}")
-        self._db.execute("PRAGMA trusted_schema = OFF")
-        self._db.execute(f"PRAGMA journal_mode = {journal_mode(path)}")
-        if self._db.journal_mode == "wal":
-            self._db.execute("PRAGMA synchronous = NORMAL")
+        self._pragma(f"busy_timeout = {round(1000 * patience)}")
+        self._pragma("trusted_schema = OFF")
+        if self._pragma(f"journal_mode = {journal_mode(path)}") == "wal":
+            self._pragma("synchronous = NORMAL")
 
     @property
     def _db(self) -> Database:
         return self._connection.db
+
+    def _pragma(self, text: str) -> Any:
+        """Run a pragma to its end, and return its first value.
+
+        One whose answer is left unread bars transactions for as long as its cursor lives, and a profiler can keep that.
+        """
+        rows = self._db.execute(f"PRAGMA {text}").fetchall()
+        return rows[0][0] if rows else None
 
     @property
     def has_failed(self) -> bool:
@@ -57,7 +64,7 @@ class RunWriter:
     def create(self, header: RunHeader, status: Status, attachments: Attachments) -> None:
         game = header.game
         # Waiting for the disk would hold up the first paint, and the engine's first sync covers this too.
-        self._db.execute("PRAGMA synchronous = OFF")
+        self._pragma("synchronous = OFF")
         with self.atomic():
             self.upgrade()
             self.header(header)
@@ -170,7 +177,7 @@ class RunWriter:
 
     def shrink(self) -> None:
         """Give back the room that a large resume point took, if it is most of the file."""
-        free, pages, size = (self._db.execute(f"PRAGMA {name}").fetchone()[0] for name in PAGE_PRAGMAS)
+        free, pages, size = map(self._pragma, PAGE_PRAGMAS)
         if 2 * free > pages and free * size > pieces.PIECE_BYTES:
             with suppress(sqlite3.OperationalError):  # as on a full disk; the run is whole either way
                 self._db.vacuum()
@@ -180,11 +187,11 @@ class RunWriter:
 
     def seal(self) -> None:
         """Close as a single file that opens even in a read-only folder. That needs a moment with no reader."""
-        self._db.execute("PRAGMA busy_timeout = 0")
+        self._pragma("busy_timeout = 0")
         for _ in range(200):
             try:
-                self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-                self._db.execute("PRAGMA journal_mode = DELETE")
+                self._pragma("wal_checkpoint(TRUNCATE)")
+                self._pragma("journal_mode = DELETE")
                 break
             except sqlite3.OperationalError:
                 time.sleep(0.01)

@@ -1,10 +1,12 @@
 """The writer's connection: many rows to a statement, and transactions on another thread."""
 
 import sqlite3
+import sys
 import threading
 from contextlib import closing
 
 import pytest
+from support import finished_run, query
 
 from watchfloor.engine.store.transactions import BACKGROUND_VALUES, Connection
 
@@ -50,3 +52,20 @@ def test_a_failure_in_the_background_writes_nothing_and_reaches_the_caller(conne
         connection.insert("rows", {"id": [MANY]})
     assert connection.has_failed
     assert connection.db.execute("SELECT count(*) FROM rows").fetchone() == (0,)
+
+
+def test_a_run_is_written_under_a_profiler_that_keeps_frames_and_so_cursors_alive():
+    """Dask's workers have such a profiler."""
+    frames = []
+
+    def keep(frame, event, _):
+        if event == "call" and "sqlite_utils" in frame.f_code.co_filename:
+            frames.append(frame)
+
+    sys.setprofile(keep)
+    try:
+        run = finished_run(changes={"agent": "sleep", "teacher": "none", "episodes": 2})
+    finally:
+        sys.setprofile(None)
+    assert frames
+    assert (run.status().state, query(run, "PRAGMA journal_mode")) == ("finished", [("delete",)])
