@@ -86,7 +86,6 @@ def test_runs_that_fail_or_kill_their_process_do_not_lose_the_rest(file, monkeyp
     assert "died" in reasons["dies"]
     assert "diverged" in reasons["diverges"]
 
-    file.write_text(file.read_text().replace("[variants.diverges]\nreward.scale = 1e38\n", ""))
     for action, made in ((0, "1 runs made, 1 already"), (0, "0 runs made, 2 already"), (1, "1 runs made, 1 already")):
         file.with_name("saboteur.py").write_text(f"class Dies:\n    def act(self, observation): return {action}")
         assert made in cli("experiment", file, "--seeds", 1, "--json").stderr
