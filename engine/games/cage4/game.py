@@ -210,7 +210,7 @@ class Cage4(Game):
     def submitted_while_busy(self, agent: int, costs: Mapping[str, Mapping[str, float]]) -> int:
         for host, causes in costs.items():
             if self.causes[Cause.RESTORE] in causes and self.defender_of(host) == agent:
-                return self.action_names.index(f"Restore {host}")
+                return self.action_named(f"Restore {host}")
         return self.idle_action
 
     def starts_episode(self, time_step: TimeStep) -> Array | None:
