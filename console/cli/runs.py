@@ -46,7 +46,7 @@ def runs(as_json: bool) -> None:
     from .. import ascii
     from ..reports.listing import table
 
-    found = list_runs(processes=len(os.sched_getaffinity(0)))
+    found = list_runs(in_parallel=True)
     if as_json:
         print_json(found)
     elif not found:

@@ -2,18 +2,17 @@
 
 import math
 import multiprocessing
-import os
-import signal
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from importlib import metadata
 from typing import Any, Protocol
 
 from ...models.cores import usable_cores
 from ..errors import InputError
+from ..workers import worker_pool
 
 CONNECT_SECONDS = 15
 # While no task ends, the scheduler is asked this often whether it has any workers.
@@ -51,7 +50,7 @@ class _Processes:
     shares_disk = True
 
     def __init__(self, count: int) -> None:
-        self._pools = [_pool() for _ in range(count)]
+        self._pools = [worker_pool(1) for _ in range(count)]
 
     def each(self, work: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
         waiting = deque(enumerate(tasks))
@@ -75,7 +74,7 @@ class _Processes:
         try:
             return self._pools[worker].submit(work, *task)
         except BrokenExecutor:
-            self._pools[worker] = _pool()
+            self._pools[worker] = worker_pool(1)
             return self._submit(worker, work, task)
 
     def close(self, at_once: bool) -> None:
@@ -84,20 +83,6 @@ class _Processes:
                 worker.terminate()
         for pool in self._pools:
             pool.shutdown()
-
-
-def _pool() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker)
-
-
-def _start_worker() -> None:
-    def leave_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent deals with Ctrl+C
-    threading.Thread(target=leave_with_parent, daemon=True).start()
 
 
 class _Cluster:

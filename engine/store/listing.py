@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from importlib import metadata
 from pathlib import Path
-from signal import SIG_IGN, SIGINT, signal
 
 import msgspec
 
@@ -23,6 +22,8 @@ from .summary import Summary, summarise, summarise_run
 SETTLING_SECONDS = 2
 # A process takes about as long to start as to read half this many runs.
 RUNS_A_PROCESS = 1000
+# It is handed so many at a time, and Ctrl+C waits for those that have been handed out.
+RUNS_AT_A_TIME = 100
 
 Stamp = tuple[int, int, int, int]
 
@@ -72,16 +73,10 @@ class Listing:
         """Open a run, a kept agent or an experiment's folder, and sum it up."""
         return self._note(path, *_read(path))
 
-    def read_all(self, files: list[Path], processes: int) -> list[Summary]:
-        """Sum up these runs. If there are very many, up to so many processes share them out."""
-        processes = min(processes, len(files) // RUNS_A_PROCESS)
-        if processes < 2:
-            return list(map(self.read, files))
-        import multiprocessing
-
-        # Ctrl-C is for this process alone, which then ends the others.
-        with multiprocessing.get_context("spawn").Pool(processes, signal, (SIGINT, SIG_IGN)) as pool:
-            return [self._note(file, *found) for file, found in zip(files, pool.map(_read, files), strict=True)]
+    def read_all(self, files: list[Path], in_parallel: bool) -> list[Summary]:
+        """Sum up these runs. With `in_parallel`, very many are shared out among the cores."""
+        read = _read_on_all_cores(files) if in_parallel and len(files) >= 2 * RUNS_A_PROCESS else map(_read, files)
+        return [self._note(file, *found) for file, found in zip(files, read, strict=True)]
 
     def _note(self, path: Path, summary: Summary, entry: _Entry | None) -> Summary:
         if entry:
@@ -122,6 +117,14 @@ def _read(path: Path) -> tuple[Summary, _Entry | None]:
     return summary, _Entry(stamp, summary, "" if run.header.name == path.stem else run.header.name)
 
 
+def _read_on_all_cores(files: list[Path]) -> list[tuple[Summary, _Entry | None]]:
+    from ...models.cores import usable_cores
+    from ..workers import worker_pool
+
+    with worker_pool(min(usable_cores(), len(files) // RUNS_A_PROCESS)) as pool:
+        return list(pool.map(_read, files, chunksize=RUNS_AT_A_TIME))
+
+
 def stamp_of(path: Path) -> Stamp | None:
     """Return what changes whenever a file does, or None if it has gone."""
     try:
@@ -131,13 +134,13 @@ def stamp_of(path: Path) -> Stamp | None:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def list_runs(processes: int = 1) -> list[Summary]:
+def list_runs(in_parallel: bool = False) -> list[Summary]:
     """Sum up the home folder's runs, the newest first, and then its kept agents.
 
-    A further process imports the main module again, so only a program whose main module allows that asks for more.
+    `in_parallel` may start processes that import the main module again, which a user's script need not allow.
     """
     listing, files = Listing(), run_files()
     found = list(map(listing.remembered, files))
-    read = iter(listing.read_all([file for file, run in zip(files, found, strict=True) if run is None], processes))
+    read = iter(listing.read_all([file for file, run in zip(files, found, strict=True) if run is None], in_parallel))
     listing.save(files)
     return [run or next(read) for run in found] + [summarise(file) for file in agent_files()]

@@ -60,7 +60,7 @@ def test_many_new_runs_are_shared_out_among_processes_and_then_remembered(run, o
     for number in range(4):
         shutil.copy(run.path, home / f"copy{number}.db")
     time.sleep(SETTLING_SECONDS)  # the other processes have the real value
-    shared_out = list_runs(processes=2)
+    shared_out = list_runs(in_parallel=True)
     assert (list_runs(), opened) == (shared_out, [])
     assert shared_out == listed_truly()
 
